@@ -5,6 +5,7 @@ mod bloom;
 mod check;
 mod logging;
 mod run;
+mod status;
 mod sweep;
 mod sync;
 
@@ -31,6 +32,8 @@ enum Command {
     Adopt(adopt::Options),
     /// Wait until all that was committed before now has had its first delete or sweep
     Sync(sync::Options),
+    /// Show the leader, its lag, its queue, refused keys, sweeps and filters
+    Status(status::Options),
     /// Remove every key that the rules could have made, now and again after the delay
     Sweep(sweep::Options),
     /// Ask or rebuild a Bloom filter
@@ -97,6 +100,7 @@ impl Command {
             Self::Check(options) => return Ok(check::run(options).await),
             Self::Run(options) => run::run(options).await?,
             Self::Adopt(options) => adopt::run(options).await?,
+            Self::Status(options) => status::run(options).await?,
             Self::Sync(options) => sync::run(options).await?,
             Self::Bloom(command) => bloom::run(command).await?,
             Self::Sweep(options) => sweep::run(options).await?,

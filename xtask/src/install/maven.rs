@@ -48,7 +48,7 @@ pub fn kafka() -> Result<Jars> {
 }
 
 /// The artifacts, each as `group:name:version`, with their dependencies.
-fn jars(name: &str, artifacts: &[&str]) -> Result<Jars> {
+pub fn jars(name: &str, artifacts: &[&str]) -> Result<Jars> {
     let (java, maven) = tools()?;
     let folder = cached(name, |folder| {
         let dependency = |artifact: &&str| {

@@ -1,7 +1,7 @@
 //! Installs servers into a cache folder, once. Nothing else on the machine is changed.
 
-mod conda;
-mod debian;
+pub mod conda;
+pub mod debian;
 mod maven;
 
 use std::fs::File;
@@ -115,7 +115,7 @@ pub fn linters() -> Result<Prefix> {
         .ok_or(Unavailable("the linters need micromamba, mamba or conda").into())
 }
 
-pub use maven::{Jars, kafka, spring};
+pub use maven::{Jars, jars, kafka, spring};
 
 /// The folder of that name in the cache. `fill` runs unless it has run to its end before.
 pub fn cached(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
