@@ -7,6 +7,7 @@ mod election;
 mod filters;
 mod perform;
 mod retry;
+mod sample;
 mod sweep_log;
 mod tail;
 mod term;

@@ -1,8 +1,15 @@
-//! What the readers of a cache share with the `unstale` daemon.
+//! Reads a Redis cache that the `unstale` daemon keeps fresh. Start with [`Cache`].
+//!
+//! The other modules are what readers share with the daemon.
 
 pub mod barrier;
 pub mod bloom;
+pub mod cache;
 pub mod deployment;
 pub mod mark;
+mod pace;
 
+pub use bytes::Bytes;
+pub use cache::{Cache, Key};
 pub use deployment::Redis;
+pub use pace::Pace;

@@ -38,6 +38,11 @@ pub enum Op {
     Stream,
     /// The entry is a row, whose keys this rule's lookup has to find.
     Lookup(RuleId),
+    /// The entry is a pair of a key and what this target's `value` query needs to replace it.
+    Refresh {
+        rule: RuleId,
+        target: u32,
+    },
 }
 
 /// Where keys live, and how long their second delete waits.

@@ -2,7 +2,6 @@ use std::io::{BufRead, BufWriter, Write};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
@@ -107,8 +106,7 @@ fn read_lines() -> mpsc::Receiver<std::io::Result<Vec<u8>>> {
 
 async fn rebuild(config: &Config, options: &Options) -> anyhow::Result<()> {
     let (server, started) = (Cache::new(&config.redis), Instant::now());
-    let style = ProgressStyle::with_template("{wide_bar} {human_pos} of about {human_len} rows, {eta} left")?;
-    let bar = ProgressBar::no_length().with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
+    let bar = super::progress::bar("rows");
     let (mut awaited, mut last_seen) = (None::<(String, u64)>, started);
     let state = loop {
         let found =

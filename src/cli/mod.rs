@@ -1,13 +1,16 @@
 //! A file for each command.
 
 mod adopt;
+mod audit;
 mod bloom;
 mod check;
 mod logging;
+mod progress;
 mod run;
 mod status;
 mod sweep;
 mod sync;
+mod warm;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -36,6 +39,10 @@ enum Command {
     Status(status::Options),
     /// Remove every key that the rules could have made, now and again after the delay
     Sweep(sweep::Options),
+    /// Load the keys that have a `value` query
+    Warm(warm::Options),
+    /// Compare cached entries with their `value` queries; exit 1 if some stay stale
+    Audit(audit::Options),
     /// Ask or rebuild a Bloom filter
     #[command(subcommand)]
     Bloom(bloom::Command),
@@ -98,6 +105,8 @@ impl Command {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Check(options) => return Ok(check::run(options).await),
+            Self::Audit(options) => return audit::run(options).await,
+            Self::Warm(options) => warm::run(options).await?,
             Self::Run(options) => run::run(options).await?,
             Self::Adopt(options) => adopt::run(options).await?,
             Self::Status(options) => status::run(options).await?,

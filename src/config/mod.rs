@@ -20,10 +20,10 @@ pub use rule::RulePlaces;
 pub use servers::{Kafka, Mysql, Redis};
 
 use crate::change::{Op, Route};
-use crate::rules::{Owner, Rules};
+use crate::rules::{Owner, Rules, TargetKind};
 
-const SECTIONS: [&str; 10] =
-    ["name", "mysql", "redis", "kafka", "delete", "sweep", "http", "log", "rule", "bloom"];
+const SECTIONS: [&str; 11] =
+    ["name", "mysql", "redis", "kafka", "delete", "sweep", "audit", "http", "log", "rule", "bloom"];
 const MAX_DELAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub struct Config {
@@ -33,11 +33,18 @@ pub struct Config {
     pub redis: Redis,
     pub kafka: Option<Kafka>,
     pub sweep_keys_per_second: NonZeroU32,
+    pub audit: Option<Audit>,
     pub http: Http,
     pub log: Log,
     pub rules: Rc<Rules>,
     /// Where each rule and filter was written, for problems that only a server can show.
     pub places: BTreeMap<Owner, RulePlaces>,
+}
+
+/// The daemon's own sampling.
+pub struct Audit {
+    pub keys_per_second: NonZeroU32,
+    pub repair: bool,
 }
 
 pub struct Http {
@@ -74,11 +81,17 @@ impl Config {
         let pace = root.section("sweep", &["keys_per_second"], problems).value(
             "keys_per_second",
             problems,
-            |text| {
-                text.parse()
-                    .map_err(|_| "`keys_per_second` must be a whole number above 0, such as 5000".into())
-            },
+            parse_rate,
         );
+        let audit = root.section("audit", &["keys_per_second", "repair"], problems);
+        let audit = root.get("audit").map(|_| Audit {
+            keys_per_second: audit
+                .value("keys_per_second", problems, parse_rate)
+                .unwrap_or(const { NonZeroU32::new(10).unwrap() }),
+            repair: audit
+                .value("repair", problems, |text| choose(text, &[("true", true), ("false", false)]))
+                .unwrap_or(false),
+        });
         let http = root.section("http", &["listen"], problems);
         let http = Http {
             listen: http.value("listen", problems, parse_address).unwrap_or(([127, 0, 0, 1], 9464).into()),
@@ -106,6 +119,16 @@ impl Config {
                  [\"product:{id}\"]",
             );
         }
+        let mut targets = rules.iter().flat_map(|(_, rule)| &rule.targets);
+        if let Some(node) = root.get("audit").filter(|_| problems.0.is_empty())
+            && !targets.any(|target| matches!(target.kind, TargetKind::Value(_)))
+        {
+            problems.add(
+                &node.place,
+                "only keys with a `value` query can be audited; add one, or remove [audit]",
+            );
+        }
+        drop(targets);
         match (mysql, redis) {
             (Some(mysql), Some(redis)) if problems.0.is_empty() => Ok(Self {
                 name,
@@ -113,6 +136,7 @@ impl Config {
                 redis,
                 kafka,
                 sweep_keys_per_second: pace.unwrap_or(const { NonZeroU32::new(5000).unwrap() }),
+                audit,
                 http,
                 log,
                 places: rules
@@ -169,6 +193,10 @@ fn parse_delay(text: &str) -> Result<Duration, String> {
         delay if delay > MAX_DELAY => Err(format!("a delay of {text:?} is past the limit; use 24h at most")),
         delay => Ok(Duration::from_millis(delay.as_micros().div_ceil(1000) as u64)),
     }
+}
+
+fn parse_rate(text: &str) -> Result<NonZeroU32, String> {
+    text.parse().map_err(|_| "`keys_per_second` must be a whole number above 0, such as 5000".into())
 }
 
 fn parse_address(text: &str) -> Result<SocketAddr, String> {

@@ -1,9 +1,9 @@
 //! `[[rule]]`.
 
 use super::document::{Content, Node, Section};
-use super::{Problems, choose, parse_delay};
+use super::{Problems, choose, parse_delay, parse_duration};
 use crate::change::{ChangeKind, Route};
-use crate::rules::{Condition, Encoding, Rule, Target, TargetKind, Template};
+use crate::rules::{Condition, Encoding, Rule, Target, TargetKind, Template, ValueQuery};
 
 const MAX_RULES: usize = 100_000;
 const SETTINGS: [&str; 9] =
@@ -89,7 +89,9 @@ fn target(node: &Node, problems: &mut Problems) -> Option<Target> {
         return node.value(problems, Template::key).map(|key| Target { key, kind: TargetKind::Key });
     }
     let section = node.section(
-        &Vec::from_iter(FORMS.iter().flat_map(|(name, part)| [*name].into_iter().chain(*part))),
+        &Vec::from_iter(
+            FORMS.iter().flat_map(|(name, part)| [*name].into_iter().chain(*part)).chain(["value", "ttl"]),
+        ),
         problems,
     );
     let has = |name: &str| section.get(name).is_some();
@@ -107,13 +109,36 @@ fn target(node: &Node, problems: &mut Problems) -> Option<Target> {
         section.require(name, &format!("{name} = \"...\""), problems)?.value(problems, parse)
     };
     let (key, part) = (template(name), part.map(template));
+    let value = value(section, name, problems);
     let kind = match name {
         "hash" => TargetKind::Hash(part??),
         "stream" => TargetKind::Stream(part??),
         "tag" => TargetKind::Tag,
-        _ => TargetKind::Key,
+        _ => value.map_or(TargetKind::Key, TargetKind::Value),
     };
     Some(Target { key: key?, kind })
+}
+
+/// `form` is the kind of the target.
+fn value(section: Section, form: &str, problems: &mut Problems) -> Option<ValueQuery> {
+    let ttl = section.value("ttl", problems, |text| match parse_duration(text)? {
+        ttl if ttl.as_millis() == 0 => {
+            Err("a `ttl` of 0 would keep nothing; leave it out for no expiry".into())
+        }
+        ttl => Ok(ttl),
+    });
+    match (section.get("value"), section.get("ttl")) {
+        (Some(node), _) if form == "key" => {
+            return Some(ValueQuery { query: node.value(problems, str::parse)?, ttl });
+        }
+        (Some(node), _) => {
+            problems.add(&node.place, format!("a `{form}` can't have a `value`; only a `key` can"))
+        }
+        (None, Some(node)) => problems
+            .add(&node.place, "a `ttl` is for what a `value` query stores; add one, or remove the `ttl`"),
+        (None, None) => {}
+    }
+    None
 }
 
 fn conditions(node: &Node, problems: &mut Problems) -> Vec<Condition> {

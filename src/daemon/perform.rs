@@ -8,12 +8,12 @@ use tokio::time::Instant;
 
 use super::Daemon;
 use super::sweep_log::SweepLog;
-use crate::change::{Keys, LogEnd, Op, Round, RuleId, Stale, Sweep};
+use crate::change::{Keys, LogEnd, Op, Round, Route, RuleId, Stale, Sweep};
 use crate::engine::{Action, BarrierState, Checkpoint, Fetched, Gauges, Outcome, Record};
 use crate::http::{Fault, Part};
 use crate::jobs::bloom::Filters;
 use crate::jobs::visible::Servers;
-use crate::jobs::{lookup, sweep};
+use crate::jobs::{self, lookup, sweep, value};
 use crate::mysql::{self, Reconnecting, Session};
 use crate::redis::{self, Deleted, Leadership, Written};
 
@@ -30,10 +30,11 @@ pub struct Performer<'a> {
     /// Apart, since a fence may wait for long.
     fences: Servers,
     /// Fences take turns, so that only one at a time tries a server that is away.
-    turns: [Mutex<()>; 2],
+    turn_at_primary: Mutex<()>,
+    turn_at_replicas: Mutex<()>,
     barriers: Reconnecting,
-    /// Those that are not in use.
-    lookups: RefCell<Vec<Reconnecting>>,
+    /// For lookups and loads: those that are not in use.
+    spare_sessions: RefCell<Vec<Reconnecting>>,
     refusals: RefCell<Fault>,
     stores: RefCell<Fault>,
     stuck_fence: RefCell<Fault>,
@@ -49,9 +50,10 @@ impl<'a> Performer<'a> {
             filters,
             leadership: Mutex::new(leadership),
             fences: Servers::new(&daemon.config.mysql),
-            turns: Default::default(),
+            turn_at_primary: Mutex::default(),
+            turn_at_replicas: Mutex::default(),
             barriers: Reconnecting::new(&daemon.config.mysql),
-            lookups: RefCell::default(),
+            spare_sessions: RefCell::default(),
             refusals: daemon.status.health.fault(Part::Deletes).into(),
             stores: daemon.status.health.fault(Part::Kafka).into(),
             unmarked_node: daemon.status.health.fault(Part::Redis).into(),
@@ -69,6 +71,9 @@ impl<'a> Performer<'a> {
             }
             Action::LookUp { ticket, rule, rows } => {
                 Outcome::LookedUp { ticket, found: Box::pin(self.look_up(rule, &rows)).await }
+            }
+            Action::Refresh { ticket, route, entries, round } => {
+                Outcome::Deleted { ticket, refused: Box::pin(self.refresh(route, &entries, round)).await }
             }
             Action::Sweep { ticket, db, sweep, round } => {
                 Outcome::Swept { ticket, complete: Box::pin(self.sweep(db, &sweep, round)).await }
@@ -154,12 +159,12 @@ impl<'a> Performer<'a> {
 
     async fn fence(&self) {
         let config = &self.daemon.config.mysql;
-        let turn = self.turns[0].lock().await;
+        let turn = self.turn_at_primary.lock().await;
         let on_primary =
             async || self.fences.wait_for_primary().await.map_err(|error| format!("{config}: {error}"));
         let Some(mut committed) = self.daemon.retry(Part::Mysql, on_primary).await else { return };
         drop(turn);
-        let _turn = self.turns[1].lock().await;
+        let _turn = self.turn_at_replicas.lock().await;
         for (replica, place) in self.fences.replicas.iter().zip(&config.replicas) {
             let wait = async || {
                 self.fences
@@ -194,13 +199,34 @@ impl<'a> Performer<'a> {
         deleted.refused
     }
 
+    fn spare_session(&self) -> Reconnecting {
+        self.spare_sessions.borrow_mut().pop().unwrap_or_else(|| Reconnecting::new(&self.daemon.config.mysql))
+    }
+
+    /// Returns the entries that were refused.
+    async fn refresh(&self, route: Route, entries: &Keys, round: Round) -> Keys {
+        let Daemon { config, bindings, redis, status, .. } = self.daemon;
+        let mysql = self.spare_session();
+        let servers = value::Servers { rules: &config.rules, bindings, mysql: &mysql, cache: redis };
+        let refreshed = match servers.values(route) {
+            Some(values) => values.refresh(entries, round).await,
+            None => value::Refreshed { rest: entries.clone(), ..Default::default() },
+        };
+        self.spare_sessions.borrow_mut().push(mysql);
+        status.metrics.refreshed(refreshed.stored, refreshed.given_up);
+        if let Some(why) = refreshed.why.filter(|_| refreshed.given_up > 0) {
+            self.sweep_log.values_given_up(route, &why);
+        }
+        self.delete(route.db, route.op, &refreshed.rest, round).await
+    }
+
     async fn look_up(&self, rule: RuleId, rows: &Keys) -> Vec<Stale> {
         let Daemon { config, bindings, .. } = self.daemon;
-        let mysql = self.lookups.borrow_mut().pop().unwrap_or_else(|| Reconnecting::new(&config.mysql));
+        let mysql = self.spare_session();
         let found = self
             .ask(&mysql, async |session| lookup::run(session, &config.rules, bindings, rule, rows).await)
             .await;
-        self.lookups.borrow_mut().push(mysql);
+        self.spare_sessions.borrow_mut().push(mysql);
         if let Some(why) = &found.failure {
             self.sweep_log.lookup_failed(rule, why);
         }
@@ -217,15 +243,11 @@ impl<'a> Performer<'a> {
         let pass = loop {
             match sweeper.pass(&redis.db(db), sweep, Some(round)).await {
                 Ok(tally) => break tally,
-                Err(sweep::Error::Redis(redis::Error::Refused(why))) => {
+                Err(jobs::Error::Redis(redis::Error::Refused(why))) => {
                     break sweep::Tally { refusal: Some(format!("a sweep: {why}")), ..Default::default() };
                 }
-                Err(sweep::Error::Redis(error)) => {
-                    at_redis.failed(format!("{}: {error}", config.redis)).await
-                }
-                Err(sweep::Error::Mysql(error)) => {
-                    at_mysql.failed(format!("{}: {error}", config.mysql)).await
-                }
+                Err(jobs::Error::Redis(error)) => at_redis.failed(format!("{}: {error}", config.redis)).await,
+                Err(jobs::Error::Mysql(error)) => at_mysql.failed(format!("{}: {error}", config.mysql)).await,
             }
         };
         at_redis.succeeded();

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::Daemon;
-use crate::change::{Cause, RuleId, Sweep};
+use crate::change::{Cause, Op, Route, RuleId, Sweep};
 
 /// Sweeps with the same causes get one line in this time.
 const INTERVAL: Duration = Duration::from_secs(10);
@@ -32,11 +32,12 @@ pub struct SweepLog<'a> {
     daemon: &'a Daemon,
     sweeps: Last,
     lookups: Last,
+    values: Last,
 }
 
 impl<'a> SweepLog<'a> {
     pub fn new(daemon: &'a Daemon) -> Self {
-        Self { daemon, sweeps: Last::default(), lookups: Last::default() }
+        Self { daemon, sweeps: Last::default(), lookups: Last::default(), values: Last::default() }
     }
 
     fn table(&self, rule: RuleId) -> String {
@@ -58,6 +59,14 @@ impl<'a> SweepLog<'a> {
             );
         }
         is_news
+    }
+
+    pub fn values_given_up(&self, route: Route, why: &str) {
+        if let Op::Refresh { rule, .. } = route.op
+            && self.values.is_news(&[Cause::Lookup].into())
+        {
+            tracing::warn!(table = self.table(rule), why, "keys are deleted instead of getting their values");
+        }
     }
 
     pub fn lookup_failed(&self, rule: RuleId, why: &str) {

@@ -14,7 +14,8 @@ use tokio::time::{MissedTickBehavior, interval, sleep, sleep_until, timeout};
 use super::election::Won;
 use super::perform::{MarkLost, Performer};
 use super::tail::Tail;
-use super::{Daemon, filters};
+use super::{Daemon, filters, sample};
+use crate::change::Step;
 use crate::engine::{BEAT, Engine, Settings};
 use crate::http::Part;
 use crate::jobs::bloom::Filters;
@@ -59,6 +60,9 @@ pub async fn serve(
     chores.push(Box::pin(hear_readers(daemon, &filters, &hurry)));
     chores.push(Box::pin(follow_primaries(daemon)));
     chores.push(Box::pin(filters::keep(daemon, &filters)));
+    if let Some(audit) = &daemon.config.audit {
+        chores.push(Box::pin(sample::keep(daemon, audit)));
+    }
     let mut stopped = pin!(stop.wait_for(|stop| *stop));
     let mut alarm = pin!(sleep_until(clock.instant(clock.now())));
     let mut gauges = interval(GAUGE_INTERVAL);
@@ -89,7 +93,13 @@ pub async fn serve(
                 performer.show_faults(&gauges);
                 filters::show(daemon, &filters);
             }
-            step = tail.next(), if engine.has_room() => engine.read(step?),
+            step = tail.next(), if engine.has_room() => {
+                let step = step?;
+                if let Step::Changes(batch) = &step {
+                    daemon.redis.overtake_loads(&batch.stale);
+                }
+                engine.read(step);
+            }
             () = hurry.notified() => engine.hurry_barrier(),
             () = &mut alarm => {}
             Some(never) = chores.next() => match never {},

@@ -7,6 +7,7 @@ use super::kafka_lane::KafkaLane;
 use super::ready::Forgotten;
 use super::work::{Bag, Work};
 use super::{Action, Fetched, LaneRange, Record, Time};
+use crate::change::Op;
 
 const RECORDS_PER_STORE: usize = 64;
 /// How long Kafka is left alone after it failed to take records.
@@ -20,7 +21,7 @@ pub struct Delayed {
     /// Keys that wait in memory are packed once they take this many bytes.
     pack_above: usize,
     lanes: BTreeMap<Duration, Lane>,
-    /// Sweeps never go to Kafka, nor keys too large for a record.
+    /// Sweeps and refreshes never go to Kafka, which knows no rules, nor do keys too large for a record.
     local: BTreeMap<Turn, Work>,
     last_number: u64,
     size: usize,
@@ -70,7 +71,7 @@ impl Delayed {
 
     fn insert(&mut self, due: Time, mut work: Work) {
         let packed = (self.kafka || self.size > self.pack_above) && work.pack().is_some();
-        let queue = if packed && self.kafka {
+        let queue = if packed && self.kafka && !matches!(work.route.op, Op::Refresh { .. }) {
             &mut self.lanes.entry(work.route.delay).or_default().embedded
         } else {
             &mut self.local

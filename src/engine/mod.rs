@@ -14,6 +14,7 @@ mod kafka_lane;
 mod prepared;
 mod protocol;
 mod ready;
+mod refreshes;
 mod work;
 
 use std::collections::{BTreeMap, BTreeSet};

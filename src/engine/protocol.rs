@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Checkpoint;
-use crate::change::{Additions, Keys, LogEnd, Op, PackedKeys, Round, RuleId, Stale, Sweep};
+use crate::change::{Additions, Keys, LogEnd, Op, PackedKeys, Round, Route, RuleId, Stale, Sweep};
 
 /// Since the Unix epoch, on a clock that successive leaders share and that never jumps.
 pub type Time = Duration;
@@ -25,6 +25,13 @@ pub enum Action {
         ticket: Ticket,
         rule: RuleId,
         rows: Arc<Keys>,
+    },
+    /// Replace each key's value, or else delete it. The outcome is that of a delete.
+    Refresh {
+        ticket: Ticket,
+        route: Route,
+        entries: Arc<Keys>,
+        round: Round,
     },
     /// One pass over a database.
     Sweep {

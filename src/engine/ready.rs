@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::refreshes::Refreshes;
 use super::work::{Bag, Hold, Load, Work};
 use super::{Action, Ticket, Time};
 use crate::change::{Keys, Op, Round, Route, RuleId, Stale, Sweep};
@@ -34,12 +35,21 @@ enum Queue {
     /// So do tags and lookups, of which one may take long.
     Tags,
     Lookups,
+    /// These wait in [`Refreshes`].
+    Refreshes,
+}
+
+impl Queue {
+    fn of(round: Round) -> Self {
+        if round == Round::First { Self::First } else { Self::Second }
+    }
 }
 
 #[derive(Default)]
 pub struct Ready {
     /// By [`Queue`].
     queues: [Bag; 5],
+    refreshes: Refreshes,
     in_flight: BTreeMap<Ticket, (Queue, Work)>,
     last_ticket: Ticket,
     sweeps: Bag,
@@ -68,13 +78,15 @@ impl Ready {
     pub fn extend(&mut self, work: impl IntoIterator<Item = Work>) {
         for work in work {
             let queue = match (work.route.op, work.round) {
+                (Op::Refresh { .. }, _) => Queue::Refreshes,
                 (Op::Lookup(_), _) => Queue::Lookups,
                 (Op::Tag, _) => Queue::Tags,
-                (_, Round::First) => Queue::First,
-                (_, Round::Second) => Queue::Second,
+                (_, round) => Queue::of(round),
             };
             if work.is_sweep() {
                 self.sweeps.push(work);
+            } else if queue == Queue::Refreshes {
+                self.refreshes.push(work);
             } else if queue == Queue::Lookups && self.queued(queue) > MAX_QUEUED_LOOKUPS {
                 self.sweeps.push(work.collapse());
             } else {
@@ -93,6 +105,9 @@ impl Ready {
                 }
             }
         }
+        for work in self.refreshes.take_overdue(now) {
+            self.queues[Queue::of(work.round) as usize].push(work);
+        }
         let lookups = if self.queued(Queue::First) < MAX_QUEUED { MAX_IN_FLIGHT } else { 0 };
         let limits = [
             (Queue::First, MAX_IN_FLIGHT),
@@ -100,6 +115,7 @@ impl Ready {
             (Queue::Retry, 1),
             (Queue::Tags, 2),
             (Queue::Lookups, lookups),
+            (Queue::Refreshes, MAX_IN_FLIGHT),
         ];
         for (queue, limit) in limits {
             while let Some(mut work) = self.next_of(queue, limit)
@@ -109,6 +125,9 @@ impl Ready {
                 let (ticket, Route { db, op, .. }) = (self.last_ticket, work.route);
                 actions.push(match op {
                     Op::Lookup(rule) => Action::LookUp { ticket, rule, rows: keys },
+                    _ if queue == Queue::Refreshes => {
+                        Action::Refresh { ticket, route: work.route, entries: keys, round: work.round }
+                    }
                     op => Action::Delete { ticket, db, op, keys, round: work.round },
                 });
                 self.in_flight.insert(ticket, (queue, work));
@@ -120,10 +139,16 @@ impl Ready {
         }
     }
 
-    /// A rule has one lookup in flight at a time, so that a slow one leaves room for the others'.
+    /// A rule has one lookup or refresh in flight at a time, so that a slow one leaves room for the others'.
     fn next_of(&mut self, queue: Queue, limit: usize) -> Option<Work> {
         let busy = || self.in_flight.values().filter(|(from, _)| *from == queue);
-        if self.queued(queue) == 0 || busy().count() >= limit {
+        if queue == Queue::Refreshes {
+            let is_free = |round, route| {
+                busy().count() < limit
+                    && busy().all(|(_, other)| (other.round, other.route) != (round, route))
+            };
+            return self.refreshes.pop(is_free);
+        } else if self.queued(queue) == 0 || busy().count() >= limit {
             return None;
         }
         self.queues[queue as usize]
@@ -177,7 +202,12 @@ impl Ready {
     }
 
     pub fn wake_at(&self) -> Option<Time> {
-        (!self.parked.is_empty()).then_some(self.retry_at).into_iter().chain(self.next_pass_at()).min()
+        (!self.parked.is_empty())
+            .then_some(self.retry_at)
+            .into_iter()
+            .chain(self.next_pass_at())
+            .chain(self.refreshes.wake_at())
+            .min()
     }
 
     /// Returns the work that goes on to its second round.
@@ -237,6 +267,7 @@ impl Ready {
     pub fn iter(&self) -> impl Iterator<Item = &Work> {
         let bags = self.queues.iter().chain([&self.sweeps, &self.parked]);
         bags.flat_map(Bag::iter)
+            .chain(self.refreshes.iter())
             .chain(self.in_flight.values().map(|(_, work)| work))
             .chain(self.passes.values().flatten())
     }

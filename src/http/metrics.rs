@@ -29,6 +29,9 @@ pub struct Metrics {
     deletes_found: By<Counter>,
     sweeps: By<Counter>,
     swept_keys: Counter,
+    values: By<Counter>,
+    audited: By<Counter>,
+    stale_ratio: Gauge<f64, AtomicU64>,
     retries: By<Counter>,
     faults: By<Gauge>,
     leader: Gauge,
@@ -57,6 +60,9 @@ impl Default for Metrics {
             deletes_found: add(r, "deletes_found", "Deletes that found their key in Redis"),
             sweeps: add(r, "sweeps", "Sweeps begun"),
             swept_keys: add(r, "swept_keys", "Keys that sweeps removed"),
+            values: add(r, "values", "Keys with a value query that were stored, or given up on and deleted"),
+            audited: add(r, "audited", "Entries that the audit has compared with MySQL"),
+            stale_ratio: add(r, "audit_stale_ratio", "The share of stale entries in the last 1,000 audited"),
             retries: add(r, "retries", "Calls that failed and were tried again"),
             faults: add(r, "fault", "1 while this part is at fault"),
             leader: add(r, "leader", "1 on the copy that tails the log"),
@@ -78,6 +84,8 @@ impl Default for Metrics {
         Cause::ALL
             .into_iter()
             .for_each(|cause| drop(metrics.sweeps.get_or_create(&[("cause", cause.name())])));
+        metrics.refreshed(0, 0);
+        metrics.audited(0, 0, 0.0);
         metrics
     }
 }
@@ -95,6 +103,17 @@ impl Metrics {
 
     pub fn swept(&self, keys: u64) {
         self.swept_keys.inc_by(keys);
+    }
+
+    pub fn refreshed(&self, stored: usize, given_up: usize) {
+        self.values.get_or_create(&[("result", "stored")]).inc_by(stored as u64);
+        self.values.get_or_create(&[("result", "given_up")]).inc_by(given_up as u64);
+    }
+
+    pub fn audited(&self, checked: usize, stale: usize, ratio: f64) {
+        self.audited.get_or_create(&[("result", "fresh")]).inc_by((checked - stale) as u64);
+        self.audited.get_or_create(&[("result", "stale")]).inc_by(stale as u64);
+        self.stale_ratio.set(ratio);
     }
 
     pub fn retried(&self, part: Part) {

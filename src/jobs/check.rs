@@ -57,6 +57,7 @@ async fn inspect_mysql(
     let listed = catalog.list().await?;
     check_rules(config, &catalog, &listed, &mut findings.problems);
     findings.merge(catalog.check_log_filters(&config.mysql).await?);
+    super::value::check(config, &mut catalog.into_session(), &mut findings.problems).await?;
     mysql::current_position(&config.mysql).await.map(drop)
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::change::{Cause, Keys, RuleId, Stale};
 use crate::mysql::{Error, Session, literal, wait_until_visible};
-use crate::rules::{Bindings, Buffers, Join, Query, Rules, TableRules};
+use crate::rules::{Bindings, Buffers, Query, Rules, TableRules, table_of};
 
 /// Changed rows that share a statement.
 const ROWS_PER_STATEMENT: usize = 100;
@@ -20,7 +20,7 @@ pub struct Found {
     pub failure: Option<String>,
 }
 
-/// `rows` are as [`Join`] encodes them. Fails only if MySQL is away.
+/// `rows` are as the rule's join encodes them. Fails only if MySQL is away.
 pub async fn run(
     session: &mut Session,
     rules: &Rules,
@@ -31,7 +31,7 @@ pub async fn run(
     wait_until_visible(session).await?;
     let mut by_table = BTreeMap::<_, BTreeSet<_>>::new();
     for row in rows.iter() {
-        by_table.entry(Join::table_of(row)).or_default().insert(row);
+        by_table.entry(table_of(row)).or_default().insert(row);
     }
     let mut found = Found::default();
     for (table, rows) in by_table {

@@ -1,15 +1,17 @@
 //! Questions that rules put to the tables: lookups, and which rows a cascade has left alone.
 
+use std::time::Duration;
+
 use mysql_async::consts::{ColumnFlags, ColumnType as Wire};
 use mysql_async::prelude::Queryable;
 
-use super::session::{Flavor, fill_row, in_time};
+use super::session::{fill_row, in_time};
 use super::sql::{literal, quote, quote_table};
 use super::{Error, Session};
 use crate::change::{Column, ColumnKind, Row, Touched, Value};
 use crate::rules::{Finder, Query, TableRules};
 
-const TIME_LIMIT_SECONDS: u32 = 5;
+const TIME_LIMIT: Duration = Duration::from_secs(5);
 
 impl Session {
     /// The columns of the query's result.
@@ -94,15 +96,9 @@ impl Session {
         self.each_row(&sql, |row, _| each(row)).await
     }
 
-    /// `each` also gets the number of columns. The server itself ends a statement that takes too long.
+    /// `each` also gets the number of columns.
     async fn each_row(&mut self, sql: &str, mut each: impl FnMut(&Row, usize)) -> Result<(), Error> {
-        let limit = match self.flavor {
-            Flavor::Mysql => format!("max_execution_time = {TIME_LIMIT_SECONDS}000"),
-            Flavor::Mariadb => format!("max_statement_time = {TIME_LIMIT_SECONDS}"),
-        };
-        if !std::mem::replace(&mut self.is_time_limited, true) {
-            self.run(&format!("SET {limit}, lock_wait_timeout = {TIME_LIMIT_SECONDS}")).await?;
-        }
+        self.limit_time(TIME_LIMIT).await?;
         let (mut result, mut row) = (in_time(self.conn.query_iter(sql)).await?, Row::default());
         while let Some(found) = in_time(result.next()).await? {
             fill_row(&mut row, &found, found.len());

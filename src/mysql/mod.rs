@@ -9,11 +9,13 @@ mod schema;
 mod session;
 mod settings;
 mod sql;
+mod value;
 mod visibility;
 
 pub use binlog::{Reader, Source, current_position};
 pub use error::Error;
 pub use replica::Committed;
+pub use scan::ROWS_PER_SCAN;
 pub use schema::{Catalog, Table};
 pub use session::{Reconnecting, Session};
 pub use settings::{Findings, check_settings};

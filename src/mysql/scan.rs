@@ -8,7 +8,8 @@ use super::sql::{quote, quote_table};
 use super::{Error, Session};
 use crate::change::Row;
 
-const ROWS_PER_STATEMENT: usize = 20_000;
+/// In each of a scan's statements.
+pub const ROWS_PER_SCAN: usize = 20_000;
 /// Deletes share this thread, and wait for no more rows than this.
 const ROWS_PER_TURN: usize = 256;
 const COUNT_SECONDS: u32 = 5;
@@ -65,7 +66,7 @@ impl Session {
             let sql = if key.is_empty() {
                 select.clone()
             } else {
-                format!("{select} {after} ORDER BY {order} LIMIT {ROWS_PER_STATEMENT}")
+                format!("{select} {after} ORDER BY {order} LIMIT {ROWS_PER_SCAN}")
             };
             let mut result = in_time(self.conn.query_iter(sql)).await?;
             let (mut count, mut last) = (0, None);
@@ -77,7 +78,7 @@ impl Session {
                     tokio::task::yield_now().await;
                 }
             }
-            let Some(last) = last.filter(|_| count == ROWS_PER_STATEMENT && !key.is_empty()) else {
+            let Some(last) = last.filter(|_| count == ROWS_PER_SCAN && !key.is_empty()) else {
                 return Ok(());
             };
             // (a > 1 OR a = 1 AND (b > 2)): both servers read this as a range, and not (a, b) > (1, 2).

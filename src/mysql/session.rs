@@ -28,8 +28,8 @@ pub struct Session {
     pub(super) server: String,
     /// Whether table names ignore case.
     pub(super) ignore_case: bool,
-    /// Whether the server has been told to end its long statements.
-    pub(super) is_time_limited: bool,
+    /// After how long the server has been told to end its statements.
+    statement_limit: Option<Duration>,
     pub(super) is_blind: Option<bool>,
 }
 
@@ -53,7 +53,7 @@ impl Session {
             flavor: Flavor::Mysql,
             server: String::new(),
             ignore_case: false,
-            is_time_limited: false,
+            statement_limit: None,
             is_blind: None,
         };
         session
@@ -93,6 +93,19 @@ impl Session {
         } else {
             Err(Error::Away("the address leads to more than one server".into()))
         }
+    }
+
+    /// Has the server itself end the statements that take longer than these whole seconds.
+    pub(super) async fn limit_time(&mut self, limit: Duration) -> Result<(), Error> {
+        if self.statement_limit.replace(limit) == Some(limit) {
+            return Ok(());
+        }
+        let seconds = limit.as_secs();
+        let setting = match self.flavor {
+            Flavor::Mysql => format!("max_execution_time = {seconds}000"),
+            Flavor::Mariadb => format!("max_statement_time = {seconds}"),
+        };
+        self.run(&format!("SET {setting}, lock_wait_timeout = {seconds}")).await
     }
 
     pub(super) async fn run(&mut self, sql: &str) -> Result<(), Error> {

@@ -1,5 +1,6 @@
 //! The deployment, and commands on its keys.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -8,6 +9,7 @@ use tokio::time::timeout;
 use unstale_client::Redis;
 
 use super::Error;
+use super::loads::Loads;
 use crate::config;
 
 /// A subscription that is quiet for this long is pinged, and must answer within it.
@@ -18,16 +20,17 @@ const SUBSCRIPTION_CHECK: Duration = Duration::from_secs(2);
 pub struct Cache {
     pub redis: Redis,
     pub(super) db: u32,
+    pub(super) loads: Rc<Loads>,
 }
 
 impl Cache {
     /// The database of the marks and the filters.
     pub fn new(config: &config::Redis) -> Self {
-        Self { redis: Redis::new(config.options.clone()), db: config.db() }
+        Self { redis: Redis::new(config.options.clone()), db: config.db(), loads: Rc::default() }
     }
 
     pub fn db(&self, db: u32) -> Self {
-        Self { redis: self.redis.clone(), db }
+        Self { db, ..self.clone() }
     }
 
     /// Sends the commands in one trip to each node. Each gives its reply, or why it was refused.
@@ -80,9 +83,4 @@ impl Cache {
             }
         }
     }
-}
-
-/// `EVAL`, which unlike `EVALSHA` needs nothing of a node that has just taken over.
-pub(super) fn script(source: &str, keys: &[&str]) -> Cmd {
-    redis::cmd("EVAL").arg(source).arg(keys.len()).arg(keys).take()
 }

@@ -1,5 +1,7 @@
 //! One round of deletes, of any kind of target.
 
+use std::collections::BTreeSet;
+
 use redis::Cmd;
 use unstale_client::deployment::slot_of;
 
@@ -56,11 +58,19 @@ impl Cache {
             Op::Stream => {
                 Box::pin(self.for_pairs(entries, 1, |stream, items| append(stream, "item", items[0]))).await
             }
+            Op::Refresh { .. } => {
+                let key = |entry| Keys::split_pair(entry).0;
+                let deleted = Box::pin(self.unlink(&entries.iter().map(key).collect())).await?;
+                let refused = BTreeSet::from_iter(deleted.refused.iter());
+                let refused = entries.iter().filter(|entry| refused.contains(key(entry))).collect();
+                Ok(Deleted { refused, ..deleted })
+            }
             Op::Lookup(_) => Err(Error::Refused("a lookup is not a delete".into())),
         }
     }
 
     pub async fn unlink(&self, keys: &Keys) -> Result<Deleted, Error> {
+        self.loads.overtake(self.db, keys.iter());
         let mut deleted = Deleted::default();
         let is_cluster = self.redis.map().await?.is_cluster();
         let commands =

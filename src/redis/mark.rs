@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use redis::FromRedisValue;
-use unstale_client::deployment::Node;
+use unstale_client::deployment::{Node, script};
 use unstale_client::mark;
 
-use super::cache::script;
 use super::{Cache, Error};
 use crate::engine::{BEAT, Checkpoint, Time};
 

@@ -2,8 +2,8 @@
 
 use redis::{Cmd, Value};
 use unstale_client::bloom::{BORN_BIT, Layout, READY_BIT};
+use unstale_client::deployment::script;
 
-use super::cache::script;
 use super::{Cache, Error};
 use crate::change::Keys;
 

@@ -29,6 +29,10 @@ impl Bindings {
         self.tables.borrow().get(name).cloned()
     }
 
+    pub fn tables(&self) -> Vec<Rc<TableRules>> {
+        self.tables.borrow().values().cloned().collect()
+    }
+
     pub fn patterns(&self, sweep: &Sweep) -> Vec<Pattern> {
         let widest = self.widest.borrow();
         let patterns = sweep.rules.iter().filter_map(|(rule, reach)| match reach {

@@ -9,7 +9,7 @@ use super::lookup::Join;
 use super::render::Slots;
 use super::shape::Shape;
 use super::target::{BoundTarget, Doubt};
-use super::{Rule, Rules};
+use super::{BoundValue, Rule, Rules};
 use crate::change::{
     Cause, Change, ChangeKind, Column, FilterId, Op, Pattern, Route, Row, RuleId, Stale, TableName, Touched,
     Value,
@@ -192,8 +192,12 @@ impl TableRules {
     }
 
     pub fn finder(&self, rule: RuleId, target: usize) -> Option<Finder<'_>> {
-        let target = self.rule(rule)?.targets.get(target)?;
+        let target = self.rule(rule)?.targets.get(target).filter(|target| !target.identity.is_empty())?;
         Finder::new(&target.key, &target.identity)
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &BoundValue> {
+        self.rules.iter().flat_map(|rule| &rule.targets).filter_map(|target| target.value.as_deref())
     }
 
     pub fn join(&self, rule: RuleId) -> Option<&Join> {

@@ -17,21 +17,24 @@ pub(super) struct KeyColumn {
     is_hex: bool,
 }
 
+/// Where the template has the column in a readable form, if it has.
+pub(super) fn readable(key: &Renderer, slots: &Slots, place: usize) -> Option<KeyColumn> {
+    let column = &slots.columns[place];
+    let ignores_case = column.loose_collation || column.kind == ColumnKind::Uuid;
+    key.fields().filter(|(_, slot, _)| slots.wanted[*slot] == place).find_map(|(piece, _, filters)| {
+        let is_hex = match filters {
+            [] => false,
+            [Filter::Lower | Filter::Upper | Filter::Uuid] if ignores_case => false,
+            [Filter::Hex | Filter::Uuid] => true,
+            _ => return None,
+        };
+        Some(KeyColumn { column: column.clone(), piece, is_hex })
+    })
+}
+
 /// The columns of the primary key, or a unique one, if the template has them in a readable form.
 pub(super) fn identity(key: &Renderer, slots: &Slots) -> Vec<KeyColumn> {
-    let readable = |place: usize| {
-        let column = &slots.columns[place];
-        let ignores_case = column.loose_collation || column.kind == ColumnKind::Uuid;
-        key.fields().filter(|(_, slot, _)| slots.wanted[*slot] == place).find_map(|(piece, _, filters)| {
-            let is_hex = match filters {
-                [] => false,
-                [Filter::Lower | Filter::Upper | Filter::Uuid] if ignores_case => false,
-                [Filter::Hex | Filter::Uuid] => true,
-                _ => return None,
-            };
-            Some(KeyColumn { column: column.clone(), piece, is_hex })
-        })
-    };
+    let readable = |place| readable(key, slots, place);
     let places = |wanted: fn(&Column) -> bool| {
         (0..slots.columns.len()).filter(move |&place| wanted(&slots.columns[place]))
     };
@@ -51,7 +54,7 @@ impl<'a> Finder<'a> {
     pub(super) fn new(key: &'a Renderer, identity: &'a [KeyColumn]) -> Option<Self> {
         let regex =
             Regex::new(&key.capturing(|piece| identity.iter().any(|column| column.piece == piece))).ok()?;
-        (!identity.is_empty()).then_some(Self { key, identity, regex })
+        Some(Self { key, identity, regex })
     }
 
     pub fn columns(&self) -> impl Iterator<Item = &Column> {
@@ -62,7 +65,9 @@ impl<'a> Finder<'a> {
     pub fn read(&self, key: &[u8]) -> Option<Vec<Vec<u8>>> {
         let captures = self.regex.captures(key)?;
         let value = |column: &KeyColumn| {
-            let group = 1 + self.identity.iter().filter(|other| other.piece < column.piece).count();
+            let group = (0..=column.piece)
+                .filter(|&piece| self.identity.iter().any(|other| other.piece == piece))
+                .count();
             let text = captures.get(group)?.as_bytes();
             if column.is_hex {
                 hex::decode(Vec::from_iter(text.iter().copied().filter(|&byte| byte != b'-'))).ok()

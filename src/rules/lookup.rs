@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::cells;
 use super::render::Slots;
 use crate::change::{Column, ColumnKind, Keys, Row, TableName, Value};
 
@@ -45,6 +46,17 @@ impl FromStr for Query {
 }
 
 impl Query {
+    /// The place of each parameter's column.
+    pub(super) fn columns(&self, slots: &Slots) -> Result<Vec<usize>, String> {
+        let place = |name: &String| match slots.find(name)? {
+            place if slots.columns[place].kind == ColumnKind::Float => Err(format!(
+                "`{name}` is a FLOAT or DOUBLE, which may not equal itself as printed; use another column"
+            )),
+            place => Ok(place),
+        };
+        self.parameters.iter().map(place).collect()
+    }
+
     /// The statement, with the SQL that `literal` gives for each parameter's number.
     pub fn fill(&self, literal: impl Fn(usize) -> String) -> String {
         let mut sql = self.texts[0].clone();
@@ -77,17 +89,9 @@ impl Join {
         joined: &mut Slots,
         own: &mut Slots,
     ) -> Result<Self, String> {
-        let mut parameter = |name: &String| {
-            let column = own.find(name).map_err(|why| format!("in the lookup: {why}"))?;
-            if own.columns[column].kind == ColumnKind::Float {
-                return Err(format!(
-                    "in the lookup: `{name}` is a FLOAT or DOUBLE, \
-                     which may not equal itself as printed; join by another column"
-                ));
-            }
-            Ok((joined.slot_of(found + column), own.columns[column].clone()))
-        };
-        let parameters = query.parameters.iter().map(&mut parameter).collect::<Result<_, String>>()?;
+        let columns = query.columns(own).map_err(|why| format!("in the lookup: {why}"))?;
+        let parameter = |column| (joined.slot_of(found + column), Column::clone(&own.columns[column]));
+        let parameters = columns.into_iter().map(parameter).collect();
         let (outputs, inputs): (Vec<_>, Vec<_>) =
             joined.wanted.iter().copied().enumerate().partition(|(_, column)| *column < found);
         Ok(Self {
@@ -122,35 +126,15 @@ impl Join {
 
     /// What the engine keeps of the joined row until it is looked up. `None` if a parameter is unknown.
     pub(super) fn encode(&self, table: &TableName, joined: &Row) -> Option<Keys> {
-        let cell = |(slot, _): &(usize, usize)| match joined.get(*slot) {
-            Value::Known(text) => [b"=", text].concat(),
-            Value::Null => b"0".to_vec(),
-            Value::Unknown => b"?".to_vec(),
-        };
-        let names = [&table.db, &table.table].map(|name| name.clone().into_bytes());
-        self.parameters
-            .iter()
-            .all(|(slot, _)| joined.get(*slot) != Value::Unknown)
-            .then(|| names.into_iter().chain(self.inputs.iter().map(cell)).collect())
-    }
-
-    /// The table that an encoded row is of.
-    pub fn table_of(encoded: &[u8]) -> Option<TableName> {
-        let mut names = Keys::split(encoded).map(String::from_utf8_lossy);
-        Some(TableName::new(names.next()?, names.next()?))
+        let is_known = self.parameters.iter().all(|(slot, _)| joined.get(*slot) != Value::Unknown);
+        is_known.then(|| cells::encode(table, self.inputs.iter().map(|(slot, _)| joined.get(*slot))))
     }
 
     /// `None` if the table's definition has changed too much since it was encoded.
     pub fn decode(&self, encoded: &[u8]) -> Option<Row> {
-        let (mut joined, cells) = (self.blank(), Keys::split(encoded).skip(2));
-        for (cell, (slot, _)) in cells.clone().zip(&self.inputs) {
-            joined.set(
-                *slot,
-                cell.strip_prefix(b"=")
-                    .map_or(if cell == b"0" { Value::Null } else { Value::Unknown }, Value::Known),
-            );
-        }
-        (cells.count() == self.inputs.len()).then_some(joined)
+        let (mut joined, values) = (self.blank(), cells::values_of(encoded));
+        values.clone().zip(&self.inputs).for_each(|(value, (slot, _))| joined.set(*slot, value));
+        (values.count() == self.inputs.len()).then_some(joined)
     }
 
     /// The joined row, finished with a row of the result.

@@ -3,6 +3,7 @@
 mod bindings;
 mod bloom;
 mod bound;
+mod cells;
 mod condition;
 mod filter;
 mod finder;
@@ -15,6 +16,7 @@ mod shape;
 mod table_pattern;
 mod target;
 mod template;
+mod value;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -22,13 +24,15 @@ use std::time::Duration;
 pub use bindings::Bindings;
 pub use bloom::Bloom;
 pub use bound::{Buffers, Cascade, LookupColumns, Owner, TableRules};
+pub use cells::table_of;
 pub use condition::Condition;
 pub use finder::Finder;
-pub use lookup::{Join, Query};
+pub use lookup::Query;
 pub use matcher::Matcher;
 pub use table_pattern::TablePattern;
 pub use target::{Target, TargetKind};
 pub use template::Template;
+pub use value::{BoundValue, ValueQuery};
 
 use crate::change::{Cause, ChangeKind, Route, RuleId, Stale};
 

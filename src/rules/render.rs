@@ -184,17 +184,25 @@ impl Renderer {
         if self.encoding == Encoding::Java { escape(&java::modified_utf8(text)) } else { escape(text) }
     }
 
+    /// Whether a key can be taken apart in only one way, and into the values as they were.
+    pub(super) fn has_one_reading(&self) -> bool {
+        let free = self.pieces.iter().filter(|piece| match piece {
+            Piece::Text(_) => false,
+            Piece::Hole(shape) | Piece::Field { shape, .. } => shape.is_free(),
+        });
+        free.count() <= usize::from(self.encoding == Encoding::Utf8)
+    }
+
     /// Whether nothing but punctuation tells its keys from those of everyone else.
     pub fn sweeps_any_key(&self) -> bool {
-        let free = |shape: &Shape| shape.0.contains(&Shape::anything().0);
         let mut has_free_hole = false;
         for piece in &self.pieces {
             match piece {
                 Piece::Text(text) if text.iter().all(|byte| b":-_./|# ".contains(byte)) => {}
                 Piece::Text(_) => return false,
                 // What the table's pattern spells out.
-                Piece::Hole(shape) if !free(shape) => return false,
-                Piece::Hole(shape) | Piece::Field { shape, .. } => has_free_hole |= free(shape),
+                Piece::Hole(shape) if !shape.is_free() => return false,
+                Piece::Hole(shape) | Piece::Field { shape, .. } => has_free_hole |= shape.is_free(),
             }
         }
         has_free_hole

@@ -84,6 +84,11 @@ impl Shape {
             .is_ok_and(|regex| regex.is_match(text.as_bytes()))
     }
 
+    /// Whether any text fits it.
+    pub fn is_free(&self) -> bool {
+        self.0.contains(ANYTHING)
+    }
+
     pub fn is_ascii(&self) -> bool {
         !["8", "9", "a", "b", "c", "d", "e", "f"].iter().any(|digit| self.0.contains(&format!(r"\x{digit}")))
     }

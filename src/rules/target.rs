@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::finder::{self, KeyColumn};
 use super::render::{Rendered, Renderer, Slots};
 use super::shape::Shape;
-use super::{Encoding, Rule, Template};
+use super::{BoundValue, Encoding, Rule, Template, ValueQuery};
 use crate::change::{Cause, ChangeKind, Op, Pattern, Removal, Route, Row, RuleId, Stale, Touched, Witness};
 
 /// Something in Redis that a row stands for.
@@ -24,6 +24,8 @@ pub enum TargetKind {
     Tag,
     /// An item to add to the stream.
     Stream(Template),
+    /// A key that gets a new value.
+    Value(ValueQuery),
 }
 
 /// What is known about a change beside its values. It shapes the patterns for those that are not.
@@ -50,6 +52,7 @@ pub(super) struct BoundTarget {
     pub key: Renderer,
     /// A hash's field, or a stream's item.
     part: Option<Renderer>,
+    pub value: Option<Box<BoundValue>>,
     /// Every key that it could give, for this table or another of the rule.
     pub widest: Arc<Pattern>,
     /// The columns by which its key names one row, if it does.
@@ -65,6 +68,7 @@ impl BoundTarget {
             TargetKind::Key => (Op::Unlink, None),
             TargetKind::Hash(field) => (Op::HashField, Some((field, rule.encoding))),
             TargetKind::Tag => (Op::Tag, None),
+            TargetKind::Value(_) => (Op::Refresh { rule: id, target: index as u32 }, None),
             TargetKind::Stream(item) => (Op::Stream, Some((item, Encoding::Utf8))),
         };
         let mut renderers = |names: &[Option<Shape>; 2]| {
@@ -81,6 +85,17 @@ impl BoundTarget {
                 target.key
             ));
         }
+        let route = Route { op, ..rule.route };
+        let value = match &target.kind {
+            TargetKind::Value(source) => Some(Box::new(BoundValue::new(&source.query, route, &key, slots)?)),
+            _ => None,
+        };
+        if rule.lookup.is_some() && value.as_ref().is_some_and(|value| value.needs_row) {
+            return Err(format!(
+                "with a lookup, the `value` may use only the columns that {} has; look the others up in it",
+                target.key
+            ));
+        }
         let nothing = Row::default();
         let widest = Arc::new(Pattern {
             key: widest_key.outline(&nothing, &[]),
@@ -92,8 +107,11 @@ impl BoundTarget {
         let fires_always = [ChangeKind::Insert, ChangeKind::Update].iter().all(|kind| rule.on.contains(kind))
             && rule.when.is_empty()
             && rule.lookup.is_none();
-        let identity =
-            if op == Op::Unlink && fires_always { finder::identity(&key, slots) } else { Vec::new() };
+        let identity = if (op == Op::Unlink || value.is_some()) && fires_always {
+            finder::identity(&key, slots)
+        } else {
+            Vec::new()
+        };
         let witness =
             Witness { table: slots.table.clone(), rule: id, target: index, touched: Touched::Deleted };
         let of_deleted_rows = Pattern {
@@ -104,7 +122,8 @@ impl BoundTarget {
         let of_deleted_rows = (!identity.is_empty()).then(|| Arc::new(of_deleted_rows));
         Ok(Self {
             rule: id,
-            route: Route { op, ..rule.route },
+            route,
+            value,
             is_pattern: target.key.is_pattern(),
             key,
             part,
@@ -115,19 +134,23 @@ impl BoundTarget {
     }
 
     pub fn slots(&self) -> impl Iterator<Item = usize> {
-        self.key.slots().chain(self.part.iter().flat_map(Renderer::slots))
+        let of_value = self.value.iter().flat_map(|value| value.slots());
+        self.key.slots().chain(self.part.iter().flat_map(Renderer::slots)).chain(of_value)
     }
 
     /// Whether both rows surely give the same result, which saves rendering the second.
     #[inline]
     pub fn same_for(&self, a: &Row, b: &Row) -> bool {
-        self.key.same_for(a, b) && self.part.as_ref().is_none_or(|part| part.same_for(a, b))
+        self.slots().all(|slot| a.get(slot) == b.get(slot))
     }
 
     #[inline]
     pub fn add(&self, row: &Row, doubt: Doubt, [key, part]: &mut [Vec<u8>; 2], stale: &mut Stale) {
         let rendered = self.key.render(row, key);
         match (rendered, self.part.as_ref().map(|renderer| renderer.render(row, part))) {
+            (Rendered::Exact, None) if let Some(value) = &self.value => {
+                stale.keys_of(self.rule, self.route).push_pair(key, value.encode(row).as_bytes())
+            }
             (Rendered::Exact, None) => stale.keys_of(self.rule, self.route).push(key),
             (Rendered::Exact, Some(Rendered::Exact)) => {
                 stale.keys_of(self.rule, self.route).push_pair(key, part)

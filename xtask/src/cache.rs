@@ -11,16 +11,17 @@ pub struct Cache {
     pub runtime: Runtime,
 }
 
+/// `urls` are separated by spaces.
+pub fn deployment(urls: &str) -> Result<Redis> {
+    let seeds =
+        urls.split(' ').map(redis::IntoConnectionInfo::into_connection_info).collect::<Result<_, _>>()?;
+    Ok(Redis::new(Options { seeds, sentinel_master: None, sentinel_password: None }))
+}
+
 impl Cache {
-    /// `urls` are separated by spaces.
     pub fn new(urls: &str) -> Result<Self> {
-        let seeds =
-            urls.split(' ').map(redis::IntoConnectionInfo::into_connection_info).collect::<Result<_, _>>()?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        Ok(Self {
-            redis: Redis::new(Options { seeds, sentinel_master: None, sentinel_password: None }),
-            runtime,
-        })
+        Ok(Self { redis: deployment(urls)?, runtime })
     }
 
     pub fn all<T: FromRedisValue>(&self, commands: impl IntoIterator<Item = Cmd>) -> Result<Vec<T>> {

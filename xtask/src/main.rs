@@ -26,6 +26,9 @@ enum Task {
     Chaos(chaos::Options),
     /// Measure speed, latency and memory
     Bench(bench::Options),
+    /// One process of the reader benchmark
+    #[command(hide = true)]
+    Crowd { url: String },
 }
 
 fn main() -> anyhow::Result<()> {
@@ -36,6 +39,7 @@ fn main() -> anyhow::Result<()> {
         Task::Compose => compose::run(),
         Task::Consistency(options) => compose::inside::run(options),
         Task::Chaos(options) => chaos::run(options),
+        Task::Crowd { url } => bench::reader::crowd::take_part(&url),
         Task::Bench(options) => bench::run(options),
     }
 }

@@ -20,6 +20,7 @@ pub fn run(options: Options) -> Result<()> {
         ("on_mariadb", Flavor::Mariadb.install().map(drop)),
         ("with_redis_6_2", install::redis_package("redis-server=6.2").map(drop)),
         ("with_spring", install::spring().map(drop)),
+        ("with_jedis_and_redis_py", install::jedis().and(install::redis_py()).map(drop)),
         ("with_django", install::django().map(drop)),
         ("on_kafka", install::kafka().map(drop)),
     ];

@@ -49,11 +49,13 @@ pub(super) struct Links(Arc<Shared>);
 
 struct Shared {
     options: Options,
+    /// Set for readers, who have the database to fall back on: their time limit.
+    patience: Option<Duration>,
     is_cluster: AtomicBool,
     servers: Mutex<HashMap<Address, Server>>,
 }
 
-pub(super) async fn in_time<T>(
+pub(crate) async fn in_time<T>(
     limit: Duration,
     call: impl Future<Output = RedisResult<T>>,
 ) -> RedisResult<T> {
@@ -63,8 +65,8 @@ pub(super) async fn in_time<T>(
 }
 
 impl Links {
-    pub fn new(options: Options) -> Self {
-        Self(Arc::new(Shared { options, is_cluster: false.into(), servers: Mutex::default() }))
+    pub fn new(options: Options, patience: Option<Duration>) -> Self {
+        Self(Arc::new(Shared { options, patience, is_cluster: false.into(), servers: Mutex::default() }))
     }
 
     pub fn options(&self) -> &Options {
@@ -80,7 +82,7 @@ impl Links {
     }
 
     fn time_limit(&self) -> Duration {
-        if self.is_cluster() { CLUSTER_TIME_LIMIT } else { TIME_LIMIT }
+        self.0.patience.unwrap_or(if self.is_cluster() { CLUSTER_TIME_LIMIT } else { TIME_LIMIT })
     }
 
     /// Limits the call's time. Where there are several servers, a failure says which it was.
@@ -144,10 +146,12 @@ impl Links {
         if let Some(link) = self.open(address, db) {
             return Ok(link);
         }
-        // In a Cluster, nobody waits for a node that has failed: it is tried again in the background.
-        match self.with_server(address, |server| server.failure.clone()).filter(|_| self.is_cluster()) {
+        // The circuit breaker: nobody waits for a server that has failed, if there is another place to
+        // turn. It is tried again in the background.
+        let fails_fast = self.is_cluster() || self.0.patience.is_some();
+        match self.with_server(address, |server| server.failure.clone()).filter(|_| fails_fast) {
             Some(failure) => {
-                self.probe(address);
+                self.probe(address, db);
                 Err(failure)
             }
             None => self.connect(address, db).await,
@@ -179,11 +183,11 @@ impl Links {
         })
     }
 
-    fn probe(&self, address: &Address) {
+    fn probe(&self, address: &Address, db: u32) {
         if !self.with_server(address, |server| std::mem::replace(&mut server.is_probed, true)) {
             let (links, address) = (self.clone(), address.clone());
             tokio::spawn(async move {
-                let _ = links.connect(&address, 0).await;
+                let _ = links.connect(&address, db).await;
                 tokio::time::sleep(PROBE_PAUSE).await;
                 links.with_server(&address, |server| server.is_probed = false);
             });

@@ -11,9 +11,15 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use links::Links;
+pub(crate) use links::in_time;
 pub use links::{Link, is_passing};
 pub use map::{Address, Map, Node, slot_of};
-use redis::{Cmd, ConnectionInfo, FromRedisValue, IntoConnectionInfo, Pipeline, RedisResult, Value};
+use redis::aio::{AsyncPushSender, MultiplexedConnection};
+use redis::{
+    AsyncConnectionConfig, Cmd, ConnectionInfo, FromRedisValue, IntoConnectionInfo, Pipeline,
+    ProtocolVersion, RedisResult, Value,
+};
+pub use route::script;
 use tokio::time::Instant;
 
 /// How long connecting, or any one call, may take. In a Cluster, a node that hangs must not keep
@@ -58,8 +64,18 @@ impl Redis {
     /// If there is no seed.
     pub fn new(options: Options) -> Self {
         assert!(!options.seeds.is_empty(), "a deployment needs an address");
+        Self::over(Links::new(options, None))
+    }
+
+    /// A handle with connections of its own, on which a server that has failed or run past the limit
+    /// fails calls at once, until it answers again.
+    pub(crate) fn impatient(&self, limit: Duration) -> Self {
+        Self::over(Links::new(self.0.links.options().clone(), Some(limit)))
+    }
+
+    fn over(links: Links) -> Self {
         Self(Arc::new(Shared {
-            links: Links::new(options),
+            links,
             map: Mutex::default(),
             is_suspect: false.into(),
             discovery: Default::default(),
@@ -144,11 +160,29 @@ impl Redis {
         self.known_map().is_some_and(|map| map.nodes.iter().any(|node| self.0.links.is_up(&node.address)))
     }
 
+    /// A connection of its own, over which the server tells of changes to the keys that it has read.
+    pub(crate) async fn tracking(
+        &self,
+        address: &Address,
+        hear: impl AsyncPushSender,
+    ) -> RedisResult<MultiplexedConnection> {
+        let info = self.0.links.info(address, self.home_db());
+        let settings = info.redis_settings().clone().set_protocol(ProtocolVersion::RESP3);
+        let client = redis::Client::open(info.set_redis_settings(settings))?;
+        let config = AsyncConnectionConfig::new().set_response_timeout(None).set_push_sender(hear);
+        let connect = async {
+            let mut connection = client.get_multiplexed_async_connection_with_config(&config).await?;
+            redis::cmd("CLIENT").arg("TRACKING").arg("ON").exec_async(&mut connection).await?;
+            Ok(connection)
+        };
+        in_time(TIME_LIMIT, connect).await
+    }
+
     /// A connection of its own for a subscription. In a Cluster, every node hears every message.
     pub async fn subscriber(&self) -> RedisResult<redis::aio::PubSub> {
         let map = self.map().await?;
         let node = map.nodes.iter().find(|node| self.0.links.is_up(&node.address)).unwrap_or(&map.nodes[0]);
         let client = redis::Client::open(self.0.links.info(&node.address, 0))?;
-        links::in_time(TIME_LIMIT, client.get_async_pubsub()).await
+        in_time(TIME_LIMIT, client.get_async_pubsub()).await
     }
 }

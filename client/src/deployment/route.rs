@@ -16,6 +16,11 @@ fn key_of(command: &Cmd) -> &[u8] {
     words.nth(skipped).unwrap_or_default()
 }
 
+/// `EVAL`, which unlike `EVALSHA` needs nothing of a node that has just taken over.
+pub fn script(source: &str, keys: &[impl AsRef<[u8]>]) -> Cmd {
+    keys.iter().map(AsRef::as_ref).fold(redis::cmd("EVAL").arg(source).arg(keys.len()), Cmd::arg).take()
+}
+
 /// A command's number, and whether it needs `ASKING` before it.
 type Errand = (usize, bool);
 

@@ -236,7 +236,13 @@ impl World {
         self.term.next = Some(index + 1);
         let progress = Progress { edge: Log::position(index + 1), settled: true };
         let mut stale = Stale::default();
-        let op = [Op::Unlink, Op::Unlink, Op::Tag, Op::Lookup(logged.rule)][index % 4];
+        let op = [
+            Op::Unlink,
+            Op::Unlink,
+            Op::Tag,
+            Op::Lookup(logged.rule),
+            Op::Refresh { rule: logged.rule, target: 0 },
+        ][index % 5];
         stale
             .keys_of(logged.rule, Route { op, ..self.settings.routes[&logged.rule] })
             .push(&index.to_le_bytes());
@@ -271,7 +277,7 @@ impl World {
     fn perform(&mut self, action: Action, began: Time) -> Result<Outcome, String> {
         let is_refusing = self.now < self.refusing_until;
         Ok(match action {
-            Action::Delete { ticket, keys, .. } => {
+            Action::Delete { ticket, keys, .. } | Action::Refresh { ticket, entries: keys, .. } => {
                 let (refused, landed): (Vec<_>, Vec<_>) =
                     keys.iter().partition(|key| is_refusing && key[0] % 3 != 0);
                 self.redis.history.extend(

@@ -1,21 +1,20 @@
 //! Removes what templates could have made, at a pace that Redis and the database can bear.
 
-mod pace;
 mod spare;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
-use pace::Pace;
 use spare::Suspects;
 use tokio::time::Instant;
 use unstale_client::bloom::parse_shard_key;
-use unstale_client::mark;
+use unstale_client::{Pace, mark};
 
+use super::Error;
 use crate::change::{Keys, Op, Outline, Pattern, Removal, Round, Sweep};
 use crate::config::Config;
-use crate::mysql::{self, Reconnecting, wait_until_visible};
+use crate::mysql::{Reconnecting, wait_until_visible};
 use crate::redis::{self, Cache, Cursor, Deleted, Scan};
 use crate::rules::{Bindings, Matcher};
 
@@ -25,14 +24,6 @@ const STEPS_PER_SECOND: u32 = 50;
 const SEARCH_SHARE: u32 = 3;
 const SEARCH_BURST: Duration = Duration::from_millis(300);
 const SUSPECTS_PER_QUERY: usize = 500;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Redis(#[from] redis::Error),
-    #[error(transparent)]
-    Mysql(#[from] mysql::Error),
-}
 
 /// Its paces hold for all of its passes together.
 pub struct Sweeper {
@@ -67,6 +58,7 @@ impl Sweeper {
     /// One pass over a database; with no round, a dry run. After an error, it has to start again.
     pub async fn pass(&self, cache: &Cache, sweep: &Sweep, round: Option<Round>) -> Result<Tally, Error> {
         let patterns = self.bindings.patterns(sweep);
+        cache.overtake_loads_of(|key| patterns.iter().any(|pattern| key.starts_with(&pattern.key.prefix)));
         if patterns.iter().any(|pattern| matches!(pattern.removal, Removal::KeyIfTouched(_))) {
             self.mysql.with(wait_until_visible).await?;
         }
@@ -98,7 +90,7 @@ struct Pass<'a> {
     tally: Tally,
 }
 
-fn compile<'a, T: Ord>(
+pub(super) fn compile<'a, T: Ord>(
     outlines: impl IntoIterator<Item = (&'a Outline, T)>,
 ) -> Result<Matcher<T>, redis::Error> {
     Matcher::new(outlines)

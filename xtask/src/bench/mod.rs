@@ -5,6 +5,7 @@ mod bloom;
 mod cluster;
 mod latency;
 mod memory;
+pub mod reader;
 mod sweep;
 
 use std::os::unix::process::CommandExt;
@@ -33,6 +34,7 @@ enum Part {
     Latency,
     Memory,
     Bloom,
+    Reader,
     Sweep,
 }
 
@@ -67,6 +69,9 @@ pub fn run(options: Options) -> Result<()> {
     }
     if wanted(Part::Sweep) {
         sweep::run(&bench, options.scale)?;
+    }
+    if wanted(Part::Reader) {
+        reader::run(&bench)?;
     }
     if wanted(Part::Bloom) {
         bloom::run(&bench, options.scale)?;

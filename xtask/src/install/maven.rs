@@ -42,6 +42,10 @@ pub fn spring() -> Result<Jars> {
     )
 }
 
+pub fn jedis() -> Result<Jars> {
+    jars("jedis-7.5", &["redis.clients:jedis:7.5.3"])
+}
+
 pub fn kafka() -> Result<Jars> {
     let broker = format!("org.apache.kafka:kafka_2.13:{KAFKA_VERSION}");
     jars(&format!("kafka-{KAFKA_VERSION}"), &[&broker, "org.slf4j:slf4j-simple:1.7.36"])

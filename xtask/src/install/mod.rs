@@ -105,6 +105,11 @@ pub fn compose() -> Result<Prefix> {
         .ok_or(Unavailable("Compose needs micromamba, mamba or conda").into())
 }
 
+pub fn redis_py() -> Result<Prefix> {
+    conda::install("redis-py", &["python=3.12".into(), "redis-py".into()])?
+        .ok_or(Unavailable("redis-py needs micromamba, mamba or conda").into())
+}
+
 pub fn django() -> Result<Prefix> {
     conda::install("django-5", &["django=5.2".into(), "redis-py".into()])?
         .ok_or(Unavailable("Django needs micromamba, mamba or conda").into())
@@ -115,7 +120,7 @@ pub fn linters() -> Result<Prefix> {
         .ok_or(Unavailable("the linters need micromamba, mamba or conda").into())
 }
 
-pub use maven::{Jars, jars, kafka, spring};
+pub use maven::{Jars, jars, jedis, kafka, spring};
 
 /// The folder of that name in the cache. `fill` runs unless it has run to its end before.
 pub fn cached(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {

@@ -1,0 +1,103 @@
+//! Entries in Redis, and the copies of the hot ones.
+
+use std::sync::{Arc, RwLock};
+use std::time::Duration;
+
+use redis::{Cmd, Value};
+use tokio::sync::Semaphore;
+
+use super::heat::Heat;
+use super::local::Local;
+use super::{Entry, Found, Options};
+use crate::Redis;
+use crate::deployment::Map;
+
+/// Further calls wait their turn outside of the time limit, so that a crowd is not taken for an outage.
+const MAX_CALLS: usize = 512;
+const UPKEEP_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Redis is down, or refuses the key, or has an entry that this release can't read.
+pub struct Unusable;
+
+/// A set of copies for each of the map's nodes.
+type Locals = (Arc<Map>, Vec<Arc<Local>>);
+
+pub struct Store {
+    pub redis: Redis,
+    pub options: Options,
+    calls: Semaphore,
+    heat: Heat,
+    locals: RwLock<Option<Locals>>,
+}
+
+impl Store {
+    pub fn start(redis: &Redis, options: Options) -> Arc<Self> {
+        let store = Arc::new(Self {
+            redis: redis.impatient(options.redis_timeout),
+            options,
+            calls: Semaphore::new(MAX_CALLS),
+            heat: Heat::default(),
+            locals: RwLock::default(),
+        });
+        let weak = Arc::downgrade(&store);
+        tokio::spawn(async move {
+            while let Some(store) = weak.upgrade() {
+                store.keep_up().await;
+                drop(store);
+                tokio::time::sleep(UPKEEP_INTERVAL).await;
+            }
+        });
+        store
+    }
+
+    async fn keep_up(&self) {
+        self.heat.cool();
+        // A primary that has been replaced may go on answering, and gets no more deletes.
+        let map = self.redis.refresh().await;
+        let mut locals = self.locals.write().expect("no holder panics");
+        if let Ok(map) = map
+            && locals.as_ref().is_none_or(|(known, _)| *known != map)
+        {
+            let share = self.options.local_bytes / map.nodes.len();
+            let new =
+                map.nodes.iter().map(|node| Local::new(self.redis.clone(), node.address.clone(), share));
+            *locals = Some((map.clone(), new.collect()));
+        }
+        locals.iter().flat_map(|(_, locals)| locals).for_each(|local| local.remove_expired());
+    }
+
+    fn with_local<T>(&self, key: &[u8], call: impl FnOnce(&Arc<Local>) -> T) -> Option<T> {
+        let locals = self.locals.read().expect("no holder panics");
+        locals.as_ref().map(|(map, locals)| call(&locals[map.owner_of(key)]))
+    }
+
+    pub fn local_copy(&self, key: &[u8]) -> Option<Found> {
+        self.with_local(key, |local| local.get(key))?
+    }
+
+    /// A read that counts toward the key's heat.
+    pub async fn read(&self, key: &[u8]) -> Result<Option<Entry>, Unusable> {
+        if self.options.local_bytes > 0
+            && self.heat.count(key) >= self.options.hot_reads_per_second
+            && let Some(local) = self.with_local(key, Arc::clone)
+            && let Some(entry) = Box::pin(local.fetch(key, self.options.redis_timeout)).await
+        {
+            return Ok(Some(entry));
+        }
+        self.entry(Cmd::get(key)).await
+    }
+
+    /// Runs a command that returns an entry, or nothing.
+    pub async fn entry(&self, command: Cmd) -> Result<Option<Entry>, Unusable> {
+        match self.send(command).await? {
+            Value::BulkString(raw) => Entry::parse(raw).map(Some).ok_or(Unusable),
+            _ => Ok(None),
+        }
+    }
+
+    pub async fn send(&self, command: Cmd) -> Result<Value, Unusable> {
+        let _turn = self.calls.acquire().await;
+        let replies = self.redis.route(self.redis.home_db(), vec![command]).await;
+        replies.ok().and_then(|mut replies| replies.pop()?.ok()).ok_or(Unusable)
+    }
+}

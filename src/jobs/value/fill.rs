@@ -1,0 +1,76 @@
+//! Loads values from outside the daemon, which may be replacing or deleting the same keys.
+//!
+//! A value lands only if its key has not changed, and within the delay of when it was read. So the
+//! second round of any change that it missed comes after it.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::{Error, KEYS_PER_TRIP, Values, distinct, key_of};
+use crate::change::Keys;
+use crate::mysql;
+use crate::redis::{self, Stored, Write};
+
+/// With less, nothing could land.
+const MIN_LIMIT: Duration = Duration::from_millis(100);
+const MAX_LIMIT: Duration = Duration::from_secs(5);
+/// How often one key alone may be late.
+const MAX_TRIES: usize = 3;
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Filled {
+    pub stored: u64,
+    /// Keys for which the query gives no value.
+    pub empty: u64,
+    /// Keys that someone else wrote or deleted meanwhile.
+    pub changed: u64,
+}
+
+impl Values<'_> {
+    pub async fn fill(&self, entries: &Keys, filled: &mut Filled) -> Result<(), Error> {
+        let limit = self.route.delay.clamp(MIN_LIMIT, MAX_LIMIT);
+        let (mut open, mut most, mut tries) = (distinct(entries), KEYS_PER_TRIP, 0);
+        while !open.is_empty() {
+            let mut batch = open.split_off(open.len().saturating_sub(most));
+            let before = self.cache.get_all(batch.iter().map(|entry| key_of(entry))).await?;
+            let deadline = self.cache.deadline(limit).await?;
+            let values = self.mysql.with(async |session| self.load(session, &batch, MAX_LIMIT).await).await?;
+            open.extend(batch.drain(values.len()..));
+
+            let (mut written, mut writes, mut empty) = (Vec::new(), Vec::new(), Keys::default());
+            for ((&entry, value), before) in batch.iter().zip(&values).zip(&before) {
+                let Some(value) = value else {
+                    empty.push(key_of(entry));
+                    continue;
+                };
+                written.push(entry);
+                writes.push(Write { key: key_of(entry), value, expected: Some(before.as_deref()) });
+            }
+            let stored = self.cache.store(&writes, self.source.ttl, &deadline).await?;
+            for (entry, stored) in written.into_iter().zip(&stored) {
+                match stored {
+                    Stored::Yes => filled.stored += 1,
+                    Stored::Changed => filled.changed += 1,
+                    Stored::Late => open.push(entry),
+                    Stored::Refused(why) => return Err(redis::Error::Refused(why.clone()).into()),
+                }
+            }
+            self.cache.unlink(&empty).await?.refusal.map_or(Ok(()), |why| Err(redis::Error::Refused(why)))?;
+            filled.empty += empty.len() as u64;
+
+            let was_late = stored.contains(&Stored::Late);
+            (most, tries) =
+                if was_late { (most.div_ceil(4), tries + usize::from(most == 1)) } else { (most, 0) };
+            if tries == MAX_TRIES {
+                let limit = humantime::format_duration(limit);
+                return Err(mysql::Error::Failed(format!(
+                    "a value takes more than {limit} to load, so a change could overtake it; \
+                     make the query quicker, or the rule's `delay` longer"
+                ))
+                .into());
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,113 @@
+//! Keys with a `value` query: replacing them on change, loading them in bulk, and checking them.
+
+mod audit;
+mod fill;
+mod refresh;
+mod rows;
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+use std::time::Duration;
+
+pub use audit::{Auditor, Finders};
+pub use fill::Filled;
+pub use refresh::Refreshed;
+pub use rows::Tables;
+
+use super::Error;
+use crate::change::{Keys, Op, Route};
+use crate::config::{Config, Problems};
+use crate::mysql::{self, Reconnecting, Session};
+use crate::redis::Cache;
+use crate::rules::{Bindings, Owner, Rules, TargetKind, ValueQuery, table_of};
+
+const KEYS_PER_TRIP: usize = 100;
+
+/// The keys of one target, and where their values come from and go to.
+pub struct Values<'a> {
+    route: Route,
+    source: &'a ValueQuery,
+    bindings: &'a Bindings,
+    mysql: &'a Reconnecting,
+    cache: Cache,
+}
+
+/// What [`Values`] are made from.
+#[derive(Clone, Copy)]
+pub struct Servers<'a> {
+    pub rules: &'a Rules,
+    pub bindings: &'a Rc<Bindings>,
+    pub mysql: &'a Reconnecting,
+    pub cache: &'a Cache,
+}
+
+impl<'a> Servers<'a> {
+    /// `None` unless the route is that of a target with a `value`.
+    pub fn values(self, route: Route) -> Option<Values<'a>> {
+        let Op::Refresh { rule, target } = route.op else { return None };
+        let TargetKind::Value(source) = &self.rules.rules.get(rule)?.targets.get(target as usize)?.kind
+        else {
+            return None;
+        };
+        Some(Values {
+            route,
+            source,
+            bindings: self.bindings,
+            mysql: self.mysql,
+            cache: self.cache.db(route.db),
+        })
+    }
+}
+
+impl Values<'_> {
+    /// The value of each entry, or of the first few: at least one.
+    async fn load(
+        &self,
+        session: &mut Session,
+        entries: &[&[u8]],
+        limit: Duration,
+    ) -> Result<Vec<Option<Vec<u8>>>, mysql::Error> {
+        let encoded = entries.iter().take(KEYS_PER_TRIP).map(|entry| Keys::split_pair(entry).1);
+        let tables = Vec::from_iter(encoded.clone().map(|encoded| self.bindings.table(&table_of(encoded)?)));
+        let rows = Vec::from_iter(tables.iter().zip(encoded).map_while(|(table, encoded)| {
+            let bound = table.as_ref()?.values().find(|bound| bound.route == self.route)?;
+            Some((bound, bound.decode(encoded)?))
+        }));
+        // What the query needs is unknown.
+        if rows.is_empty() {
+            return Ok(vec![None]);
+        }
+        session.load_values(&self.source.query, &rows, limit).await
+    }
+}
+
+fn key_of(entry: &[u8]) -> &[u8] {
+    Keys::split_pair(entry).0
+}
+
+/// Each key's last entry.
+fn distinct(entries: &Keys) -> Vec<&[u8]> {
+    let (mut entries, mut seen) = (Vec::from_iter(entries.iter()), BTreeSet::new());
+    entries.reverse();
+    entries.retain(|entry| seen.insert(key_of(entry)));
+    entries.reverse();
+    entries
+}
+
+/// Notes each `value` query that can't give a value.
+pub async fn check(
+    config: &Config,
+    session: &mut Session,
+    problems: &mut Problems,
+) -> Result<(), mysql::Error> {
+    for (id, rule) in config.rules.iter() {
+        for (target, place) in rule.targets.iter().zip(&config.places[&Owner::Rule(id)].targets) {
+            if let TargetKind::Value(source) = &target.kind
+                && let Some(why) = session.check_value(&source.query).await?
+            {
+                problems.add(place, why);
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,102 @@
+//! One round for changed keys: each gets its new value, or else is deleted.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout};
+
+use super::{Error, Values, distinct, key_of};
+use crate::change::{Keys, Round};
+use crate::mysql::{self, wait_until_visible};
+use crate::redis::{Stored, Watch, Write};
+
+/// A round trip that takes longer is given up on, and so is a first round: old values are served meanwhile.
+const LOAD_LIMIT: Duration = Duration::from_millis(500);
+const SECOND_ROUND_LIMIT: Duration = Duration::from_secs(3);
+/// For how long loads that later changes overtake are begun again.
+const RETRY_LIMIT: Duration = Duration::from_millis(250);
+/// MySQL and Redis end what has been given up on. It is less than a takeover takes.
+const SERVER_LIMIT: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Refreshed {
+    pub stored: usize,
+    /// The entries whose keys are to be deleted instead.
+    pub rest: Keys,
+    /// How many of those keys may have a value, and why they did not get it.
+    pub given_up: usize,
+    pub why: Option<String>,
+}
+
+#[derive(Default)]
+struct Progress<'a> {
+    stored: BTreeSet<&'a [u8]>,
+    empty: usize,
+    overtaken: Vec<&'a [u8]>,
+    refusal: Option<String>,
+}
+
+impl Values<'_> {
+    pub async fn refresh(&self, entries: &Keys, round: Round) -> Refreshed {
+        let (open, mut progress) = (distinct(entries), Progress::default());
+        let (keys, limit) = (open.len(), if round == Round::First { LOAD_LIMIT } else { SECOND_ROUND_LIMIT });
+        let why = match in_time(limit, self.replace(open, &mut progress)).await {
+            Ok(()) => progress.refusal,
+            Err(error) => Some(error.to_string()),
+        };
+        let (stored, rest) =
+            (progress.stored.len(), entries.iter().filter(|entry| !progress.stored.contains(key_of(entry))));
+        Refreshed { stored, rest: rest.collect(), given_up: keys - stored - progress.empty, why }
+    }
+
+    async fn replace<'e>(&self, mut open: Vec<&'e [u8]>, progress: &mut Progress<'e>) -> Result<(), Error> {
+        let mut retry_until = None;
+        while !open.is_empty() && retry_until.is_none_or(|until| Instant::now() < until) {
+            let watch = self.cache.watch(open.iter().map(|entry| key_of(entry)));
+            in_time(LOAD_LIMIT, async { Ok(self.mysql.with(wait_until_visible).await?) }).await?;
+            let mut rest = &open[..];
+            while !rest.is_empty() {
+                rest = &rest[in_time(LOAD_LIMIT, self.trip(rest, &watch, progress)).await?..];
+            }
+            open = std::mem::take(&mut progress.overtaken);
+            retry_until.get_or_insert(Instant::now() + RETRY_LIMIT);
+        }
+        Ok(())
+    }
+
+    /// Returns how many of the entries it has dealt with.
+    async fn trip<'e>(
+        &self,
+        entries: &[&'e [u8]],
+        watch: &Watch,
+        progress: &mut Progress<'e>,
+    ) -> Result<usize, Error> {
+        let deadline = self.cache.deadline(SERVER_LIMIT).await?;
+        let values = self.mysql.with(async |session| self.load(session, entries, SERVER_LIMIT).await).await?;
+        let (mut keys, mut writes) = (Vec::new(), Vec::new());
+        for (&entry, value) in entries.iter().zip(&values) {
+            match value {
+                _ if watch.is_overtaken(key_of(entry)) => progress.overtaken.push(entry),
+                Some(value) => {
+                    keys.push(key_of(entry));
+                    writes.push(Write { key: key_of(entry), value, expected: None });
+                }
+                None => progress.empty += 1,
+            }
+        }
+        for (key, stored) in
+            keys.into_iter().zip(self.cache.store(&writes, self.source.ttl, &deadline).await?)
+        {
+            match stored {
+                Stored::Yes => _ = progress.stored.insert(key),
+                Stored::Refused(why) => progress.refusal = Some(format!("Redis refuses them: {why}")),
+                Stored::Late | Stored::Changed => progress.refusal = Some("they reach Redis too late".into()),
+            }
+        }
+        Ok(values.len())
+    }
+}
+
+async fn in_time<T>(limit: Duration, call: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    timeout(limit, call).await.map_err(|_| mysql::Error::Failed("the loads take too long".into()))?
+}

@@ -1,0 +1,86 @@
+//! `{ key = "card:{id}", value = "SELECT ... WHERE id = :id" }`: a key that is replaced, not left empty.
+
+use std::time::Duration;
+
+use super::finder::{self, Finder, KeyColumn};
+use super::render::{Renderer, Slots};
+use super::{Query, cells};
+use crate::change::{Column, Keys, Outline, Route, Row, TableName, Value};
+
+#[derive(Clone, Debug)]
+pub struct ValueQuery {
+    pub query: Query,
+    pub ttl: Option<Duration>,
+}
+
+/// An entry of its route is a pair of a key and the values that its load needs.
+#[derive(Debug)]
+pub struct BoundValue {
+    pub route: Route,
+    pub table: TableName,
+    /// The query's parameters in order, then the key's columns if the row must be there.
+    pub columns: Vec<Column>,
+    slots: Vec<usize>,
+    /// The query uses more than the key has. Its result is then the key's only while some row has
+    /// all of these values.
+    pub needs_row: bool,
+    key: Renderer,
+    /// Where a key has the columns, if they can be read out of it beyond doubt.
+    in_key: Option<Vec<KeyColumn>>,
+}
+
+impl BoundValue {
+    pub(super) fn new(
+        query: &Query,
+        route: Route,
+        key: &Renderer,
+        slots: &mut Slots,
+    ) -> Result<Self, String> {
+        let mut places = query.columns(slots).map_err(|why| format!("in the `value`: {why}"))?;
+        let of_key = Vec::from_iter(key.slots().map(|slot| slots.wanted[slot]));
+        let needs_row = places.iter().any(|place| !of_key.contains(place));
+        places.extend(of_key.into_iter().filter(|_| needs_row));
+        let in_key: Option<_> = places.iter().map(|&place| finder::readable(key, slots, place)).collect();
+        Ok(Self {
+            route,
+            table: slots.table.clone(),
+            columns: places.iter().map(|&place| slots.columns[place].clone()).collect(),
+            slots: places.into_iter().map(|place| slots.slot_of(place)).collect(),
+            needs_row,
+            key: key.clone(),
+            in_key: in_key.filter(|_| key.has_one_reading()),
+        })
+    }
+
+    pub(super) fn slots(&self) -> impl Iterator<Item = usize> {
+        self.slots.iter().copied()
+    }
+
+    pub(super) fn encode(&self, row: &Row) -> Keys {
+        cells::encode(&self.table, self.slots().map(|slot| row.get(slot)))
+    }
+
+    /// One for each of the columns. `None` if one is unknown, or the table has changed since.
+    pub fn decode<'a>(&self, encoded: &'a [u8]) -> Option<Vec<Value<'a>>> {
+        Some(Vec::from_iter(cells::values_of(encoded)))
+            .filter(|values| values.len() == self.columns.len() && !values.contains(&Value::Unknown))
+    }
+
+    /// Matches all of its keys.
+    pub fn outline(&self) -> Outline {
+        self.key.outline(&Row::default(), &[])
+    }
+
+    /// `None` if only the table can tell which row a key is of.
+    pub fn finder(&self) -> Option<Finder<'_>> {
+        Finder::new(&self.key, self.in_key.as_ref()?)
+    }
+
+    pub fn entry_of(&self, finder: &Finder, key: &[u8]) -> Option<Vec<u8>> {
+        let values = finder.read(key)?;
+        Some(Keys::pair(
+            key,
+            cells::encode(&self.table, values.iter().map(|text| Value::Known(text))).as_bytes(),
+        ))
+    }
+}
