@@ -12,7 +12,7 @@ mod table;
 pub use additions::{Addition, Additions, FilterId};
 pub use batch::{Batch, Job, Op, Progress, Round, Route, RuleId, Stale, Step, Xid};
 pub use gtids::{Gtids, Origin};
-pub use keys::{Keys, PackedKeys};
+pub use keys::{COUNTED_RULES, Keys, PackedKeys};
 pub use position::{LogEnd, LogFile, LogPoint, Position};
 pub use row::{Change, ChangeKind, Row, Value};
 pub use sweep::{Cause, Outline, Pattern, Reach, Removal, Sweep, Touched, Witness};

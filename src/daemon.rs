@@ -69,6 +69,7 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
         queue,
         "starting"
     );
+    daemon.status.describe(&daemon.config);
     daemon.serve_http().await?;
     daemon.keep_topics()?;
 
@@ -123,7 +124,7 @@ impl Daemon {
         let http = &self.config.http;
         match (TcpListener::bind(http.listen).await, &http.place) {
             (Ok(listener), _) => {
-                tracing::info!(address = %listener.local_addr().unwrap_or(http.listen), "serving /healthz, /readyz and /metrics");
+                tracing::info!(address = %listener.local_addr().unwrap_or(http.listen), "serving the status page, /healthz, /readyz and /metrics");
                 spawn_local(http::serve(listener, self.status.clone()));
             }
             (Err(error), Some(place)) => {

@@ -63,6 +63,8 @@ pub struct Job {
 pub struct Stale {
     pub jobs: Vec<Job>,
     pub additions: Additions,
+    /// When the first of the changes was committed: since 1970, by MySQL's clock.
+    pub committed: Option<Duration>,
 }
 
 impl Stale {
@@ -72,7 +74,7 @@ impl Stale {
         if job.rules.last() != Some(&rule) {
             job.rules.insert(rule);
         }
-        &mut job.keys
+        job.keys.count_for(Some(rule))
     }
 
     /// Sweeps of all kinds of target share their passes.

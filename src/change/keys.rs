@@ -1,12 +1,26 @@
 //! Many keys in one allocation.
 
+use super::RuleId;
+
 const LENGTH_BYTES: usize = size_of::<u32>();
+/// Deletes are counted apart for this many rules. Later ones all count as the rule of this number,
+/// which bounds the metrics' series and the commands of a batch.
+pub const COUNTED_RULES: RuleId = 1000;
 
 /// A list of keys, each behind its length as a little-endian `u32`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Keys {
     bytes: Vec<u8>,
     count: usize,
+    /// Keys before the first run count for no rule.
+    runs: Vec<Run>,
+}
+
+/// Neighbours that count for one rule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Run {
+    first: u32,
+    rule: Option<u16>,
 }
 
 impl Keys {
@@ -26,6 +40,42 @@ impl Keys {
         self.bytes.extend_from_slice(&(key.len() as u32).to_le_bytes());
         self.bytes.extend_from_slice(key);
         self.count += 1;
+    }
+
+    /// The keys that are added from now on count for this rule.
+    #[inline]
+    pub fn count_for(&mut self, rule: Option<RuleId>) -> &mut Self {
+        self.begin(Run { first: self.count as u32, rule: rule.map(|rule| rule.min(COUNTED_RULES) as u16) });
+        self
+    }
+
+    #[inline]
+    fn begin(&mut self, run: Run) {
+        if self.runs.last().and_then(|last| last.rule) != run.rule {
+            self.runs.push(run);
+        }
+    }
+
+    pub fn forget_rules(&mut self) {
+        self.runs = Vec::new();
+    }
+
+    /// How many neighbours count for one rule, on average.
+    pub fn mean_run(&self) -> usize {
+        self.count / self.runs.len().max(1)
+    }
+
+    /// Each key, behind the rule that it counts for.
+    pub fn with_rules(&self) -> impl Iterator<Item = (Option<RuleId>, &[u8])> {
+        let (mut runs, mut rule) = (&self.runs[..], None);
+        self.iter().enumerate().map(move |(index, key)| {
+            while let [run, later @ ..] = runs
+                && run.first as usize <= index
+            {
+                (rule, runs) = (run.rule.map(RuleId::from), later);
+            }
+            (rule, key)
+        })
     }
 
     /// One entry made of two parts.
@@ -56,6 +106,11 @@ impl Keys {
     }
 
     pub fn append(&mut self, other: &Self) {
+        let start = self.count as u32;
+        if other.runs.first().is_none_or(|run| run.first > 0) {
+            self.count_for(None);
+        }
+        other.runs.iter().for_each(|run| self.begin(Run { first: start + run.first, ..*run }));
         self.bytes.extend_from_slice(&other.bytes);
         self.count += other.count;
     }
@@ -64,6 +119,7 @@ impl Keys {
         Self::split(&self.bytes)
     }
 
+    /// Their rules are not kept.
     pub fn pack(&self) -> PackedKeys {
         let mut frame = zstd::bulk::compress(&self.bytes, 1).expect("compressing into memory cannot fail");
         frame.shrink_to_fit();
@@ -93,7 +149,7 @@ impl PackedKeys {
         bytes.shrink_to_fit();
         let (count, size) = Keys::split(&bytes)
             .fold((0, 0), |(count, size), key| (count + 1, size + LENGTH_BYTES + key.len()));
-        (size == bytes.len()).then_some(Keys { bytes, count })
+        (size == bytes.len()).then_some(Keys { bytes, count, runs: Vec::new() })
     }
 }
 
@@ -105,6 +161,32 @@ mod tests {
     fn packed_keys_come_back_whole() {
         let keys: Keys = [&b""[..], b"a", &[0, 255, 10], &[7; 70_000]].into_iter().collect();
         assert_eq!(keys.pack().unpack(), Some(keys));
+    }
+
+    #[test]
+    fn keys_keep_their_rules_when_lists_are_joined() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..500 {
+            let (mut joined, mut expected) = (Keys::default(), Vec::new());
+            for _ in 0..rng.usize(..5) {
+                let mut part = Keys::default();
+                for _ in 0..rng.usize(..5) {
+                    let (rule, counted) = [(None, None), (Some(0), Some(0)), (Some(7), Some(7))]
+                        .into_iter()
+                        .chain([(Some(99_999), Some(COUNTED_RULES))])
+                        .nth(rng.usize(..4))
+                        .unwrap();
+                    part.count_for(rule);
+                    for _ in 0..rng.usize(..3) {
+                        expected.push((counted, [rng.u8(..)]));
+                        part.push(&expected.last().unwrap().1);
+                    }
+                }
+                joined.append(&part);
+            }
+            let expected = Vec::from_iter(expected.iter().map(|(rule, key)| (*rule, &key[..])));
+            assert_eq!(Vec::from_iter(joined.with_rules()), expected);
+        }
     }
 
     #[test]

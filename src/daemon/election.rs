@@ -84,7 +84,7 @@ async fn try_to_win(
             tracing::info!(leader = found.leader(), "standing by");
             daemon.status.health.set_role(Role::Standby);
             daemon.status.health.awaits(Part::Filters, false);
-            daemon.status.metrics.stand_by();
+            daemon.status.stand_by();
         }
     }
     let quiet_for = watched.as_ref().map_or(SILENCE, |(_, since)| since.elapsed());

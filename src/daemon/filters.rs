@@ -26,6 +26,6 @@ pub async fn keep<'a>(daemon: &Daemon, filters: &Filters<'a>) -> Infallible {
 }
 
 pub fn show(daemon: &Daemon, filters: &Filters) {
-    filters.iter().for_each(|filter| daemon.status.metrics.show_filter(filter.name(), &filter.gauges()));
+    filters.iter().for_each(|filter| daemon.status.show_filter(filter.name(), &filter.gauges()));
     daemon.status.health.awaits(Part::Filters, filters.iter().any(|filter| !filter.gauges().ready));
 }

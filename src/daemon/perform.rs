@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::Daemon;
 use super::sweep_log::SweepLog;
 use crate::change::{Keys, LogEnd, Op, Round, RuleId, Stale, Sweep};
-use crate::engine::{Action, BarrierState, Checkpoint, Fetched, Gauges, Outcome, Record};
+use crate::engine::{Action, BarrierState, Checkpoint, Fetched, Gauges, Outcome, Record, Time};
 use crate::http::{Fault, Part};
 use crate::jobs::bloom::Filters;
 use crate::jobs::visible::Servers;
@@ -44,6 +44,7 @@ pub struct Performer<'a> {
 
 impl<'a> Performer<'a> {
     pub fn new(daemon: &'a Daemon, filters: &'a Filters<'a>, leadership: Leadership) -> Self {
+        daemon.status.describe(&daemon.config);
         Self {
             daemon,
             filters,
@@ -64,8 +65,8 @@ impl<'a> Performer<'a> {
     pub async fn perform(&self, action: Action) -> Result<Outcome, MarkLost> {
         // Deletes are many: the others are boxed, to keep this future small.
         Ok(match action {
-            Action::Delete { ticket, db, op, keys, round } => {
-                Outcome::Deleted { ticket, refused: self.delete(db, op, &keys, round).await }
+            Action::Delete { ticket, db, op, keys, round, committed } => {
+                Outcome::Deleted { ticket, refused: self.delete(db, op, &keys, round, committed).await }
             }
             Action::LookUp { ticket, rule, rows } => {
                 Outcome::LookedUp { ticket, found: Box::pin(self.look_up(rule, &rows)).await }
@@ -179,17 +180,17 @@ impl<'a> Performer<'a> {
     }
 
     /// Returns the keys that were refused.
-    async fn delete(&self, db: u32, op: Op, keys: &Keys, round: Round) -> Keys {
+    async fn delete(&self, db: u32, op: Op, keys: &Keys, round: Round, committed: Option<Time>) -> Keys {
         let attempt = async || match self.daemon.redis.db(db).delete(op, round, keys).await {
             Err(redis::Error::Refused(why)) => Ok(Deleted {
-                found: 0,
                 refused: keys.clone(),
                 refusal: Some(format!("database {db}: {why}")),
+                ..Deleted::default()
             }),
             other => other.map_err(|error| format!("{}: {error}", self.daemon.config.redis)),
         };
         let deleted = self.daemon.retry(Part::Redis, attempt).await;
-        self.daemon.status.metrics.deleted(round, keys.len() - deleted.refused.len(), deleted.found);
+        self.daemon.status.deleted(op, round, keys, committed, &deleted);
         self.show_refusal(deleted.refusal);
         deleted.refused
     }
@@ -210,6 +211,7 @@ impl<'a> Performer<'a> {
     /// Returns whether nothing was refused.
     async fn sweep(&self, db: u32, sweep: &Sweep, round: Round) -> bool {
         let is_logged = round == Round::First && self.sweep_log.begun(sweep);
+        let shown = self.daemon.status.sweeps.begin(sweep, &self.daemon.config.rules);
         let started = Instant::now();
         let Daemon { sweeper, redis, config, .. } = self.daemon;
         let (mut at_redis, mut at_mysql) =
@@ -238,6 +240,7 @@ impl<'a> Performer<'a> {
             );
         }
         self.daemon.status.metrics.swept(pass.deleted);
+        shown.end(pass.deleted);
         let complete = pass.refusal.is_none();
         self.show_refusal(pass.refusal);
         complete
@@ -264,6 +267,7 @@ impl<'a> Performer<'a> {
     async fn mark(&self, barrier: BarrierState, checkpoint: Option<&Checkpoint>) -> Result<(), MarkLost> {
         let mut leadership = self.leadership.lock().await;
         *leadership.filter_fields() = self.filters.fields();
+        leadership.set_summary(checkpoint.map(|_| self.daemon.status.summary_for_mark()));
         let server = &self.daemon.config.redis;
         let write = async || {
             self.daemon

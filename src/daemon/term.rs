@@ -85,7 +85,7 @@ pub async fn serve(
             _ = &mut stopped => break,
             _ = gauges.tick() => {
                 let gauges = engine.gauges(clock.now());
-                daemon.status.metrics.show(&gauges);
+                daemon.status.show(&gauges);
                 performer.show_faults(&gauges);
                 filters::show(daemon, &filters);
             }

@@ -59,6 +59,8 @@ pub struct Gauges {
     pub fence_is_stuck: bool,
     /// Since the start of the newest barrier that has passed.
     pub lag: Duration,
+    /// Since the oldest commit whose unfinished work holds the position.
+    pub oldest_hold: Duration,
 }
 
 pub struct Engine {
@@ -119,6 +121,7 @@ impl Engine {
         self.step += 1;
         match step {
             Step::Changes(Batch { stale, xa, progress }) => {
+                let hold = hold.dated(stale.committed);
                 let work = stale.jobs.into_iter().flat_map(|job| Work::of(job, hold.clone()));
                 match xa {
                     Some(xid) => {
@@ -135,7 +138,9 @@ impl Engine {
                 let is_news = self.seen.as_ref().is_none_or(|seen| !progress.edge.is_within(seen));
                 match self.prepared.remove(&xid) {
                     Some(transaction) if committed => {
-                        self.ready.extend(transaction.work);
+                        // What is known is when it was prepared.
+                        let undated = |work: Work| Work { hold: work.hold.dated(None), ..work };
+                        self.ready.extend(transaction.work.into_iter().map(undated));
                         self.feed.push(&transaction.hold, transaction.additions);
                     }
                     None if committed && is_news => self.doubt_everything(Cause::UnseenXa),
@@ -231,11 +236,9 @@ impl Engine {
 
     /// From where a successor must read the log and Kafka to restore all unfinished work.
     pub fn checkpoint(&self) -> Checkpoint {
-        let holds =
-            self.fences.iter().chain(self.ready.iter()).chain(self.delayed.iter()).map(|work| &work.hold);
         let mut oldest = self.hold();
         let mut offsets = BTreeMap::new();
-        for hold in holds.chain(self.prepared.holds()).chain(self.feed.holds()) {
+        for hold in self.holds() {
             if let Hold::Lane { delay, offset } = *hold {
                 let least = offsets.entry(delay).or_insert(offset);
                 *least = offset.min(*least);
@@ -266,7 +269,13 @@ impl Engine {
             prepared_xa: self.prepared.len(),
             kafka_records: self.delayed.kafka_records(),
             lag: now.saturating_sub(self.barriers.applied_until()),
+            oldest_hold: now.saturating_sub(self.holds().filter_map(Hold::committed).min().unwrap_or(now)),
         }
+    }
+
+    fn holds(&self) -> impl Iterator<Item = &Hold> {
+        let work = self.fences.iter().chain(self.ready.iter()).chain(self.delayed.iter());
+        work.map(|work| &work.hold).chain(self.prepared.holds()).chain(self.feed.holds())
     }
 
     fn edge(&self) -> Option<&Position> {
@@ -275,7 +284,11 @@ impl Engine {
 
     /// The hold of work that the next step causes.
     fn hold(&self) -> Hold {
-        self.edge().map_or(Hold::Everything, |edge| Hold::Log { step: self.step + 1, position: edge.clone() })
+        self.edge().map_or(Hold::Everything, |edge| Hold::Log {
+            step: self.step + 1,
+            position: edge.clone(),
+            committed: None,
+        })
     }
 
     fn advance(&mut self, progress: Progress) {

@@ -20,6 +20,8 @@ pub enum Action {
         op: Op,
         keys: Arc<Keys>,
         round: Round,
+        /// The oldest commit that the keys stem from, if that is known.
+        committed: Option<Time>,
     },
     LookUp {
         ticket: Ticket,

@@ -109,7 +109,14 @@ impl Ready {
                 let (ticket, Route { db, op, .. }) = (self.last_ticket, work.route);
                 actions.push(match op {
                     Op::Lookup(rule) => Action::LookUp { ticket, rule, rows: keys },
-                    op => Action::Delete { ticket, db, op, keys, round: work.round },
+                    op => Action::Delete {
+                        ticket,
+                        db,
+                        op,
+                        keys,
+                        round: work.round,
+                        committed: work.hold.committed(),
+                    },
                 });
                 self.in_flight.insert(ticket, (queue, work));
             }
@@ -262,6 +269,10 @@ impl Ready {
     }
 }
 
-fn next_round(work: Work) -> Option<Work> {
+fn next_round(mut work: Work) -> Option<Work> {
+    // Second deletes are not counted by rule, so they need no command for each.
+    if let Load::Keys(keys) = &mut work.load {
+        Arc::make_mut(keys).forget_rules();
+    }
     (work.round == Round::First).then_some(Work { round: Round::Second, ..work })
 }

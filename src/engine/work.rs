@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::Time;
 use crate::change::{Cause, Job, Keys, Op, PackedKeys, Position, Round, Route, RuleId, Sweep};
 
 /// Keys are merged into pieces of up to this many bytes.
@@ -19,6 +20,8 @@ pub enum Hold {
     Log {
         step: u64,
         position: Position,
+        /// When the first change after it was committed, if that is known.
+        committed: Option<Time>,
     },
     Lane {
         delay: Duration,
@@ -49,6 +52,18 @@ impl Hold {
             Self::Log { step, .. } => *step,
             Self::Everything | Self::Lane { .. } => 0,
         }
+    }
+
+    pub fn committed(&self) -> Option<Time> {
+        if let Self::Log { committed, .. } = self { *committed } else { None }
+    }
+
+    /// The same place, for changes that were committed at that time.
+    pub fn dated(mut self, time: Option<Time>) -> Self {
+        if let Self::Log { committed, .. } = &mut self {
+            *committed = time;
+        }
+        self
     }
 
     pub fn position(&self) -> Option<&Position> {

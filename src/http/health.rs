@@ -1,9 +1,12 @@
 //! The daemon's role and its faults. A fault is logged once when it starts and once when it ends.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::MutexGuard;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+use super::Shared;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Role {
     #[default]
     Starting,
@@ -48,11 +51,11 @@ struct State {
 }
 
 #[derive(Clone, Default)]
-pub struct Health(Arc<Mutex<State>>);
+pub struct Health(Shared<State>);
 
 impl Health {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().expect("no holder panics")
+        self.0.lock()
     }
 
     pub fn role(&self) -> Role {
@@ -75,6 +78,11 @@ impl Health {
 
     pub fn is_faulty(&self, part: Part) -> bool {
         self.state().faults.contains_key(&part)
+    }
+
+    /// Each part that is at fault, with the latest reason.
+    pub fn faults(&self) -> Vec<(Part, String)> {
+        self.state().faults.iter().map(|(part, (_, why))| (*part, why.clone())).collect()
     }
 
     /// A fault that has not been raised yet.

@@ -5,6 +5,9 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::{Metric, Registry};
 
+use super::latency::Latency;
+use super::rule_counts::RuleCounts;
+use super::summary::Totals;
 use super::{Health, Part, Role};
 use crate::change::{Cause, Round};
 use crate::engine::Gauges;
@@ -27,12 +30,15 @@ pub struct Metrics {
     registry: Registry,
     deletes: By<Counter>,
     deletes_found: By<Counter>,
+    pub(super) by_rule: RuleCounts,
+    pub(super) commit_to_delete: Latency,
     sweeps: By<Counter>,
     swept_keys: Counter,
     retries: By<Counter>,
     faults: By<Gauge>,
     leader: Gauge,
     lag: Gauge<f64, AtomicU64>,
+    oldest_hold: Gauge<f64, AtomicU64>,
     waiting_keys: Gauge,
     waiting_bytes: Gauge,
     parked_keys: Gauge,
@@ -42,7 +48,7 @@ pub struct Metrics {
     filters: [ByFilter; FILTER_GAUGES.len()],
 }
 
-fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+pub(super) fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
     let metric = M::default();
     registry.register(name, help, metric.clone());
     metric
@@ -55,6 +61,12 @@ impl Default for Metrics {
         let metrics = Self {
             deletes: add(r, "deletes", "Keys whose delete has landed"),
             deletes_found: add(r, "deletes_found", "Deletes that found their key in Redis"),
+            by_rule: RuleCounts::new(r),
+            commit_to_delete: add(
+                r,
+                "commit_to_delete_seconds",
+                "For each key, from the oldest commit in its batch until Redis answered its first delete",
+            ),
             sweeps: add(r, "sweeps", "Sweeps begun"),
             swept_keys: add(r, "swept_keys", "Keys that sweeps removed"),
             retries: add(r, "retries", "Calls that failed and were tried again"),
@@ -64,6 +76,11 @@ impl Default for Metrics {
                 r,
                 "lag_seconds",
                 "All that was committed longer ago than this has had its first delete or sweep",
+            ),
+            oldest_hold: add(
+                r,
+                "oldest_hold_seconds",
+                "The age of the oldest commit whose unfinished work holds the position in the log",
             ),
             waiting_keys: add(r, "waiting_keys", "Keys in memory that wait for their second delete"),
             waiting_bytes: add(r, "waiting_bytes", "The memory that the embedded queue takes"),
@@ -78,12 +95,13 @@ impl Default for Metrics {
         Cause::ALL
             .into_iter()
             .for_each(|cause| drop(metrics.sweeps.get_or_create(&[("cause", cause.name())])));
+        Part::ALL.into_iter().for_each(|part| drop(metrics.retries.get_or_create(&[("part", part.name())])));
         metrics
     }
 }
 
 impl Metrics {
-    pub fn deleted(&self, round: Round, keys: usize, found: u64) {
+    pub(super) fn deleted(&self, round: Round, keys: usize, found: u64) {
         let labels = [("round", round.name())];
         self.deletes.get_or_create(&labels).inc_by(keys as u64);
         self.deletes_found.get_or_create(&labels).inc_by(found);
@@ -101,8 +119,9 @@ impl Metrics {
         self.retries.get_or_create(&[("part", part.name())]).inc();
     }
 
-    pub fn show(&self, gauges: &Gauges) {
+    pub(super) fn show(&self, gauges: &Gauges) {
         self.lag.set(gauges.lag.as_secs_f64());
+        self.oldest_hold.set(gauges.oldest_hold.as_secs_f64());
         self.waiting_keys.set(gauges.waiting_keys as i64);
         self.waiting_bytes.set(gauges.waiting_bytes as i64);
         self.parked_keys.set(gauges.parked_keys as i64);
@@ -110,7 +129,7 @@ impl Metrics {
         self.kafka_records.set(gauges.kafka_records as i64);
     }
 
-    pub fn show_filter(&self, name: &str, gauges: &bloom::Gauges) {
+    pub(super) fn show_filter(&self, name: &str, gauges: &bloom::Gauges) {
         let bloom::Gauges { ready, building, builds, bytes, fill, items, false_positive_rate } = *gauges;
         let values = [
             u8::from(ready).into(),
@@ -126,10 +145,19 @@ impl Metrics {
         }
     }
 
-    /// A standby has nothing to show of the work.
-    pub fn stand_by(&self) {
-        self.show(&Gauges::default());
+    pub(super) fn forget_filters(&self) {
         self.filters.iter().for_each(Family::clear);
+    }
+
+    pub(super) fn totals(&self) -> Totals {
+        let of = |family: &By<Counter>, round: Round| family.get_or_create(&[("round", round.name())]).get();
+        Totals {
+            first_deletes: of(&self.deletes, Round::First),
+            first_found: of(&self.deletes_found, Round::First),
+            second_deletes: of(&self.deletes, Round::Second),
+            second_found: of(&self.deletes_found, Round::Second),
+            swept_keys: self.swept_keys.get(),
+        }
     }
 
     pub(super) fn render(&self, health: &Health) -> String {

@@ -1,24 +1,25 @@
-//! `/healthz`, `/readyz` and `/metrics`. Read-only.
+//! The status page, `/healthz`, `/readyz` and `/metrics`. Read-only.
 
 mod health;
+mod hot_keys;
+mod latency;
 mod metrics;
+mod page;
+mod rule_counts;
+mod status;
+mod summary;
+mod sweeps;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use axum::Router;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::routing::get;
 pub use health::{Fault, Health, Part, Role};
-pub use metrics::Metrics;
+pub use status::Status;
+pub use summary::Summary;
 use tokio::net::TcpListener;
-
-/// What the daemon shows of itself.
-#[derive(Default)]
-pub struct Status {
-    pub health: Health,
-    pub metrics: Metrics,
-}
 
 pub async fn serve(listener: TcpListener, status: Arc<Status>) -> std::io::Result<()> {
     const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -32,6 +33,23 @@ pub async fn serve(listener: TcpListener, status: Arc<Status>) -> std::io::Resul
     let routes = Router::new()
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
-        .route("/metrics", get(metrics));
+        .route("/metrics", get(metrics))
+        .merge(page::routes());
     axum::serve(listener, routes.with_state(status)).await
+}
+
+/// What the daemon writes and a request reads.
+#[derive(Debug, Default)]
+struct Shared<T>(Arc<Mutex<T>>);
+
+impl<T> Clone for Shared<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T> Shared<T> {
+    fn lock(&self) -> MutexGuard<'_, T> {
+        self.0.lock().expect("no holder panics")
+    }
 }

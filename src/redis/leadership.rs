@@ -27,6 +27,8 @@ struct Content {
     beat: u64,
     checkpoint: String,
     filter_fields: HashMap<String, String>,
+    /// Without one, the last stands: most writes are for barriers, and stay small.
+    summary: Option<String>,
 }
 
 #[derive(Debug)]
@@ -60,6 +62,11 @@ impl Leadership {
     pub fn filter_fields(&mut self) -> &mut HashMap<String, String> {
         &mut self.content.filter_fields
     }
+
+    /// What the next write says of the work.
+    pub fn set_summary(&mut self, summary: Option<String>) {
+        self.content.summary = summary;
+    }
 }
 
 impl Marks<'_> {
@@ -78,6 +85,7 @@ impl Marks<'_> {
             beat: 1,
             checkpoint: encode(checkpoint),
             filter_fields: found.filter_fields(),
+            summary: Some(String::new()),
         };
         let mut claims = Vec::new();
         // In order, so that the first node decides between rivals.
@@ -218,8 +226,8 @@ impl Marks<'_> {
             (mark::BARRIER_DELETES, claim.shown.deletes.to_string()),
             (mark::BARRIER_FILTERS, claim.shown.filters.to_string()),
         ];
-        let fields =
-            fields.into_iter().map(|(name, value)| (name.into(), value)).chain(content.filter_fields.clone());
+        let fields = fields.into_iter().chain(content.summary.clone().map(|summary| ("summary", summary)));
+        let fields = fields.map(|(name, value)| (name.into(), value)).chain(content.filter_fields.clone());
         let arguments = Vec::from_iter(expected.into_iter().chain(fields.flat_map(<[String; 2]>::from)));
         let verdict: String;
         (verdict, claim.identity) = self.run(&claim.node, &arguments).await?;

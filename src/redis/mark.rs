@@ -74,6 +74,11 @@ impl Found {
         self.newest().field(mark::TERM)
     }
 
+    /// What the leader last said of its work. Empty until it has.
+    pub fn summary(&self) -> &str {
+        self.newest().field("summary")
+    }
+
     /// Differs after every write.
     pub fn stamps(&self) -> Vec<(&str, u64)> {
         self.marks.iter().map(Mark::stamp).collect()

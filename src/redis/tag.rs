@@ -1,7 +1,7 @@
 //! A tag is a set that lists keys to delete. It outlives the first round, so that the second finds
 //! the keys that slow readers have written back.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{Cache, Cursor, Deleted, Error};
 use crate::change::{Keys, Round};
@@ -10,10 +10,9 @@ const TAGS_PER_TRIP: usize = 64;
 
 impl Cache {
     pub(super) async fn clear_tags(&self, tags: &Keys, round: Round) -> Result<Deleted, Error> {
-        let mut open = Vec::from_iter(
-            BTreeSet::from_iter(tags.iter()).into_iter().map(|tag| (tag, Cursor::members(tag))),
-        );
-        let (mut found, mut refusals) = (0, HashMap::new());
+        let rules = BTreeMap::from_iter(tags.with_rules().map(|(rule, tag)| (tag, rule)));
+        let mut open = Vec::from_iter(rules.keys().map(|&tag| (tag, Cursor::members(tag))));
+        let (mut all, mut refusals) = (Deleted::default(), HashMap::new());
         while !open.is_empty() {
             let mut turn = open.split_off(open.len().saturating_sub(TAGS_PER_TRIP));
             let pages = self.send_all(turn.iter().filter_map(|(_, scan)| scan.command())).await?;
@@ -24,8 +23,13 @@ impl Cache {
                     Err(why) => drop(refusals.insert(*tag, why)),
                 }
             }
-            let deleted = self.unlink(&listed.iter().flat_map(|(_, members)| members).collect()).await?;
-            found += deleted.found;
+            let mut keys = Keys::default();
+            for (tag, members) in &listed {
+                members.iter().for_each(|member| keys.count_for(rules[tag]).push(member));
+            }
+            let deleted = self.unlink(&keys).await?;
+            all.found += deleted.found;
+            all.by_rule.extend(deleted.by_rule.iter().map(|&(rule, _, found)| (rule, 0, found)));
             if let Some(why) = deleted.refusal {
                 let refused = BTreeSet::from_iter(deleted.refused.iter());
                 let held_up = listed
@@ -47,10 +51,12 @@ impl Cache {
                     .filter(|(tag, scan)| scan.command().is_some() && !refusals.contains_key(tag)),
             );
         }
-        let mut deleted = Deleted { found, ..Deleted::default() };
-        tags.iter()
-            .filter_map(|tag| Some((tag, refusals.get(tag)?)))
-            .for_each(|(tag, why)| deleted.refuse(tag, tag, why));
-        Ok(deleted)
+        for (rule, tag) in tags.with_rules() {
+            match refusals.get(tag) {
+                Some(why) => all.refuse((rule, tag), tag, why),
+                None => all.count(rule, 1, 0),
+            }
+        }
+        Ok(all)
     }
 }

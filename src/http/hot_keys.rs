@@ -1,0 +1,106 @@
+//! The keys that are invalidated most often, estimated from a few keys of each batch.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
+
+use crate::change::{Keys, Op};
+
+const SAMPLES_PER_BATCH: usize = 16;
+/// When this many keys are known, the rarer half is forgotten.
+const CAPACITY: usize = 1024;
+/// Keys are told apart by this many bytes.
+const KEY_BYTES: usize = 200;
+
+#[derive(Default)]
+pub struct HotKeys {
+    /// Those of the current period, and of the one before it.
+    periods: [HashMap<Vec<u8>, Seen>; 2],
+}
+
+struct Seen {
+    times: u64,
+    is_pair: bool,
+}
+
+impl HotKeys {
+    pub fn sample(&mut self, op: Op, keys: &Keys) {
+        let (counts, stride) = (&mut self.periods[0], keys.len().div_ceil(SAMPLES_PER_BATCH).max(1));
+        // A fixed start would always meet the same one of a row's keys.
+        for key in keys.iter().skip(fastrand::usize(..stride)).step_by(stride) {
+            let key = &key[..key.len().min(KEY_BYTES)];
+            if let Some(seen) = counts.get_mut(key) {
+                seen.times += stride as u64;
+                continue;
+            }
+            if counts.len() >= CAPACITY {
+                let mut all = Vec::from_iter(counts.drain());
+                all.select_nth_unstable_by_key(CAPACITY / 2, |(_, seen)| Reverse(seen.times));
+                counts.extend(all.into_iter().take(CAPACITY / 2));
+            }
+            // Met once, a key stands only for itself: else every sample would look hot.
+            counts.insert(key.to_vec(), Seen { times: 1, is_pair: matches!(op, Op::HashField | Op::Stream) });
+        }
+    }
+
+    pub fn begin_period(&mut self) {
+        self.periods.swap(0, 1);
+        self.periods[0].clear();
+    }
+
+    pub fn hottest(&self, most: usize) -> Vec<Value> {
+        let mut both = HashMap::<_, u64>::new();
+        for (key, seen) in self.periods.iter().flatten() {
+            *both.entry((&key[..], seen.is_pair)).or_default() += seen.times;
+        }
+        let mut both = Vec::from_iter(both);
+        both.sort_unstable_by_key(|&(key, times)| (Reverse(times), key));
+        let show = |((entry, is_pair), times)| {
+            let (key, part) = if is_pair { Keys::split_pair(entry) } else { (entry, &[][..]) };
+            json!({ "key": printable(key), "part": printable(part), "times": times })
+        };
+        both.into_iter().take(most).map(show).collect()
+    }
+}
+
+/// Text stays as it is. Other bytes, and characters that would not show, are escaped.
+fn printable(key: &[u8]) -> String {
+    let mut text = String::new();
+    for chunk in key.utf8_chunks() {
+        for letter in chunk.valid().chars() {
+            if matches!(letter, '"' | '\'') { text.push(letter) } else { text.extend(letter.escape_debug()) }
+        }
+        text += &chunk.invalid().escape_ascii().to_string();
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hot_key_stands_out_of_a_flood_and_fades() {
+        fastrand::seed(1);
+        let mut hot = HotKeys::default();
+        for batch in 0..400 {
+            let key = |id: u32| if id.is_multiple_of(20) { "hot".into() } else { format!("{batch}:{id}") };
+            hot.sample(Op::Unlink, &(0..640).map(key).collect());
+            assert!(hot.periods[0].len() <= CAPACITY);
+        }
+        hot.begin_period();
+        let [first, second] = &hot.hottest(2)[..] else { panic!("two keys were asked for") };
+        assert_eq!((&first["key"], &second["times"]), (&json!("hot"), &json!(1)));
+        assert!((9000..17_000).contains(&first["times"].as_u64().unwrap()), "{first} of 12,800");
+        hot.begin_period();
+        assert!(hot.hottest(1).is_empty());
+    }
+
+    #[test]
+    fn keys_are_shown_as_text() {
+        let mut hot = HotKeys::default();
+        hot.sample(Op::HashField, &Keys::from_iter([Keys::pair(b"\xac\0\n", "'é\u{202e}".as_bytes())]));
+        assert_eq!(hot.hottest(9), [json!({ "key": r"\xac\0\n", "part": r"'é\u{202e}", "times": 1 })]);
+    }
+}

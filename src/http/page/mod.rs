@@ -1,0 +1,36 @@
+//! The status page: three files from the binary, and the figures that they poll.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::header;
+use axum::response::IntoResponse;
+use axum::routing::get;
+
+use super::Status;
+
+/// Keys come from users' rows. Nothing may load from elsewhere, and no text may become markup.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
+                      img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+                      require-trusted-types-for 'script'; trusted-types 'none'";
+
+fn file<T: IntoResponse>(kind: &'static str, body: T) -> ([(header::HeaderName, &'static str); 4], T) {
+    let headers = [
+        (header::CONTENT_TYPE, kind),
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
+    (headers, body)
+}
+
+pub fn routes() -> Router<Arc<Status>> {
+    let figures =
+        async |State(status): State<Arc<Status>>| file("application/json", status.for_page().to_string());
+    Router::new()
+        .route("/", get(file("text/html; charset=utf-8", include_str!("index.html"))))
+        .route("/page.css", get(file("text/css; charset=utf-8", include_str!("page.css"))))
+        .route("/page.js", get(file("text/javascript; charset=utf-8", include_str!("page.js"))))
+        .route("/page.json", get(figures))
+}

@@ -1,0 +1,106 @@
+//! First deletes by rule.
+
+use std::cmp::Reverse;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::registry::Registry;
+use serde_json::{Value, json};
+
+use super::Shared;
+use super::metrics::add;
+use super::summary::clip;
+use crate::change::{COUNTED_RULES, RuleId};
+use crate::rules::{Rule, Rules, Target, TargetKind};
+
+const SHOWN_TARGETS: usize = 8;
+
+type ByRule = Family<[(&'static str, String); 2], Counter>;
+
+#[derive(PartialEq)]
+struct Name {
+    /// Its place in the config, from 1.
+    rule: String,
+    table: String,
+    targets: Vec<String>,
+}
+
+struct Row {
+    name: Name,
+    deletes: Counter,
+    found: Counter,
+}
+
+pub struct RuleCounts {
+    deletes: ByRule,
+    found: ByRule,
+    /// By [`RuleId`], up to the one that stands for the rest.
+    rows: Shared<Vec<Row>>,
+}
+
+impl RuleCounts {
+    pub fn new(registry: &mut Registry) -> Self {
+        Self {
+            deletes: add(registry, "rule_deletes", "Keys of this rule whose first delete has landed"),
+            found: add(registry, "rule_deletes_found", "First deletes of this rule that found their key"),
+            rows: Shared::default(),
+        }
+    }
+
+    /// If the rules have changed, a number may mean another rule, so all counts start again.
+    pub fn describe(&self, rules: &Rules) {
+        let names = Vec::from_iter(rules.iter().take(COUNTED_RULES + 1).map(name));
+        let mut rows = self.rows.lock();
+        if rows.iter().map(|row| &row.name).eq(&names) {
+            return;
+        }
+        self.deletes.clear();
+        self.found.clear();
+        let row = |name: Name| {
+            // The encoder escapes nothing. A table's name has no line break as it is printed.
+            let table = name.table.replace('\\', r"\\").replace('"', r#"\""#);
+            let labels = [("rule", name.rule.clone()), ("table", table)];
+            let [deletes, found] = [&self.deletes, &self.found].map(|by| by.get_or_create_owned(&labels));
+            Row { name, deletes, found }
+        };
+        *rows = names.into_iter().map(row).collect();
+    }
+
+    pub fn count(&self, counts: &[(RuleId, u64, u64)]) {
+        let rows = self.rows.lock();
+        for &(rule, deletes, found) in counts {
+            if let Some(row) = rows.get(rule) {
+                row.deletes.inc_by(deletes);
+                row.found.inc_by(found);
+            }
+        }
+    }
+
+    pub fn busiest(&self, most: usize) -> Vec<Value> {
+        let rows = self.rows.lock();
+        let mut rows = Vec::from_iter(rows.iter());
+        rows.sort_by_cached_key(|row| Reverse(row.deletes.get()));
+        let show = |Row { name, deletes, found }: &Row| {
+            json!({
+                "rule": name.rule, "table": name.table, "targets": name.targets,
+                "deletes": deletes.get(), "found": found.get(),
+            })
+        };
+        rows.into_iter().take(most).map(show).collect()
+    }
+}
+
+fn name((id, rule): (RuleId, &Rule)) -> Name {
+    if id == COUNTED_RULES {
+        return Name { rule: "other".into(), table: "other".into(), targets: Vec::new() };
+    }
+    let target = |Target { key, kind, .. }: &Target| match kind {
+        TargetKind::Hash(field) => format!("hash {key} field {field}"),
+        TargetKind::Tag => format!("tag {key}"),
+        TargetKind::Stream(item) => format!("stream {key} item {item}"),
+        _ => key.to_string(),
+    };
+    let mut targets = Vec::from_iter(rule.targets.iter().take(SHOWN_TARGETS).map(|each| clip(&target(each))));
+    targets.extend((rule.targets.len() > SHOWN_TARGETS).then(|| "…".into()));
+    Name { rule: (id + 1).to_string(), table: clip(&rule.table.to_string()), targets }
+}

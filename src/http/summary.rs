@@ -1,0 +1,120 @@
+//! What a daemon says of its work, on its page and in its mark. Its fields are a stored format.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+const FORMAT: u32 = 1;
+const MAX_TEXT: usize = 300;
+const SWEEPS_IN_MARK: usize = 5;
+const FILTERS_IN_MARK: usize = 20;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Summary {
+    pub release: String,
+    pub uptime_seconds: u64,
+    pub oldest_hold_seconds: f64,
+    pub queue: Queue,
+    pub refused_keys: usize,
+    pub totals: Totals,
+    /// By the part at fault.
+    pub faults: BTreeMap<String, String>,
+    pub sweeps: Vec<SweepLine>,
+    /// Those that can't answer come first.
+    pub filters: Vec<FilterLine>,
+    pub filters_left_out: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Queue {
+    pub keys: usize,
+    pub bytes: usize,
+    pub kafka_records: u64,
+    pub prepared_xa: usize,
+}
+
+/// Since the process started.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Totals {
+    pub first_deletes: u64,
+    pub first_found: u64,
+    pub second_deletes: u64,
+    pub second_found: u64,
+    pub swept_keys: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct SweepLine {
+    pub causes: Vec<String>,
+    /// Those of the first few of its rules.
+    pub tables: Vec<String>,
+    pub rules: usize,
+    pub passes: u64,
+    pub running: u64,
+    pub deleted: u64,
+    pub last_pass_seconds: Option<f64>,
+    /// Since a pass began or ended.
+    pub seconds_ago: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct FilterLine {
+    pub name: String,
+    pub ready: bool,
+    pub building: bool,
+    pub items: u64,
+    pub bytes: u64,
+    pub fill: f64,
+    pub false_positive_rate: f64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    version: u32,
+    #[serde(flatten)]
+    summary: Summary,
+}
+
+impl Summary {
+    /// Cut down to a size that suits two writes a second.
+    pub(super) fn encode(mut self) -> String {
+        self.sweeps.truncate(SWEEPS_IN_MARK);
+        self.filters_left_out = self.filters.len().saturating_sub(FILTERS_IN_MARK);
+        self.filters.truncate(FILTERS_IN_MARK);
+        self.faults.values_mut().for_each(|why| *why = clip(why));
+        serde_json::to_string(&Stored { version: FORMAT, summary: self }).expect("it is text and numbers")
+    }
+
+    /// `None` if it is not of the version that this release writes.
+    pub fn decode(text: &str) -> Option<Self> {
+        let stored: Stored = serde_json::from_str(text).ok()?;
+        (stored.version == FORMAT).then_some(stored.summary)
+    }
+}
+
+pub(super) fn clip(text: &str) -> String {
+    if text.len() <= MAX_TEXT {
+        text.into()
+    } else {
+        format!("{}…", &text[..text.floor_char_boundary(MAX_TEXT)])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stored_form_is_bounded_and_versioned() {
+        let summary = Summary {
+            faults: [("redis".into(), "é".repeat(9000))].into(),
+            sweeps: vec![SweepLine::default(); 20],
+            filters: vec![FilterLine::default(); 500],
+            ..Summary::default()
+        };
+        let text = summary.encode();
+        assert!(text.len() < 4096, "{text}");
+        assert_eq!(Summary::decode(&text).unwrap().filters_left_out, 480);
+        assert!(Summary::decode(&text.replace(r#""version":1"#, r#""version":2"#)).is_none());
+    }
+}
