@@ -3,6 +3,7 @@ mod chaos;
 mod compose;
 mod demo;
 mod lint;
+mod package;
 mod test;
 
 use clap::Parser;
@@ -26,6 +27,8 @@ enum Task {
     Chaos(chaos::Options),
     /// Measure speed, latency and memory
     Bench(bench::Options),
+    /// Build a tar.gz of the binary and what a deployment needs, in target/package
+    Package(package::Options),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -37,5 +40,6 @@ fn main() -> anyhow::Result<()> {
         Task::Consistency(options) => compose::inside::run(options),
         Task::Chaos(options) => chaos::run(options),
         Task::Bench(options) => bench::run(options),
+        Task::Package(options) => package::run(options),
     }
 }
