@@ -1,12 +1,13 @@
 //! The binary, driven from outside, on real servers.
 //!
 //! A test that needs one kind of server has `on_mysql`, `on_mariadb` or `on_kafka` in its name,
-//! and one that needs a framework, `with_` and its name.
+//! and one that needs a framework or a tool, `with_` and its name.
 
 mod bloom;
 mod cases;
 mod commands;
 mod frameworks;
+mod monitoring;
 mod on_kafka;
 mod recovery;
 mod refusals;

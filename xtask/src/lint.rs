@@ -5,12 +5,17 @@ use xtask::{cargo, install, project_root};
 
 pub fn run() -> Result<()> {
     let linters = install::linters()?;
+    let web = install::web_linters()?;
+    let mut tsc = web.command("node");
+    tsc.arg(web.path.join("lib/node_modules/typescript/bin/tsc"));
     let commands = [
         (cargo(), "fmt --all --check"),
         (cargo(), "clippy --locked --workspace --all-targets -- --deny warnings"),
         (linters.command("shellcheck"), ".ci/run compose/stand-ins/kafka.sh compose/stand-ins/mysql.sh"),
         (linters.command("ruff"), "check --no-cache tests"),
         (linters.command("ruff"), "format --no-cache --check tests"),
+        (web.command("biome"), "ci --error-on-warnings"),
+        (tsc, "--noEmit --strict --noUncheckedIndexedAccess --checkJs --target es2023 src/http/page/page.js"),
     ];
     for (mut command, args) in commands {
         ensure!(

@@ -21,6 +21,9 @@ pub fn run(options: Options) -> Result<()> {
         ("with_redis_6_2", install::redis_package("redis-server=6.2").map(drop)),
         ("with_spring", install::spring().map(drop)),
         ("with_django", install::django().map(drop)),
+        ("with_prometheus", install::prometheus().map(drop)),
+        ("with_chromium", install::chromium().map(drop)),
+        ("with_systemd", install::systemd().map(drop)),
         ("on_kafka", install::kafka().map(drop)),
     ];
     let mut left_out = Vec::new();

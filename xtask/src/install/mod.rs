@@ -115,6 +115,30 @@ pub fn linters() -> Result<Prefix> {
         .ok_or(Unavailable("the linters need micromamba, mamba or conda").into())
 }
 
+/// Biome, and TypeScript with the Node.js that runs it.
+pub fn web_linters() -> Result<Prefix> {
+    conda::install("web-linters", &["biome=2.4".into(), "typescript=5.9".into()])?
+        .ok_or(Unavailable("the linters need micromamba, mamba or conda").into())
+}
+
+/// The server and `promtool`.
+pub fn prometheus() -> Result<Prefix> {
+    debian::unpack("prometheus", &["prometheus"], &[])?.ok_or(Unavailable("Prometheus needs apt-get").into())
+}
+
+pub fn chromium() -> Result<Prefix> {
+    let mut prefix = debian::unpack("chromium", &["chromium", "chromium-common"], &[])?
+        .ok_or(Unavailable("Chromium needs apt-get"))?;
+    // One of its libraries looks for another by an absolute path.
+    prefix.libraries.push(prefix.library_folder().join("pulseaudio"));
+    Ok(prefix)
+}
+
+/// The system's own, since a unit is checked against the system's other units.
+pub fn systemd() -> Result<Prefix> {
+    Prefix::of_system("systemd-analyze").ok_or(Unavailable("systemd-analyze is not on the PATH").into())
+}
+
 pub use maven::{Jars, jars, kafka, spring};
 
 /// The folder of that name in the cache. `fill` runs unless it has run to its end before.
