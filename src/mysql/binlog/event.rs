@@ -1,5 +1,7 @@
 //! The kinds of event, by the codes of MySQL and (from 160 on) MariaDB.
 
+use std::time::Duration;
+
 use mysql_async::binlog::events::{Event, GtidEvent};
 
 use super::cursor::Cursor;
@@ -99,6 +101,20 @@ pub fn mysql_gtid(event: &Event) -> Option<(Origin, u64)> {
         }
         _ => None,
     }
+}
+
+/// When the transaction that a GTID event begins was committed on this server, since 1970. MariaDB
+/// gives only the second in which its last statement began.
+pub fn commit_time(event: &Event) -> Duration {
+    /// After the flags, the id and the logical clock. Its top bit says that the origin's time follows.
+    const COMMIT_TIME_AT: usize = 42;
+    let micros = match event.header().event_type_raw() {
+        33 | 34 => event.data().get(COMMIT_TIME_AT..).and_then(|data| Cursor(data).number(7)),
+        42 => event.read_event::<GtidEvent>().ok().map(|gtid| gtid.immediate_commit_timestamp()),
+        _ => None,
+    };
+    let seconds = Duration::from_secs(event.header().timestamp().into());
+    micros.map_or(seconds, |micros| Duration::from_micros(micros & !(1 << 55)))
 }
 
 /// MariaDB's GTID event, which also stands for `BEGIN` and `XA START`.

@@ -4,12 +4,13 @@ mod statement;
 
 use std::collections::HashMap;
 use std::rc::Rc;
+use std::time::Duration;
 
 use mysql_async::binlog::events::Event;
 use tokio::sync::mpsc::Sender;
 use tokio::sync::watch;
 
-use super::event::{Kind, MariadbGtid, RowsFormat, mysql_gtid};
+use super::event::{Kind, MariadbGtid, RowsFormat, commit_time, mysql_gtid};
 use super::gtid_tracker::GtidTracker;
 use super::layout::{TableMap, table_id};
 use super::mapped::{MappedTable, Scratch};
@@ -64,6 +65,8 @@ pub struct Reader {
     scratch: Scratch,
     within: Within,
     xa: Option<Xid>,
+    /// Of the transaction that began last.
+    committed: Option<Duration>,
     stale: Stale,
     /// The last transaction's edge that was read.
     edge: Position,
@@ -106,6 +109,7 @@ impl Reader {
             scratch,
             within: Within::Nothing,
             xa: None,
+            committed: None,
             stale,
             edge,
             handed_on: None,
@@ -186,11 +190,12 @@ impl Reader {
                     self.within = Within::Nothing;
                 }
             }
-            Kind::MysqlGtid => self.open(Within::Statement, mysql_gtid(event)),
+            Kind::MysqlGtid => self.open(event, Within::Statement, mysql_gtid(event)),
             Kind::MariadbGtid => {
                 let Some(gtid) = MariadbGtid::parse(data) else { return Ok(None) };
                 let origin = Origin::Mariadb { domain: gtid.domain, server: event.header().server_id() };
                 self.open(
+                    event,
                     if gtid.standalone { Within::Statement } else { Within::Transaction },
                     Some((origin, gtid.number)),
                 );
@@ -210,7 +215,11 @@ impl Reader {
         Ok(Some(()))
     }
 
-    fn open(&mut self, within: Within, gtid: Option<(Origin, u64)>) {
+    fn open(&mut self, event: &Event, within: Within, gtid: Option<(Origin, u64)>) {
+        self.committed = Some(commit_time(event));
+        if self.stale.is_empty() {
+            self.stale.committed = self.committed;
+        }
         self.gtids.begin(gtid);
         self.within = within;
         if self.tables.len() > MAX_TABLE_IDS {
@@ -327,7 +336,8 @@ impl Reader {
         let progress = self.progress();
         if !self.stale.is_empty() || self.handed_on.as_ref() != Some(&progress) {
             self.handed_on = Some(progress.clone());
-            let stale = std::mem::take(&mut self.stale);
+            let next = Stale { committed: self.committed, ..Stale::default() };
+            let stale = std::mem::replace(&mut self.stale, next);
             self.send(Step::Changes(Batch { stale, xa: self.xa.clone(), progress })).await;
         }
     }
