@@ -5,6 +5,7 @@
 
 mod election;
 mod filters;
+mod memory;
 mod perform;
 mod retry;
 mod sample;
@@ -70,8 +71,10 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
         queue,
         "starting"
     );
+    daemon.status.describe(&daemon.config);
     daemon.serve_http().await?;
     daemon.keep_topics()?;
+    spawn_local(memory::keep_returning());
 
     let mut is_first = true;
     loop {
@@ -124,7 +127,7 @@ impl Daemon {
         let http = &self.config.http;
         match (TcpListener::bind(http.listen).await, &http.place) {
             (Ok(listener), _) => {
-                tracing::info!(address = %listener.local_addr().unwrap_or(http.listen), "serving /healthz, /readyz and /metrics");
+                tracing::info!(address = %listener.local_addr().unwrap_or(http.listen), "serving the status page, /healthz, /readyz and /metrics");
                 spawn_local(http::serve(listener, self.status.clone()));
             }
             (Err(error), Some(place)) => {

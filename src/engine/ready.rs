@@ -128,7 +128,14 @@ impl Ready {
                     _ if queue == Queue::Refreshes => {
                         Action::Refresh { ticket, route: work.route, entries: keys, round: work.round }
                     }
-                    op => Action::Delete { ticket, db, op, keys, round: work.round },
+                    op => Action::Delete {
+                        ticket,
+                        db,
+                        op,
+                        keys,
+                        round: work.round,
+                        committed: work.hold.committed(),
+                    },
                 });
                 self.in_flight.insert(ticket, (queue, work));
             }
@@ -293,6 +300,10 @@ impl Ready {
     }
 }
 
-fn next_round(work: Work) -> Option<Work> {
+fn next_round(mut work: Work) -> Option<Work> {
+    // Second deletes are not counted by rule, so they need no command for each.
+    if let Load::Keys(keys) = &mut work.load {
+        Arc::make_mut(keys).forget_rules();
+    }
     (work.round == Round::First).then_some(Work { round: Round::Second, ..work })
 }

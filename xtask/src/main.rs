@@ -3,6 +3,7 @@ mod chaos;
 mod compose;
 mod demo;
 mod lint;
+mod package;
 mod test;
 
 use clap::Parser;
@@ -29,6 +30,8 @@ enum Task {
     /// One process of the reader benchmark
     #[command(hide = true)]
     Crowd { url: String },
+    /// Build a tar.gz of the binary and what a deployment needs, in target/package
+    Package(package::Options),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -41,5 +44,6 @@ fn main() -> anyhow::Result<()> {
         Task::Chaos(options) => chaos::run(options),
         Task::Crowd { url } => bench::reader::crowd::take_part(&url),
         Task::Bench(options) => bench::run(options),
+        Task::Package(options) => package::run(options),
     }
 }

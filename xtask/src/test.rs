@@ -22,6 +22,9 @@ pub fn run(options: Options) -> Result<()> {
         ("with_spring", install::spring().map(drop)),
         ("with_jedis_and_redis_py", install::jedis().and(install::redis_py()).map(drop)),
         ("with_django", install::django().map(drop)),
+        ("with_prometheus", install::prometheus().map(drop)),
+        ("with_chromium", install::chromium().map(drop)),
+        ("with_systemd", install::systemd().map(drop)),
         ("on_kafka", install::kafka().map(drop)),
     ];
     let mut left_out = Vec::new();
