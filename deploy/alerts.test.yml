@@ -30,6 +30,8 @@ tests:
       - { series: 'unstale_sweeps_total{job="shop", cause="lost_log"}', values: 0x35 1x5 }
       - { series: 'unstale_sweeps_total{job="shop", cause="statement"}', values: 0+1x40 }
       - { series: 'unstale_bloom_ready{job="shop", filter="ids"}', values: 0x40 }
+      - { series: 'unstale_reload_failed{job="shop"}', values: 1x40 }
+      - { series: 'unstale_audited_total{job="shop", result="stale"}', values: 0x35 1x5 }
     promql_expr_test:
       - expr: count by (alertname, job) (ALERTS{alertstate="firing"})
         eval_time: 40m
@@ -43,6 +45,8 @@ tests:
           - { labels: '{alertname="UnstaleLostTrack", job="shop"}', value: 1 }
           - { labels: '{alertname="UnstaleKeepsSweeping", job="shop"}', value: 1 }
           - { labels: '{alertname="UnstaleFilterNotReady", job="shop"}', value: 1 }
+          - { labels: '{alertname="UnstaleReloadFailed", job="shop"}', value: 1 }
+          - { labels: '{alertname="UnstaleAuditFindsStale", job="shop"}', value: 1 }
     alert_rule_test:
       - alertname: UnstaleLagging
         eval_time: 40m

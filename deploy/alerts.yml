@@ -66,3 +66,18 @@ groups:
         annotations:
           summary: The filter {{ $labels.filter }} answers maybe to everything.
           description: "`unstale status` shows whether it is being built."
+
+      - alert: UnstaleReloadFailed
+        expr: unstale_reload_failed == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: The config file was refused, and the old rules still hold.
+          description: "`unstale check` says why. A restart would fail."
+
+      - alert: UnstaleAuditFindsStale
+        expr: increase(unstale_audited_total{result="stale"}[15m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: Some cached entries differ from MySQL.
+          description: "`unstale audit` lists them. Look for a table that a value depends on and no rule maps."

@@ -1,25 +1,29 @@
-//! The wiring. Start, rollback and takeover are one path: read the mark, and resume from it.
+//! The wiring. Start, rollback, takeover and reload are one path: read the mark, and resume from it.
 //!
 //! All of it runs on one thread. Redis takes deletes more slowly than one core makes them, and a
 //! change reaches its delete sooner when it crosses no threads on the way.
 
+mod clear;
 mod election;
 mod filters;
 mod memory;
+mod orders;
 mod perform;
+mod retired;
 mod retry;
 mod sample;
 mod sweep_log;
 mod tail;
 mod term;
 
+use std::convert::Infallible;
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio::task::spawn_local;
 
@@ -28,14 +32,16 @@ use crate::http::{self, Part, Role, Status};
 use crate::jobs::check;
 use crate::jobs::sweep::Sweeper;
 use crate::kafka::{Queue, Topics};
+use crate::mysql::Findings;
 use crate::redis::{Cache, Marks};
 use crate::rules::Bindings;
+use orders::{Order, Orders};
 use term::Ending;
 
 /// How often Kafka is asked whether the topics are still there.
 const TOPIC_CHECK: Duration = Duration::from_secs(2);
 
-/// What lasts from one term to the next.
+/// What lasts from one term to the next. A reload makes a new one.
 struct Daemon {
     config: Config,
     /// This process's name in the mark.
@@ -43,26 +49,19 @@ struct Daemon {
     status: Arc<Status>,
     redis: Cache,
     kafka: Option<Queue>,
+    topics: Option<Topics>,
     bindings: Rc<Bindings>,
     sweeper: Sweeper,
     /// The MySQL server that the last barrier reached.
     reached: watch::Sender<String>,
 }
 
-/// Runs until a signal stops it, or until it finds [`Problems`] that only the user can mend.
-pub async fn run(config: Config) -> anyhow::Result<()> {
-    let mut stop = stop_signal().context("signals can't be handled")?;
-    let bindings = Rc::<Bindings>::default();
-    let daemon = Rc::new(Daemon {
-        id: format!("{}-{:08x}", std::process::id(), fastrand::u32(..)),
-        status: Arc::default(),
-        redis: Cache::new(&config.redis),
-        kafka: config.kafka.as_ref().map(|kafka| Queue::new(kafka, &config.name)),
-        sweeper: Sweeper::new(&config, bindings.clone()),
-        reached: watch::Sender::default(),
-        bindings,
-        config,
-    });
+/// Runs until a signal stops it, or until it finds [`Problems`] that only the user can mend. `config`
+/// has been read from `path`.
+pub async fn run(config: Config, path: PathBuf) -> anyhow::Result<()> {
+    let id = format!("{}-{:08x}", std::process::id(), fastrand::u32(..));
+    let mut daemon = Daemon::new(config, id, Arc::default())?;
+    let mut orders = orders::listen(&daemon, path).context("signals can't be handled")?;
     let queue = if daemon.kafka.is_some() { "kafka" } else { "embedded" };
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
@@ -71,54 +70,72 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
         queue,
         "starting"
     );
-    daemon.status.describe(&daemon.config);
     daemon.serve_http().await?;
-    daemon.keep_topics()?;
     spawn_local(memory::keep_returning());
 
-    let mut is_first = true;
+    let mut is_checked = false;
     loop {
-        let prepare = async {
-            if std::mem::take(&mut is_first) {
-                daemon.check_servers().await?;
-            }
-            election::win(&daemon).await
+        daemon.status.describe(&daemon.config);
+        let order = tokio::select! {
+            order = daemon.serve(is_checked, &mut orders) => order?,
+            never = daemon.keep_topics() => match never {},
         };
-        let won = tokio::select! {
-            won = prepare => won?,
-            _ = stop.wait_for(|stop| *stop) => break,
-        };
-        let ending = term::serve(&daemon, won, &mut stop).await;
-        daemon.status.health.set_role(Role::Starting);
-        match ending? {
-            Ending::Stopped => break,
-            Ending::MarkLost(why) => tracing::warn!(why, "starting over from the mark"),
-        }
+        let Order::Reload(next) = order else { break };
+        tracing::info!(
+            rules = next.config.rules.rules.len(),
+            filters = next.config.rules.blooms.len(),
+            "reloaded"
+        );
+        (daemon, is_checked) = (next, true);
     }
     tracing::info!("stopped");
     Ok(())
 }
 
-fn stop_signal() -> std::io::Result<watch::Receiver<bool>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let mut hang_up = signal(SignalKind::hangup())?;
-    let (sender, receiver) = watch::channel(false);
-    spawn_local(async move {
-        loop {
-            tokio::select! {
-                _ = terminate.recv() => sender.send_replace(true),
-                _ = interrupt.recv() => sender.send_replace(true),
-                _ = hang_up.recv() => {
-                    tracing::warn!("SIGHUP does not reload the config; restart to apply changes");
-                    continue;
-                }
-            };
-        }
-    });
-    Ok(receiver)
-}
-
 impl Daemon {
+    fn new(config: Config, id: String, status: Arc<Status>) -> Result<Rc<Self>, Problems> {
+        let connect = |settings| {
+            let queue = Queue::new(settings, &config.name);
+            let topics =
+                queue.warm_up(config.rules.delays()).and_then(|()| Topics::new(settings, &config.name));
+            topics.map(|topics| (queue, topics)).map_err(|error| Problem::new(settings, error.to_string()))
+        };
+        let ((kafka, topics), bindings) =
+            (config.kafka.as_ref().map(connect).transpose()?.unzip(), Rc::<Bindings>::default());
+        Ok(Rc::new(Self {
+            id,
+            status,
+            redis: Cache::new(&config.redis),
+            kafka,
+            topics,
+            sweeper: Sweeper::new(&config, bindings.clone()),
+            reached: watch::Sender::default(),
+            bindings,
+            config,
+        }))
+    }
+
+    /// Stands by and leads, term after term, until there is an order.
+    async fn serve(self: &Rc<Self>, mut is_checked: bool, orders: &mut Orders) -> anyhow::Result<Order> {
+        loop {
+            let prepare = async {
+                if !std::mem::replace(&mut is_checked, true) {
+                    self.check_servers().await?;
+                }
+                election::win(self).await
+            };
+            let won = tokio::select! {
+                won = prepare => won?,
+                order = orders.next() => return Ok(order),
+            };
+            match term::serve(self, won, orders).await? {
+                Ending::Ordered(order) => return Ok(order),
+                Ending::MarkLost(why) => tracing::warn!(why, "starting over from the mark"),
+            }
+            self.status.health.set_role(Role::Starting);
+        }
+    }
+
     fn marks(&self) -> Marks<'_> {
         Marks::new(&self.redis, &self.config.name)
     }
@@ -149,37 +166,32 @@ impl Daemon {
     async fn check_servers(&self) -> Result<(), Problems> {
         let mysql = self.retry(Part::Mysql, async || check::mysql(&self.config, &self.bindings).await);
         let redis = self.retry(Part::Redis, async || check::redis(&self.config, &self.redis).await);
-        let judge = |findings: crate::mysql::Findings| {
-            findings
-                .warnings
-                .0
-                .iter()
-                .for_each(|warning| tracing::warn!(place = warning.place, "{}", warning.message));
-            findings.problems.into_result()
-        };
         tokio::try_join!(async { judge(mysql.await) }, async { judge(redis.await) }).map(drop)
     }
 
-    fn keep_topics(self: &Rc<Self>) -> Result<(), Problems> {
-        let (Some(config), Some(queue)) = (&self.config.kafka, &self.kafka) else { return Ok(()) };
+    async fn keep_topics(&self) -> Infallible {
+        let kafka = self.config.kafka.as_ref().zip(self.topics.as_ref());
+        self.status.health.awaits(Part::Kafka, kafka.is_some());
+        let Some((server, topics)) = kafka else { return std::future::pending().await };
         let delays = self.config.rules.delays();
-        let topics = queue.warm_up(delays.clone()).and_then(|()| Topics::new(config, &self.config.name));
-        let topics = topics.map_err(|error| Problem::new(config, error.to_string()))?;
-        let (daemon, server) = (self.clone(), config.to_string());
-        daemon.status.health.awaits(Part::Kafka, true);
-        spawn_local(async move {
-            loop {
-                for &delay in &delays {
-                    daemon
-                        .retry(Part::Kafka, async || {
-                            topics.ensure(delay).await.map_err(|error| format!("{server}: {error}"))
-                        })
-                        .await;
-                }
-                daemon.status.health.awaits(Part::Kafka, false);
-                tokio::time::sleep(TOPIC_CHECK).await;
+        loop {
+            for &delay in &delays {
+                let ensure =
+                    async || topics.ensure(delay).await.map_err(|error| format!("{server}: {error}"));
+                self.retry(Part::Kafka, ensure).await;
             }
-        });
-        Ok(())
+            self.status.health.awaits(Part::Kafka, false);
+            tokio::time::sleep(TOPIC_CHECK).await;
+        }
     }
+}
+
+/// Logs the warnings, and fails on the problems.
+fn judge(findings: Findings) -> Result<(), Problems> {
+    findings
+        .warnings
+        .0
+        .iter()
+        .for_each(|warning| tracing::warn!(place = warning.place, "{}", warning.message));
+    findings.problems.into_result()
 }

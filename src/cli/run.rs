@@ -9,5 +9,5 @@ pub struct Options {
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let config = options.file.load()?;
     logging::start(&config.log);
-    crate::daemon::run(config).await
+    crate::daemon::run(config, options.file.config).await
 }

@@ -47,12 +47,14 @@ pub struct Audit {
     pub repair: bool,
 }
 
+#[derive(Clone)]
 pub struct Http {
     pub listen: SocketAddr,
     /// Where the address was chosen, unless it is the default.
     pub place: Option<String>,
 }
 
+#[derive(Clone, PartialEq)]
 pub struct Log {
     pub level: tracing::Level,
     /// Unset, it depends on whether a terminal is watching.

@@ -8,6 +8,7 @@ use tokio::time::Instant;
 
 use super::Daemon;
 use crate::http::{Fault, Part};
+use crate::mysql::{self, Reconnecting, Session};
 
 const MAX_PAUSE: Duration = Duration::from_secs(1);
 
@@ -58,6 +59,18 @@ impl Daemon {
             pauses: None,
             since: Instant::now(),
         }
+    }
+
+    pub(super) async fn ask<T>(
+        &self,
+        mysql: &Reconnecting,
+        question: impl AsyncFn(&mut Session) -> Result<T, mysql::Error>,
+    ) -> T {
+        let server = &self.config.mysql;
+        self.retry(Part::Mysql, async || {
+            mysql.with(&question).await.map_err(|error| format!("{server}: {error}"))
+        })
+        .await
     }
 
     pub(super) async fn retry<T, E: Display>(

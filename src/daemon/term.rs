@@ -8,13 +8,14 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
-use tokio::sync::{Notify, watch};
+use tokio::sync::Notify;
 use tokio::time::{MissedTickBehavior, interval, sleep, sleep_until, timeout};
 
 use super::election::Won;
+use super::orders::{Order, Orders};
 use super::perform::{MarkLost, Performer};
 use super::tail::Tail;
-use super::{Daemon, filters, sample};
+use super::{Daemon, filters, retired, sample};
 use crate::change::Step;
 use crate::engine::{BEAT, Engine, Settings};
 use crate::http::Part;
@@ -27,15 +28,11 @@ const GAUGE_INTERVAL: Duration = Duration::from_millis(250);
 const HAND_OVER_LIMIT: Duration = Duration::from_secs(2);
 
 pub enum Ending {
-    Stopped,
+    Ordered(Order),
     MarkLost(&'static str),
 }
 
-pub async fn serve(
-    daemon: &Rc<Daemon>,
-    won: Won,
-    stop: &mut watch::Receiver<bool>,
-) -> anyhow::Result<Ending> {
+pub async fn serve(daemon: &Rc<Daemon>, won: Won, orders: &mut Orders) -> anyhow::Result<Ending> {
     let Won { mut leadership, checkpoint, clock } = won;
     if checkpoint.position.is_none() && !daemon.config.rules.rules.is_empty() {
         tracing::warn!(
@@ -63,12 +60,11 @@ pub async fn serve(
     if let Some(audit) = &daemon.config.audit {
         chores.push(Box::pin(sample::keep(daemon, audit)));
     }
-    let mut stopped = pin!(stop.wait_for(|stop| *stop));
     let mut alarm = pin!(sleep_until(clock.instant(clock.now())));
     let mut gauges = interval(GAUGE_INTERVAL);
     gauges.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let (mut actions, mut running) = (Vec::new(), FuturesUnordered::new());
-    loop {
+    let order = loop {
         let now = clock.now();
         if engine.take_log_reset() {
             tracing::warn!("the log was reset; going on from its end, and sweeping");
@@ -86,7 +82,7 @@ pub async fn serve(
                 Ok(outcome) => engine.finish(outcome, clock.now()),
                 Err(MarkLost(why)) => return Ok(Ending::MarkLost(why)),
             },
-            _ = &mut stopped => break,
+            order = orders.next() => break order,
             _ = gauges.tick() => {
                 let gauges = engine.gauges(clock.now());
                 daemon.status.show(&gauges);
@@ -104,15 +100,21 @@ pub async fn serve(
             () = &mut alarm => {}
             Some(never) = chores.next() => match never {},
         }
-    }
+    };
 
     // What is in flight still holds its position, so the successor does it again.
     drop((running, chores, tail));
-    match timeout(HAND_OVER_LIMIT, performer.hand_over(engine.barrier(), &engine.checkpoint())).await {
-        Ok(Ok(Written::Yes { .. })) => tracing::info!("handed the mark over"),
+    if let Order::Reload(next) = &order {
+        retired::finish(daemon, &engine, &next.config.rules, clock);
+    }
+    let hands_over = !matches!(&order, Order::Reload(next) if next.config.name == daemon.config.name);
+    match timeout(HAND_OVER_LIMIT, performer.finish(hands_over, engine.barrier(), &engine.checkpoint())).await
+    {
+        Ok(Ok(Written::Yes { .. })) if hands_over => tracing::info!("handed the mark over"),
+        Ok(Ok(Written::Yes { .. })) => {}
         _ => tracing::warn!("the mark could not be handed over; a successor resumes from its last state"),
     }
-    Ok(Ending::Stopped)
+    Ok(Ending::Ordered(order))
 }
 
 /// A primary that has been replaced may go on taking deletes, so no error need show it.

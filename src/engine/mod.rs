@@ -255,6 +255,21 @@ impl Engine {
         }
     }
 
+    /// An engine with no log, and a copy of the work of these rules. Their delays start again. What is
+    /// in Kafka stays there.
+    pub fn with_work_of(&self, rules: &BTreeSet<RuleId>, now: Time) -> Self {
+        let mut other =
+            Self::new(Settings { kafka: false, ..self.settings.clone() }, Checkpoint::default(), now);
+        for work in self.work().filter(|work| work.rules().any(|rule| rules.contains(&rule))).cloned() {
+            if work.round == Round::First { other.ready.extend([work]) } else { other.fences.extend([work]) }
+        }
+        other
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.work().next().is_some()
+    }
+
     pub fn barrier(&self) -> BarrierState {
         self.barriers.state()
     }
@@ -274,9 +289,12 @@ impl Engine {
         }
     }
 
+    fn work(&self) -> impl Iterator<Item = &Work> {
+        self.fences.iter().chain(self.ready.iter()).chain(self.delayed.iter())
+    }
+
     fn holds(&self) -> impl Iterator<Item = &Hold> {
-        let work = self.fences.iter().chain(self.ready.iter()).chain(self.delayed.iter());
-        work.map(|work| &work.hold).chain(self.prepared.holds()).chain(self.feed.holds())
+        self.work().map(|work| &work.hold).chain(self.prepared.holds()).chain(self.feed.holds())
     }
 
     fn edge(&self) -> Option<&Position> {

@@ -29,6 +29,7 @@ impl HotKeys {
         let (counts, stride) = (&mut self.periods[0], keys.len().div_ceil(SAMPLES_PER_BATCH).max(1));
         // A fixed start would always meet the same one of a row's keys.
         for key in keys.iter().skip(fastrand::usize(..stride)).step_by(stride) {
+            let key = if matches!(op, Op::Refresh { .. }) { Keys::split_pair(key).0 } else { key };
             let key = &key[..key.len().min(KEY_BYTES)];
             if let Some(seen) = counts.get_mut(key) {
                 seen.times += stride as u64;

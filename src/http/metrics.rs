@@ -40,6 +40,7 @@ pub struct Metrics {
     retries: By<Counter>,
     faults: By<Gauge>,
     leader: Gauge,
+    reload_failed: Gauge,
     lag: Gauge<f64, AtomicU64>,
     oldest_hold: Gauge<f64, AtomicU64>,
     waiting_keys: Gauge,
@@ -77,6 +78,7 @@ impl Default for Metrics {
             stale_ratio: add(r, "audit_stale_ratio", "The share of stale entries in the last 1,000 audited"),
             retries: add(r, "retries", "Calls that failed and were tried again"),
             faults: add(r, "fault", "1 while this part is at fault"),
+            reload_failed: add(r, "reload_failed", "1 while the last reload has been refused"),
             leader: add(r, "leader", "1 on the copy that tails the log"),
             lag: add(
                 r,
@@ -132,6 +134,10 @@ impl Metrics {
         self.audited.get_or_create(&[("result", "fresh")]).inc_by((checked - stale) as u64);
         self.audited.get_or_create(&[("result", "stale")]).inc_by(stale as u64);
         self.stale_ratio.set(ratio);
+    }
+
+    pub fn reloaded(&self, failed: bool) {
+        self.reload_failed.set(failed.into());
     }
 
     pub fn retried(&self, part: Part) {

@@ -68,9 +68,9 @@ impl Cache {
             Op::Stream => {
                 Box::pin(self.for_pairs(entries, 1, |stream, items| append(stream, "item", items[0]))).await
             }
-            Op::Refresh { rule, .. } => {
+            Op::Refresh { .. } => {
                 let (key, mut keys) = (|entry| Keys::split_pair(entry).0, Keys::default());
-                entries.iter().for_each(|entry| keys.count_for(Some(rule)).push(key(entry)));
+                entries.with_rules().for_each(|(rule, entry)| keys.count_for(rule).push(key(entry)));
                 let deleted = Box::pin(self.unlink(&keys)).await?;
                 let refused = BTreeSet::from_iter(deleted.refused.iter());
                 let refused = entries.iter().filter(|entry| refused.contains(key(entry))).collect();

@@ -58,6 +58,11 @@ pub enum Written {
 }
 
 impl Leadership {
+    /// The next write leaves the marks to a successor.
+    pub fn resign(&mut self) {
+        self.content.leader.clear();
+    }
+
     /// What the next write says of the filters.
     pub fn filter_fields(&mut self) -> &mut HashMap<String, String> {
         &mut self.content.filter_fields
@@ -166,17 +171,6 @@ impl Marks<'_> {
             }
         }
         Ok(Written::Yes { anew: any_anew, failure })
-    }
-
-    /// Leaves the marks to a successor, who need not wait for them to go quiet.
-    pub async fn hand_over(
-        &self,
-        leadership: &mut Leadership,
-        barrier: BarrierState,
-        checkpoint: &Checkpoint,
-    ) -> Result<Written, Error> {
-        leadership.content.leader.clear();
-        self.write(leadership, barrier, Some(checkpoint)).await
     }
 
     async fn renew(

@@ -13,6 +13,7 @@ mod reader;
 mod recovery;
 mod refresh;
 mod refusals;
+mod reload;
 mod replication;
 mod support;
 mod targets;

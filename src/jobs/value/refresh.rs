@@ -44,9 +44,13 @@ impl Values<'_> {
             Ok(()) => progress.refusal,
             Err(error) => Some(error.to_string()),
         };
-        let (stored, rest) =
-            (progress.stored.len(), entries.iter().filter(|entry| !progress.stored.contains(key_of(entry))));
-        Refreshed { stored, rest: rest.collect(), given_up: keys - stored - progress.empty, why }
+        let (stored, mut rest) = (progress.stored.len(), Keys::default());
+        for (rule, entry) in
+            entries.with_rules().filter(|(_, entry)| !progress.stored.contains(key_of(entry)))
+        {
+            rest.count_for(rule).push(entry);
+        }
+        Refreshed { stored, rest, given_up: keys - stored - progress.empty, why }
     }
 
     async fn replace<'e>(&self, mut open: Vec<&'e [u8]>, progress: &mut Progress<'e>) -> Result<(), Error> {
