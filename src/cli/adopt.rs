@@ -1,7 +1,7 @@
 use anyhow::{Context, bail};
 use serde_json::json;
 
-use super::{ConfigFile, Output};
+use super::{ConfigFile, Output, terminal};
 use crate::engine::Checkpoint;
 use crate::jobs::check;
 use crate::mysql::current_position;
@@ -18,7 +18,9 @@ pub struct Options {
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let config = options.file.load()?;
     let redis = Cache::new(&config.redis);
+    let progress = terminal::progress("checking the servers");
     check::require(&config, &redis).await?;
+    drop(progress);
 
     let position = current_position(&config.mysql).await.with_context(|| config.mysql.to_string())?;
     let checkpoint = Checkpoint { position: Some(position.clone()), ..Checkpoint::default() };

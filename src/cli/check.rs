@@ -2,14 +2,17 @@ use std::process::ExitCode;
 
 use serde_json::json;
 
-use super::{BAD_CONFIGURATION, ConfigFile, Output};
+use super::{BAD_CONFIGURATION, ConfigFile, Output, terminal};
 use crate::config::{Config, Problems};
-use crate::jobs::check;
-use crate::mysql::Reconnecting;
-use crate::redis::{Cache, Marks};
+use crate::jobs::check::{self, Away, advice, fit};
+use crate::mysql::{Findings, Reconnecting};
+use crate::redis::{self, Cache, Marks};
 
 #[derive(clap::Args)]
 pub struct Options {
+    /// Ask no server: check only the file and its rules' examples, as in CI
+    #[arg(long)]
+    offline: bool,
     #[command(flatten)]
     file: ConfigFile,
     #[command(flatten)]
@@ -18,66 +21,100 @@ pub struct Options {
 
 #[derive(Default)]
 struct Report {
-    problems: Problems,
-    warnings: Problems,
+    findings: Findings,
     /// Servers that could not be asked.
     away: Problems,
-    /// Servers at which nothing is wrong.
+    /// What was checked, and has nothing wrong with it.
     passed: Vec<String>,
 }
 
-pub async fn run(options: Options) -> ExitCode {
-    let report = match options.file.load() {
-        Ok(config) => inspect(&config).await,
-        Err(problems) => Report { problems, ..Report::default() },
-    };
-    let code = match () {
-        () if !report.problems.0.is_empty() => BAD_CONFIGURATION,
-        () => u8::from(!report.away.0.is_empty()),
-    };
-    let mut lines: Vec<_> = report.passed.iter().map(|server| format!("ok: {server}")).collect();
-    for (level, problems) in
-        [("warning", &report.warnings), ("error", &report.problems), ("error", &report.away)]
-    {
-        lines.extend(problems.0.iter().map(|problem| format!("{level}: {problem}")));
-    }
-    let json = json!({ "ok": code == 0, "problems": report.problems.0, "warnings": report.warnings.0, "away": report.away.0 });
-    options.output.print(&json, &lines.join("\n"));
-    code.into()
-}
-
-async fn inspect(config: &Config) -> Report {
-    let (redis, bindings) = (Cache::new(&config.redis), Default::default());
-    let results = tokio::join!(
-        check::mysql(config, &bindings),
-        check::redis(config, &redis),
-        check::kafka(config),
-        check::replicas(config)
-    );
-    let servers = [
-        Some(format!("{}, and the rules' tables and columns", config.mysql)),
-        Some(config.redis.to_string()),
-        config.kafka.as_ref().map(ToString::to_string),
-        (!config.mysql.replicas.is_empty()).then(|| "the replicas".into()),
-    ];
-    let mut report = Report::default();
-    for (result, server) in <[_; 4]>::from(results).into_iter().zip(servers) {
+impl Report {
+    fn add(&mut self, subject: Option<String>, result: Result<Findings, Away>) {
         match result {
             Ok(findings) => {
-                report.passed.extend(server.filter(|_| findings.problems.0.is_empty()));
-                report.problems.0.extend(findings.problems.0);
-                report.warnings.0.extend(findings.warnings.0);
+                self.passed.extend(subject.filter(|_| findings.problems.0.is_empty()));
+                self.findings.merge(findings);
             }
-            Err(away) => report
+            Err(away) => self
                 .away
                 .add(away.server, format!("{}; check the address, and that the server is up", away.why)),
         }
     }
-    if let Ok(mark) = Marks::new(&redis, &config.name).read().await {
-        report
-            .problems
-            .0
-            .extend(check::leader_of_other_server(config, &mark, &Reconnecting::new(&config.mysql)).await);
+}
+
+pub async fn run(options: Options) -> ExitCode {
+    let mut report = Report::default();
+    match if options.offline { Config::load_offline(&options.file.config) } else { options.file.load() } {
+        Ok(config) => {
+            let examples = terminal::counted(config.examples.len() as u64, "example");
+            let subject = format!("{}, with {examples}", options.file.config.display());
+            let findings = Findings { problems: check::examples(&config), ..Findings::default() };
+            report
+                .add(Some(subject).filter(|_| options.offline || !config.examples.is_empty()), Ok(findings));
+            if !options.offline {
+                inspect(&config, &mut report).await;
+            }
+        }
+        Err(problems) => report.findings.problems = problems,
     }
-    report
+    let Report { findings: Findings { problems, warnings, advice, .. }, away, passed } = report;
+    let code = if problems.0.is_empty() { u8::from(!away.0.is_empty()) } else { BAD_CONFIGURATION };
+    let mut lines: Vec<_> = passed.iter().map(|subject| format!("ok: {subject}")).collect();
+    for (level, problems) in
+        [("note", &advice), ("warning", &warnings), ("error", &problems), ("error", &away)]
+    {
+        lines.extend(problems.0.iter().map(|problem| format!("{level}: {problem}")));
+    }
+    let json = json!({
+        "ok": code == 0, "problems": problems.0, "warnings": warnings.0, "away": away.0, "advice": advice.0
+    });
+    options.output.print(&json, &lines.join("\n"));
+    code.into()
+}
+
+async fn inspect(config: &Config, report: &mut Report) {
+    let progress = terminal::progress("checking the servers");
+    let (cache, bindings) = (Cache::new(&config.redis), Default::default());
+    let (mysql, mut redis, kafka, replicas) = tokio::join!(
+        check::schema(config, &bindings),
+        check::redis(config, &cache),
+        check::kafka(config),
+        check::replicas(config)
+    );
+    let (mut mysql, catalog) =
+        mysql.map_or_else(|away| (Err(away), None), |(found, catalog)| (Ok(found), catalog));
+    let mark = if redis.is_ok() { Marks::new(&cache, &config.name).read().await.ok() } else { None };
+    let session = Reconnecting::new(&config.mysql);
+
+    if let (Ok(findings), Some(_)) = (&mut mysql, &catalog) {
+        match session.with(async |session| advice::log(config, session, mark.as_ref()).await).await {
+            Ok(more) => findings.merge(more),
+            Err(error) => {
+                findings.warnings.add(&config.mysql, format!("the log's retention is not shown: {error}"))
+            }
+        }
+    }
+    if let Ok(findings) = &mut redis {
+        progress.set_message("sampling the keys");
+        let ask = async {
+            findings.merge(advice::commands(config, &cache).await?);
+            findings.merge(advice::eviction(config, &cache).await?);
+            if let Some((catalog, mark)) = catalog.as_ref().zip(mark.as_ref()) {
+                let is_first_start = mark.checkpoint().position.is_none();
+                findings.merge(fit::inspect(config, &cache, (catalog, &bindings), is_first_start).await?);
+                findings.problems.0.extend(check::leader_of_other_server(config, mark, &session).await);
+            }
+            Ok::<_, redis::Error>(())
+        };
+        // A problem that is known already is likely to be the cause.
+        if let Err(error) = ask.await
+            && findings.problems.0.is_empty()
+        {
+            findings.warnings.add(&config.redis, format!("not all could be checked: {error}"));
+        }
+    }
+    report.add(Some(format!("{}, and the rules' tables and columns", config.mysql)), mysql);
+    report.add(Some(config.redis.to_string()), redis);
+    report.add(config.kafka.as_ref().map(ToString::to_string), kafka);
+    report.add((!config.mysql.replicas.is_empty()).then(|| "the replicas".into()), replicas);
 }

@@ -3,11 +3,16 @@
 mod adopt;
 mod bloom;
 mod check;
+mod completions;
+mod explain;
+mod init;
 mod logging;
 mod run;
 mod status;
 mod sweep;
 mod sync;
+mod tail;
+mod terminal;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -26,8 +31,14 @@ const BAD_CONFIGURATION: u8 = 78;
 enum Command {
     /// Run the daemon, until SIGTERM or Ctrl-C
     Run(run::Options),
+    /// Draft a config from the live schema and a sample of the keys in Redis
+    Init(init::Options),
     /// Check the config against the servers, and list every problem with its fix
     Check(check::Options),
+    /// Show the keys that a row maps to, and which of them are in Redis now
+    Explain(explain::Options),
+    /// A dry run: show live changes with their keys, and delete nothing
+    Tail(tail::Options),
     /// Before a first run: trust what the cache holds now, so that nothing is swept
     Adopt(adopt::Options),
     /// Wait until all that was committed before now has had its first delete or sweep
@@ -39,6 +50,8 @@ enum Command {
     /// Ask or rebuild a Bloom filter
     #[command(subcommand)]
     Bloom(bloom::Command),
+    /// Print the completions for a shell
+    Completions(completions::Options),
 }
 
 #[derive(Args)]
@@ -99,6 +112,10 @@ impl Command {
         match self {
             Self::Check(options) => return Ok(check::run(options).await),
             Self::Run(options) => run::run(options).await?,
+            Self::Init(options) => init::run(options).await?,
+            Self::Explain(options) => explain::run(options).await?,
+            Self::Tail(options) => tail::run(options).await?,
+            Self::Completions(options) => completions::run(options),
             Self::Adopt(options) => adopt::run(options).await?,
             Self::Status(options) => status::run(options).await?,
             Self::Sync(options) => sync::run(options).await?,

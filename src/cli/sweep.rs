@@ -2,17 +2,23 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use serde_json::json;
+use indicatif::ProgressBar;
+use serde_json::{Value, json};
 
+use super::terminal::{self, Reached, bytes_json, counted, merged};
 use super::{ConfigFile, Output};
 use crate::change::{Cause, Round, Stale, Sweep};
 use crate::config::Config;
+use crate::jobs::census::{Census, sought_by, sweeps_by_db};
 use crate::jobs::check;
 use crate::jobs::sweep::Sweeper;
 use crate::jobs::visible::Servers;
 use crate::mysql::{Catalog, Session};
 use crate::redis::Cache;
-use crate::rules::{TablePattern, suggest};
+use crate::rules::{Bindings, TablePattern, readable, suggest};
+
+/// Keys that are shown for each template.
+const SAMPLES: usize = 3;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -30,11 +36,25 @@ pub struct Options {
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let config = options.file.load()?;
     let redis = Cache::new(&config.redis);
+    let progress = terminal::progress("checking the servers");
     let bindings = check::require(&config, &redis).await?;
-    let (mut by_db, mut delay) = (BTreeMap::<u32, Sweep>::new(), Duration::ZERO);
-    for job in choose(&config, options.table.as_ref()).await?.jobs {
-        by_db.entry(job.route.db).or_default().merge(job.sweep);
-        delay = delay.max(job.route.delay);
+    let stale = choose(&config, options.table.as_ref()).await?;
+    let delay = stale.jobs.iter().map(|job| job.route.delay).max().unwrap_or_default();
+    let by_db = sweeps_by_db(stale);
+    let Forecast { matched, lines, rules } = Forecast::new(&config, &redis, &by_db, &bindings, &progress)
+        .await
+        .with_context(|| config.redis.to_string())?;
+    let time = Duration::from_secs(matched.div_ceil(config.sweep_keys_per_second.get().into()));
+    let pace =
+        format!("about {} at {} a second", humantime::format_duration(time), config.sweep_keys_per_second);
+    if options.dry_run {
+        drop(progress);
+        let pace = if matched == 0 { String::new() } else { format!(", in {pace}") };
+        options.output.print(
+            &json!({ "dry_run": true, "matched": matched, "rules": rules }),
+            &format!("{lines}{} would be deleted{pace}", counted(matched, "key")),
+        );
+        return Ok(());
     }
 
     let sweeper = Sweeper::new(&config, bindings);
@@ -42,29 +62,27 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         let mut keys = 0;
         for (&db, sweep) in &by_db {
             let pass = sweeper
-                .pass(&redis.db(db), sweep, Some(round).filter(|_| !options.dry_run))
+                .pass(&redis.db(db), sweep, Some(round))
                 .await
                 .with_context(|| config.redis.to_string())?;
             if let Some(why) = pass.refusal {
                 bail!("{} refuses {why}; allow UNLINK on the rules' keys, and sweep again", config.redis);
             }
-            keys += if options.dry_run { pass.matched } else { pass.deleted };
+            keys += pass.deleted;
         }
         Ok(keys)
     };
+    progress.set_message(format!("deleting {}, which takes {pace}", counted(matched, "key")));
     let first = pass_over_all(Round::First).await?;
-    if options.dry_run {
-        options
-            .output
-            .print(&json!({ "dry_run": true, "matched": first }), &format!("{first} keys would be deleted"));
-        return Ok(());
-    }
     if !options.output.json {
-        options.output.print(
-            &json!(null),
-            &format!("deleted {first} keys; sweeping again in {}", humantime::format_duration(delay)),
+        let text = format!(
+            "{lines}deleted {}; sweeping again in {}",
+            counted(first, "key"),
+            humantime::format_duration(delay)
         );
+        progress.suspend(|| options.output.print(&json!(null), &text));
     }
+    progress.set_message("waiting for the second pass");
     let servers = Servers::new(&config.mysql);
     if let Some(mut committed) = servers.wait_for_primary().await.with_context(|| config.mysql.to_string())? {
         for (replica, place) in servers.replicas.iter().zip(&config.mysql.replicas) {
@@ -72,20 +90,72 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         }
     }
     tokio::time::sleep(delay).await;
+    progress.set_message("deleting what has been filled since");
     let second = pass_over_all(Round::Second).await?;
+    drop(progress);
     options.output.print(
-        &json!({ "dry_run": false, "deleted": first, "deleted_again": second }),
+        &json!({ "dry_run": false, "deleted": first, "deleted_again": second, "rules": rules }),
         &format!("deleted {second} more"),
     );
     Ok(())
 }
 
+/// What a sweep is about to find, by rule.
+struct Forecast {
+    matched: u64,
+    lines: String,
+    rules: Vec<Value>,
+}
+
+impl Forecast {
+    async fn new(
+        config: &Config,
+        redis: &Cache,
+        by_db: &BTreeMap<u32, Sweep>,
+        bindings: &Bindings,
+        progress: &ProgressBar,
+    ) -> anyhow::Result<Self> {
+        let (mut matched, mut by_rule) = (0, BTreeMap::<_, Vec<_>>::new());
+        for (&db, sweep) in by_db {
+            let sought = sought_by(sweep, bindings);
+            let mut census = Census::new(redis.db(db), &config.name, sought.keys(), SAMPLES)?;
+            census.count_all(progress).await?;
+            matched += census.entries;
+            for ((sought, rules), count) in sought.iter().zip(census.counts) {
+                for &rule in rules {
+                    by_rule.entry(rule).or_default().push((
+                        Reached::of(sought),
+                        count.entries,
+                        count.samples.clone(),
+                    ));
+                }
+            }
+        }
+        let (mut lines, mut rules) = (String::new(), Vec::new());
+        for (rule, counts) in by_rule {
+            let mut templates = Vec::new();
+            let found = Vec::from_iter(counts.iter().filter(|(_, count, _)| *count > 0));
+            lines.extend((!found.is_empty()).then(|| format!("{}\n", terminal::rule_title(config, rule))));
+            for (reached, count, samples) in found {
+                let shown = Vec::from_iter(samples.iter().map(|key| readable(key))).join(", ");
+                let shown = if reached.kind == "key" { String::new() } else { format!("  such as {shown}") };
+                lines += &format!("{count:>10}  {}{shown}\n", reached.text());
+                let samples = Vec::from_iter(samples.iter().map(|key| bytes_json(key)));
+                templates.push(merged(reached.json(), json!({ "matched": count, "samples": samples })));
+            }
+            let total: u64 = counts.iter().map(|(_, count, _)| count).sum();
+            rules.push(merged(
+                terminal::rule_json(config, rule),
+                json!({ "matched": total, "templates": templates }),
+            ));
+        }
+        Ok(Self { matched, lines, rules })
+    }
+}
+
 async fn choose(config: &Config, tables: Option<&TablePattern>) -> anyhow::Result<Stale> {
+    let Some(tables) = tables else { return Ok(config.rules.everything()) };
     let mut stale = Stale::default();
-    let Some(tables) = tables else {
-        config.rules.sweep(|_| true, Cause::Manual, &mut stale);
-        return Ok(stale);
-    };
     let catalog = async {
         Catalog::read(Session::open(&config.mysql).await?, config.rules.clone(), Default::default()).await
     };

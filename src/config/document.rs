@@ -146,6 +146,22 @@ impl Node {
         Section { place: &self.place, entries }
     }
 
+    /// A table's entry.
+    pub fn get(&self, name: &str) -> Option<&Node> {
+        let Content::Table(entries) = &self.content else { return None };
+        Section { place: &self.place, entries }.get(name)
+    }
+
+    /// Takes the unwanted settings out of each section.
+    pub fn remove_settings(&mut self, is_unwanted: impl Fn(&str) -> bool) {
+        let Content::Table(sections) = &mut self.content else { return };
+        for (_, section) in sections {
+            if let Content::Table(settings) = &mut section.content {
+                settings.retain(|(name, _)| !is_unwanted(name));
+            }
+        }
+    }
+
     /// Puts a value at a path of table names, in place of what was there.
     pub fn set(&mut self, path: &[&str], value: Node) {
         let Some((name, rest)) = path.split_first() else { return *self = value };

@@ -2,7 +2,9 @@
 
 mod bloom;
 mod document;
+mod example;
 mod problem;
+mod rewrite;
 mod rule;
 mod servers;
 
@@ -15,7 +17,9 @@ use std::time::Duration;
 
 use ::config::{Environment, Source};
 use document::{Content, Node};
+pub use example::PlacedExample;
 pub use problem::{Problem, Problems};
+pub use rewrite::{Rewritten, quoted};
 pub use rule::RulePlaces;
 pub use servers::{Kafka, Mysql, Redis};
 
@@ -24,6 +28,7 @@ use crate::rules::{Owner, Rules};
 
 const SECTIONS: [&str; 10] =
     ["name", "mysql", "redis", "kafka", "delete", "sweep", "http", "log", "rule", "bloom"];
+const FILE_SETTINGS: [&str; 4] = ["password_file", "ca_file", "cert_file", "key_file"];
 const MAX_DELAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub struct Config {
@@ -38,6 +43,7 @@ pub struct Config {
     pub rules: Rc<Rules>,
     /// Where each rule and filter was written, for problems that only a server can show.
     pub places: BTreeMap<Owner, RulePlaces>,
+    pub examples: Vec<PlacedExample>,
 }
 
 pub struct Http {
@@ -55,13 +61,69 @@ pub struct Log {
 impl Config {
     /// Reads the file, lays `UNSTALE_*` variables over it, and reports every problem at once.
     pub fn load(path: &Path) -> Result<Self, Problems> {
-        let mut root = document::parse(&path.display().to_string(), &document::read(path)?)?;
-        overlay(&mut root, Environment::default())?;
-        Self::check(&root, path.parent().unwrap_or(Path::new("")))
+        Self::check(&tree(path, &document::read(path)?)?, folder_of(path))
+    }
+
+    /// For a machine that reaches no server: it needs no URL, and reads no password or certificate.
+    pub fn load_offline(path: &Path) -> Result<Self, Problems> {
+        let mut root = tree(path, &document::read(path)?)?;
+        root.remove_settings(|name| FILE_SETTINGS.contains(&name));
+        for server in ["mysql", "redis"] {
+            if root.get(server).and_then(|section| section.get("url")).is_none() {
+                let content = Content::Text(format!("{server}://offline"));
+                root.set(&[server, "url"], Node { place: root.place.clone(), content });
+            }
+        }
+        Self::check(&root, folder_of(path))
+    }
+
+    /// What a draft starts from, which needs no rule and no file. `urls` win over all else.
+    pub fn load_for_draft(
+        path: Option<&Path>,
+        urls: [(&str, Option<String>); 2],
+    ) -> Result<(Self, Rewritten), Problems> {
+        let text = path.map(document::read).transpose()?.unwrap_or_default();
+        let mut root = tree(path.unwrap_or(Path::new("the environment")), &text)?;
+        let mut missing = Problems::default();
+        for (server, url) in urls {
+            let place = format!("--{server}");
+            match url {
+                Some(url) => root.set(&[server, "url"], Node { place, content: Content::Text(url) }),
+                None if root.get(server).and_then(|section| section.get("url")).is_some() => {}
+                None => missing.add(
+                    &place,
+                    format!(
+                        "the server's address is missing; give {place} {server}://HOST, set UNSTALE_{}__URL, \
+                         or name a file that has it with --config",
+                        server.to_uppercase()
+                    ),
+                ),
+            }
+        }
+        missing.into_result()?;
+        Ok((Self::read(&root, path.map_or(Path::new(""), folder_of))?, rewrite::rewrite(&root)))
     }
 
     /// Files that the config names are looked for from `folder`.
     fn check(root: &Node, folder: &Path) -> Result<Self, Problems> {
+        let config = Self::read(root, folder);
+        if ["rule", "bloom"]
+            .into_iter()
+            .filter_map(|name| root.get(name))
+            .any(|node| !node.items().is_empty())
+        {
+            return config;
+        }
+        let mut problems = config.err().unwrap_or_default();
+        problems.add(
+            &root.place,
+            "there is no rule; add a [[rule]] with table = \"shop.products\" and keys = \
+             [\"product:{id}\"], or have `unstale init` draft some",
+        );
+        Err(problems)
+    }
+
+    fn read(root: &Node, folder: &Path) -> Result<Self, Problems> {
         let mut all_problems = Problems::default();
         let problems = &mut all_problems;
         let root = root.section(&SECTIONS, problems);
@@ -98,14 +160,7 @@ impl Config {
         let (rules, rule_places) = rule::read_all(root, route, problems);
         let (blooms, bloom_places) = bloom::read_all(root, problems);
         let rules = Rules { rules, blooms };
-        if ["rule", "bloom"].into_iter().filter_map(|name| root.get(name)).all(|node| node.items().is_empty())
-        {
-            problems.add(
-                root.place,
-                "there is no rule; add a [[rule]] with table = \"shop.products\" and keys = \
-                 [\"product:{id}\"]",
-            );
-        }
+        let examples = example::read_all(root, problems);
         match (mysql, redis) {
             (Some(mysql), Some(redis)) if problems.0.is_empty() => Ok(Self {
                 name,
@@ -121,10 +176,21 @@ impl Config {
                     .zip(rule_places.into_iter().chain(bloom_places))
                     .collect(),
                 rules: Rc::new(rules),
+                examples,
             }),
             _ => Err(all_problems),
         }
     }
+}
+
+fn tree(path: &Path, text: &str) -> Result<Node, Problems> {
+    let mut root = document::parse(&path.display().to_string(), text)?;
+    overlay(&mut root, Environment::default())?;
+    Ok(root)
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(Path::new(""))
 }
 
 /// `UNSTALE_MYSQL__URL` sets `url` in `[mysql]`.

@@ -6,8 +6,8 @@ use crate::change::{ChangeKind, Route};
 use crate::rules::{Condition, Encoding, Rule, Target, TargetKind, Template};
 
 const MAX_RULES: usize = 100_000;
-const SETTINGS: [&str; 9] =
-    ["table", "keys", "ignore_columns", "when", "on", "db", "delay", "encoding", "lookup"];
+const SETTINGS: [&str; 10] =
+    ["table", "keys", "ignore_columns", "when", "on", "db", "delay", "encoding", "lookup", "examples"];
 const KINDS: [(&str, ChangeKind); 3] =
     [("insert", ChangeKind::Insert), ("update", ChangeKind::Update), ("delete", ChangeKind::Delete)];
 

@@ -85,6 +85,25 @@ fn the_environment_wins_and_its_text_stays_text() {
 }
 
 #[test]
+fn a_rewritten_config_keeps_all_but_its_secrets() {
+    let text = GOOD.replace("redis://cache/3", "redis://:hunter2@a/3 unix:///r?pass=hunter2&db=3").replace(
+        "[redis]",
+        "replicas = [\"mysql://r:hunter2@r\"]\n# password = \"hunter2\"\n[kafka]\nbrokers = \"k\"\n\
+         sasl.username = \"007\"\nsasl.password = \"hunter2\"\n[redis]\npassword = \"hunter2\"",
+    );
+    let Rewritten { text, omitted } = rewrite::rewrite(&document::parse("c.toml", &text).unwrap());
+    assert!(!text.contains("hunter2"), "{text}");
+    assert_eq!(
+        omitted,
+        ["MYSQL", "REDIS", "KAFKA__SASL"].map(|section| format!("UNSTALE_{section}__PASSWORD"))
+    );
+    let config = load_with(&text, &[]).unwrap();
+    assert_eq!((config.redis.options.seeds.len(), config.redis.db(), config.mysql.replicas.len()), (2, 3, 1));
+    assert_eq!(config.kafka.unwrap().settings["sasl.username"], "007");
+    assert_eq!(config.rules.rules[0].targets[0].key.text(), "product:{id}");
+}
+
+#[test]
 fn kafka_settings_that_would_lose_deletes_are_refused() {
     assert!(
         problems(&format!("{GOOD}[kafka]\nbrokers = \"k\"\nacks = 0\n")).contains("`acks` must stay \"all\"")

@@ -95,7 +95,11 @@ impl Session {
     }
 
     /// `each` also gets the number of columns. The server itself ends a statement that takes too long.
-    async fn each_row(&mut self, sql: &str, mut each: impl FnMut(&Row, usize)) -> Result<(), Error> {
+    pub(super) async fn each_row(
+        &mut self,
+        sql: &str,
+        mut each: impl FnMut(&Row, usize),
+    ) -> Result<(), Error> {
         let limit = match self.flavor {
             Flavor::Mysql => format!("max_execution_time = {TIME_LIMIT_SECONDS}000"),
             Flavor::Mariadb => format!("max_statement_time = {TIME_LIMIT_SECONDS}"),

@@ -9,13 +9,15 @@ mod schema;
 mod session;
 mod settings;
 mod sql;
+mod survey;
 mod visibility;
 
-pub use binlog::{Reader, Source, current_position};
+pub use binlog::{Reader, Seen, Source, Watcher, current_position};
 pub use error::Error;
 pub use replica::Committed;
 pub use schema::{Catalog, Table};
 pub use session::{Reconnecting, Session};
 pub use settings::{Findings, check_settings};
 pub use sql::literal;
+pub use survey::{Part, Retention, TableIndex, Wanted};
 pub use visibility::{wait_until_surely_visible, wait_until_visible};

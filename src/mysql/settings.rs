@@ -14,6 +14,8 @@ pub struct Findings {
     pub problems: Problems,
     /// What works, but worse than it could.
     pub warnings: Problems,
+    /// What is worth knowing, though nothing is wrong.
+    pub advice: Problems,
     /// In a failover, a server is a replica only for a moment.
     pub is_replica: bool,
 }
@@ -22,6 +24,7 @@ impl Findings {
     pub fn merge(&mut self, other: Self) {
         self.problems.0.extend(other.problems.0);
         self.warnings.0.extend(other.warnings.0);
+        self.advice.0.extend(other.advice.0);
     }
 }
 
@@ -105,7 +108,7 @@ pub async fn check_settings(
             );
         }
     }
-    Ok(Findings { problems, warnings, is_replica })
+    Ok(Findings { problems, warnings, is_replica, ..Findings::default() })
 }
 
 async fn can_select_all(session: &mut Session, tables: &TablePattern) -> Result<bool, Error> {

@@ -5,8 +5,10 @@ mod delete;
 mod error;
 mod leadership;
 mod mark;
+mod rights;
 mod scan;
 mod shards;
+mod survey;
 mod tag;
 
 pub use cache::Cache;
@@ -14,5 +16,7 @@ pub use delete::Deleted;
 pub use error::Error;
 pub use leadership::{Leadership, Written};
 pub use mark::{Found, Marks};
+pub use rights::Need;
 pub use scan::{Cursor, Scan};
 pub use shards::Shards;
+pub use survey::Sample;

@@ -78,6 +78,7 @@ pub struct Scan {
     current: Option<(Link, Cursor)>,
     /// Slots that were seen on their way to a node, each of which earns it one more round.
     followed: BTreeSet<(String, Address)>,
+    pages: u64,
 }
 
 impl Scan {
@@ -89,7 +90,13 @@ impl Scan {
             left: VecDeque::new(),
             current: None,
             followed: BTreeSet::new(),
+            pages: 0,
         }
+    }
+
+    /// About how many keys Redis has gone through, with the prefix or not.
+    pub fn looked_at(&self) -> u64 {
+        self.pages * ENTRIES_PER_CALL as u64
     }
 
     /// The next keys, possibly none. `None` once the pass is over. It waits for a node that is away
@@ -116,6 +123,7 @@ impl Scan {
             None => (cache.redis.link(&self.left[0], cache.db).await?, Cursor::keys(&self.prefix)),
         };
         let keys = cursor.advance(cache.redis.ask(&mut link, cursor.command().unwrap_or_default()).await?);
+        self.pages += 1;
         if cursor.at.is_some() {
             self.current = Some((link, cursor))
         } else {

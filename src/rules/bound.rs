@@ -75,11 +75,11 @@ impl TableRules {
         table: TableName,
         columns: Vec<Column>,
         lookups: &LookupColumns,
-        ignore_case: bool,
+        owners: impl IntoIterator<Item = Owner>,
     ) -> Self {
         let mut slots = Slots { table: &table, columns: &columns, wanted: Vec::new() };
         let (mut bound_rules, mut blooms, mut mismatches) = (Vec::new(), Vec::new(), Vec::new());
-        for (owner, _) in rules.tables().filter(|(_, pattern)| pattern.matches(&table, ignore_case)) {
+        for owner in owners {
             let mut report = |target, message| mismatches.push(Mismatch { owner, target, message });
             match owner {
                 Owner::Rule(id) => {

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::render::Slots;
+use super::shape::Shape;
 use super::suggest;
 use crate::change::{Column, ColumnKind, Row, Value};
 
@@ -45,6 +46,12 @@ impl BoundCondition {
     }
 }
 
+/// Whether a column of a type with a fixed form could show this text.
+pub fn could_print(column: &Column, text: &[u8]) -> bool {
+    matches!(column.kind, ColumnKind::Labels(_))
+        || Shape::of(&column.kind).matches(&String::from_utf8_lossy(text))
+}
+
 /// A value of the config, in comparable form.
 fn written(column: &Column, text: &str) -> Result<Vec<u8>, String> {
     let number = [("true", "1"), ("false", "0")]
@@ -68,7 +75,7 @@ fn written(column: &Column, text: &str) -> Result<Vec<u8>, String> {
             Err(suggest(text, labels))
         }
         kind @ (ColumnKind::Date | ColumnKind::DateTime | ColumnKind::Time | ColumnKind::Uuid)
-            if !super::shape::Shape::of(kind).matches(text) =>
+            if !Shape::of(kind).matches(text) =>
         {
             Err("write it as SELECT prints it".into())
         }

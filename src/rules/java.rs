@@ -22,6 +22,13 @@ pub(super) fn serialize(text: &[u8]) -> Vec<u8> {
     key
 }
 
+/// The text of a key that [`serialize`] could have made, if its modified UTF-8 is plain UTF-8 too.
+pub fn deserialize(key: &[u8]) -> Option<&str> {
+    let (length, text) =
+        key.strip_prefix(&STREAM_HEADER)?.strip_prefix(&[SHORT_STRING])?.split_first_chunk()?;
+    str::from_utf8(text).ok().filter(|text| text.len() == usize::from(u16::from_be_bytes(*length)))
+}
+
 /// UTF-8 over UTF-16 code units, with NUL in two bytes.
 pub(super) fn modified_utf8(text: &[u8]) -> Vec<u8> {
     let mut out = Vec::with_capacity(text.len());

@@ -4,14 +4,18 @@ mod bindings;
 mod bloom;
 mod bound;
 mod condition;
+mod display;
+mod example;
 mod filter;
 mod finder;
+mod index;
 mod java;
 mod json_path;
 mod lookup;
 mod matcher;
 mod render;
 mod shape;
+mod specimen;
 mod table_pattern;
 mod target;
 mod template;
@@ -22,10 +26,15 @@ use std::time::Duration;
 pub use bindings::Bindings;
 pub use bloom::Bloom;
 pub use bound::{Buffers, Cascade, LookupColumns, Owner, TableRules};
-pub use condition::Condition;
+pub use condition::{Condition, could_print};
+pub use display::{readable, sketch};
+pub use example::{Entry, Example};
 pub use finder::Finder;
+pub use index::Index;
+pub use java::deserialize as java_text;
 pub use lookup::{Join, Query};
 pub use matcher::Matcher;
+pub use specimen::Specimen;
 pub use table_pattern::TablePattern;
 pub use target::{Target, TargetKind};
 pub use template::Template;
@@ -75,6 +84,13 @@ impl Rules {
 
     pub fn delays(&self) -> BTreeSet<Duration> {
         self.rules.iter().map(|rule| rule.route.delay).collect()
+    }
+
+    /// A sweep of every rule.
+    pub fn everything(&self) -> Stale {
+        let mut stale = Stale::default();
+        self.sweep(|_| true, Cause::Manual, &mut stale);
+        stale
     }
 
     /// Any row of the chosen tables may have changed.

@@ -62,6 +62,16 @@ impl TablePattern {
         !(self.db.is_plain && self.table.is_plain)
     }
 
+    /// What the names of its databases and tables start with.
+    pub(super) fn prefixes(&self) -> [&str; 2] {
+        [&self.db, &self.table].map(|name| name.text.split(['*', '?']).next().unwrap_or_default())
+    }
+
+    /// As it is written, with any wildcards.
+    pub fn as_name(&self) -> TableName {
+        TableName::new(&self.db.text, &self.table.text)
+    }
+
     /// Its database, unless that has a wildcard.
     pub fn only_db(&self) -> Option<&str> {
         self.db.is_plain.then_some(&self.db.text)

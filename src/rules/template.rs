@@ -92,7 +92,18 @@ impl Template {
     }
 
     pub fn names_a_column(&self) -> bool {
-        self.parts.iter().any(|part| matches!(part, Part::Field(Source::Column(_), _)))
+        self.columns().next().is_some()
+    }
+
+    pub fn columns(&self) -> impl Iterator<Item = &str> {
+        self.parts.iter().filter_map(|part| match part {
+            Part::Field(Source::Column(name), _) => Some(name.as_str()),
+            _ => None,
+        })
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
     }
 
     pub fn is_pattern(&self) -> bool {

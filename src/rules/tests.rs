@@ -30,7 +30,13 @@ fn bind(rule: Rule) -> TableRules {
         Rules { rules: vec![rule], ..Rules::default() },
         COLUMNS.map(|(name, kind)| Column::new(name, kind)),
     );
-    TableRules::new(&rules, TableName::new("shop", "t1"), columns.into(), &LookupColumns::new(), false)
+    TableRules::new(
+        &rules,
+        TableName::new("shop", "t1"),
+        columns.into(),
+        &LookupColumns::new(),
+        [Owner::Rule(0)],
+    )
 }
 
 struct Swept(Matcher<()>);
@@ -224,4 +230,31 @@ proptest! {
             prop_assert!(!key.parts.is_empty());
         }
     }
+}
+
+#[test]
+fn the_index_finds_just_the_rules_that_match() {
+    let patterns = ["shop.t", "shop.T1", "shop.t*", "*.t?", "sh*p.*", "Shop.ΟΔΟΣ", "shop.t", "other.*1"];
+    let rules = patterns.map(|table| Rule { table: table.parse().unwrap(), ..rule(&[]) });
+    let rules = std::rc::Rc::new(Rules { rules: rules.into(), ..Rules::default() });
+    for ignore_case in [false, true] {
+        let index = Index::new(rules.clone(), ignore_case);
+        for db in ["shop", "Shop", "s", "other"] {
+            for name in ["t", "t1", "T1", "οδοσ", "ΟΔΟΣ", "_t_gho"].map(|table| TableName::new(db, table))
+            {
+                let matching = rules.tables().filter(|(_, pattern)| pattern.matches(&name, ignore_case));
+                assert_eq!(index.owners_of(&name), matching.map(|(owner, _)| owner).collect(), "{name}");
+            }
+        }
+    }
+}
+
+#[test]
+fn keys_show_as_their_templates_and_without_control_characters() {
+    for encoding in [Encoding::Utf8, Encoding::Java] {
+        let bound = bind(Rule { encoding, ..rule(&["é:{id}.(x):{name|md5}-{at|date:%F}"]) });
+        assert_eq!(readable(&sketch(&bound.widest_patterns().next().unwrap().1.key)), "é:*.(x):*-*");
+    }
+    assert_eq!(readable(b"a\"\x1b\n\xff\xe2\x80\xae"), r#"a"\u{1b}\n\xff\u{202e}"#);
+    assert_eq!(readable(&java::serialize(b"k:1")), "k:1 (Java)");
 }

@@ -13,7 +13,7 @@ mod reader;
 mod rows;
 mod stream;
 
-pub use reader::{Reader, Source};
+pub use reader::{Reader, Seen, Source, Watcher};
 pub use stream::current_position;
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use crate::change::{Cause, Column, ColumnKind, LogPoint, Stale, TableName, Value
 use crate::mysql::session::text;
 use crate::mysql::sql::{ForeignKey, literal, quote_table};
 use crate::mysql::{Error, Session, wait_until_visible};
-use crate::rules::{Bindings, Rules, TableRules};
+use crate::rules::{Bindings, Index, Owner, Rules, TableRules};
 
 /// Up to this many tables are quicker to ask about one by one.
 const FEW_TABLES: usize = 20;
@@ -46,6 +46,7 @@ struct Entry {
 pub struct Catalog {
     pub(in crate::mysql) session: Session,
     rules: Rc<Rules>,
+    index: Index,
     bindings: Rc<Bindings>,
     tables: BTreeMap<TableName, Entry>,
     /// For each parent, the tables with a foreign key that cascades from it.
@@ -61,6 +62,7 @@ impl Catalog {
     pub async fn read(session: Session, rules: Rc<Rules>, bindings: Rc<Bindings>) -> Result<Self, Error> {
         let (tables, children, charsets, collations) = Default::default();
         let mut catalog = Self {
+            index: Index::new(rules.clone(), session.ignore_case),
             session,
             rules,
             bindings,
@@ -95,8 +97,12 @@ impl Catalog {
     }
 
     pub async fn reread_all(&mut self) -> Result<(), Error> {
-        let listed =
-            self.list().await?.into_iter().filter(|(name, is_view)| !is_view && self.is_mapped(name));
+        self.read_listed(Self::is_mapped).await
+    }
+
+    /// Reads these tables in place of those that it has, whether or not they are mapped.
+    pub async fn read_listed(&mut self, chosen: impl Fn(&Self, &TableName) -> bool) -> Result<(), Error> {
+        let listed = self.list().await?.into_iter().filter(|(name, is_view)| !is_view && chosen(self, name));
         let names = Vec::from_iter(listed.map(|(name, _)| name));
         self.tables.clear();
         self.children.clear();
@@ -209,13 +215,9 @@ impl Catalog {
         let charset = |row| text(row, 2).split_once('_').map_or("binary", |(charset, _)| charset).to_owned();
         let charsets: Vec<_> = rows.iter().map(charset).collect();
         let columns = rows.iter().zip(&types).map(column).collect();
-        let rules = Rc::new(TableRules::new(
-            &self.rules,
-            name,
-            columns,
-            &self.bindings.lookups.borrow(),
-            self.session.ignore_case,
-        ));
+        let owners = self.owners_of(&name);
+        let rules =
+            Rc::new(TableRules::new(&self.rules, name, columns, &self.bindings.lookups.borrow(), owners));
         self.bindings.learn(&rules);
         Table { rules, types, charsets, foreign_keys }
     }
@@ -306,8 +308,13 @@ impl Catalog {
         self.children.get(&self.key(parent)).into_iter().flatten().filter_map(|child| self.get(child))
     }
 
+    /// The rules and filters that are for a table of this name.
+    pub fn owners_of(&self, name: &TableName) -> BTreeSet<Owner> {
+        self.index.owners_of(name)
+    }
+
     pub fn is_mapped(&self, name: &TableName) -> bool {
-        self.rules.tables().any(|(_, pattern)| pattern.matches(name, self.ignores_case()))
+        !self.owners_of(name).is_empty()
     }
 
     /// Whether a change to the table can make a key stale.

@@ -1,6 +1,7 @@
 //! Follows the log event by event, and hands on what has gone stale.
 
 mod statement;
+mod watcher;
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -8,6 +9,7 @@ use std::rc::Rc;
 use mysql_async::binlog::events::Event;
 use tokio::sync::mpsc::Sender;
 use tokio::sync::watch;
+pub use watcher::{Seen, Watcher};
 
 use super::event::{Kind, MariadbGtid, RowsFormat, mysql_gtid};
 use super::gtid_tracker::GtidTracker;
@@ -69,6 +71,8 @@ pub struct Reader {
     edge: Position,
     handed_on: Option<Progress>,
     steps: Sender<Step>,
+    /// In a dry run, the rows that have been read, each with its own keys.
+    watched: Option<Vec<Seen>>,
 }
 
 impl Reader {
@@ -110,6 +114,7 @@ impl Reader {
             edge,
             handed_on: None,
             steps,
+            watched: None,
         };
         reader.source.reached.mark_unchanged();
         reader.take_new_definitions();
@@ -291,6 +296,9 @@ impl Reader {
     async fn decode(&mut self, table: &MappedTable, data: &[u8], format: RowsFormat) -> Option<()> {
         let event = RowsEvent::parse(data, format)?;
         let mut walk = table.walk(&event)?;
+        if self.watched.is_some() {
+            return self.watch_rows(table, walk, format.kind);
+        }
         while !walk.is_done() {
             walk.advance()?;
             table.apply(&walk, format.kind, &mut self.scratch, &mut self.stale);

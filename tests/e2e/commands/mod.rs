@@ -1,3 +1,7 @@
+mod check;
+mod dry_runs;
+mod init;
+
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -9,9 +13,11 @@ fn report(daemon: &Daemon, args: &str) -> Result<Value> {
 #[test]
 fn the_shipped_config_works_on_the_shipped_schema() -> Result<()> {
     let mut world = World::new()?;
-    world.sql.run(include_str!("../../migrations/002_demo_schema.sql"))?;
-    let daemon = world.running(include_str!("../../config.toml"))?;
-    assert_eq!(report(&daemon, "check")?, json!({ "ok": true, "problems": [], "warnings": [], "away": [] }));
+    world.sql.run(include_str!("../../../migrations/002_demo_schema.sql"))?;
+    let daemon = world.running(include_str!("../../../config.toml"))?;
+    let mut checked = report(&daemon, "check")?;
+    assert!(checked["advice"].take().is_array());
+    assert_eq!(checked, json!({ "ok": true, "problems": [], "warnings": [], "away": [], "advice": null }));
 
     let keys = ["product:1", "product:sku:KET-1", "category:1:products", "product:2"];
     world.put(&keys)?;

@@ -1,15 +1,21 @@
 //! Holds a config against its servers, and finds all that is wrong in one go.
 
-use std::collections::BTreeSet;
+pub mod advice;
+pub mod fit;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use super::visible::Servers;
 use crate::change::{Keys, TableName};
 use crate::config::{Config, Problem, Problems};
 use crate::kafka::{self, Topics};
-use crate::mysql::{self, Catalog, Findings, Reconnecting, Session};
+use crate::mysql::{self, Catalog, Findings, Reconnecting, Session, Table};
 use crate::redis::{self, Cache, Found, Marks, Scan};
 use crate::rules::{Bindings, Owner, suggest};
+
+/// A suggestion compares a name with every table's, so only the first few wrong names get one.
+const MAX_SUGGESTIONS: usize = 20;
 
 /// A server could not be asked. It may be there later.
 #[derive(Debug, thiserror::Error)]
@@ -23,24 +29,38 @@ fn away(server: impl ToString, why: impl ToString) -> Away {
     Away { server: server.to_string(), why: why.to_string() }
 }
 
+/// For a command that gives up at once: a wrong account is bad configuration, and the rest a failure.
+pub fn blame(config: &Config, error: mysql::Error) -> anyhow::Error {
+    match error {
+        mysql::Error::Unfit(problems) => problems.into(),
+        mysql::Error::Denied { .. } => Problems::from(Problem::new(&config.mysql, error.to_string())).into(),
+        _ => anyhow::Error::new(error).context(config.mysql.to_string()),
+    }
+}
+
 /// `bindings` learns the shapes of the rules' keys on the way.
 pub async fn mysql(config: &Config, bindings: &Rc<Bindings>) -> Result<Findings, Away> {
+    schema(config, bindings).await.map(|(findings, _)| findings)
+}
+
+/// The same, with the tables that were read on the way, if it got that far.
+pub async fn schema(config: &Config, bindings: &Rc<Bindings>) -> Result<(Findings, Option<Catalog>), Away> {
     let mut findings = Findings::default();
     match inspect_mysql(config, bindings, &mut findings).await {
-        Ok(()) => {}
+        Ok(catalog) => return Ok((findings, Some(catalog))),
         Err(denied @ mysql::Error::Denied { .. }) => findings.problems.add(&config.mysql, denied.to_string()),
         // Without a log, its end can't be asked for.
         Err(_) if !findings.problems.0.is_empty() => {}
         Err(error) => return Err(away(&config.mysql, error)),
     }
-    Ok(findings)
+    Ok((findings, None))
 }
 
 async fn inspect_mysql(
     config: &Config,
     bindings: &Rc<Bindings>,
     findings: &mut Findings,
-) -> Result<(), mysql::Error> {
+) -> Result<Catalog, mysql::Error> {
     let mut session = Session::open(&config.mysql).await?;
     *findings = mysql::check_settings(&mut session, &config.mysql, &config.rules).await?;
     let mut catalog = Catalog::read(session, config.rules.clone(), bindings.clone()).await?;
@@ -57,17 +77,22 @@ async fn inspect_mysql(
     let listed = catalog.list().await?;
     check_rules(config, &catalog, &listed, &mut findings.problems);
     findings.merge(catalog.check_log_filters(&config.mysql).await?);
-    mysql::current_position(&config.mysql).await.map(drop)
+    mysql::current_position(&config.mysql).await.map(|_| catalog)
 }
 
 fn check_rules(config: &Config, catalog: &Catalog, listed: &[(TableName, bool)], problems: &mut Problems) {
     const GRANT: &str = "GRANT SELECT ON *.* TO this account";
+    let mut by_owner = BTreeMap::<_, Vec<_>>::new();
+    for table in listed {
+        catalog
+            .owners_of(&table.0)
+            .into_iter()
+            .for_each(|owner| by_owner.entry(owner).or_default().push(table));
+    }
     for (owner, pattern) in config.rules.tables() {
         let places = &config.places[&owner];
-        let (views, tables): (Vec<_>, Vec<_>) = listed
-            .iter()
-            .filter(|(name, _)| pattern.matches(name, catalog.ignores_case()))
-            .partition(|(_, is_view)| *is_view);
+        let (views, tables): (Vec<_>, Vec<_>) =
+            by_owner.remove(&owner).into_iter().flatten().partition(|(_, is_view)| *is_view);
         if let Some((hidden, _)) = tables.iter().find(|(name, _)| catalog.get(name).is_none()) {
             problems.add(
                 &places.table,
@@ -81,16 +106,25 @@ fn check_rules(config: &Config, catalog: &Catalog, listed: &[(TableName, bool)],
                 ),
             );
         } else if tables.is_empty() {
-            let hint = suggest(&pattern.to_string(), listed.iter().map(|(name, _)| name.to_string()));
+            let known = if problems.0.len() < MAX_SUGGESTIONS { listed } else { &[] };
+            let hint = suggest(&pattern.to_string(), known.iter().map(|(name, _)| name.to_string()));
             problems.add(
                 &places.table,
                 format!("there is no table `{pattern}` that this account can SELECT from; {hint}"),
             );
         }
     }
+    add_mismatches(config, catalog.tables(), problems);
+}
+
+pub fn add_mismatches<'a>(
+    config: &Config,
+    tables: impl IntoIterator<Item = &'a Rc<Table>>,
+    problems: &mut Problems,
+) {
     // Of a thousand shards with one fault, the first will do.
     let mut reported = BTreeSet::new();
-    for table in catalog.tables() {
+    for table in tables {
         let new: Vec<_> = table
             .rules
             .mismatches
@@ -198,7 +232,17 @@ pub async fn kafka(config: &Config) -> Result<Findings, Away> {
     let look = async {
         let topics = Topics::new(settings, &config.name)?;
         for delay in config.rules.delays() {
-            topics.exists(delay).await?;
+            if !topics.exists(delay).await? {
+                findings.advice.add(
+                    settings,
+                    format!(
+                        "the delay {} has no topic yet; `run` creates `{}.delay.{}ms`, if Kafka lets it",
+                        humantime::format_duration(delay),
+                        config.name,
+                        delay.as_millis()
+                    ),
+                );
+            }
         }
         Ok(())
     };
@@ -208,6 +252,15 @@ pub async fn kafka(config: &Config) -> Result<Findings, Away> {
         Ok(()) => {}
     }
     Ok(findings)
+}
+
+/// The rules' examples that do not hold.
+pub fn examples(config: &Config) -> Problems {
+    let mut problems = Problems::default();
+    for placed in &config.examples {
+        problems.accept(&placed.place, placed.example.verify(&config.rules.rules[placed.rule]));
+    }
+    problems
 }
 
 /// For commands that need both servers now. Returns the shapes of the rules' keys.

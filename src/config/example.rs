@@ -1,0 +1,51 @@
+//! The `examples` of a `[[rule]]`.
+
+use super::Problems;
+use super::document::{Content, Node, Section};
+use crate::change::RuleId;
+use crate::rules::{Entry, Example, TablePattern};
+
+pub struct PlacedExample {
+    pub rule: RuleId,
+    pub place: String,
+    pub example: Example,
+}
+
+pub(super) fn read_all(root: Section, problems: &mut Problems) -> Vec<PlacedExample> {
+    let mut examples = Vec::new();
+    for (rule, node) in root.get("rule").map_or(&[][..], Node::items).iter().enumerate() {
+        for node in node.get("examples").map_or(&[][..], Node::items) {
+            let placed = |example| PlacedExample { rule, place: node.place.clone(), example };
+            examples.extend(read(node, problems).map(placed));
+        }
+    }
+    examples
+}
+
+fn read(node: &Node, problems: &mut Problems) -> Option<Example> {
+    let section = node.section(&["row", "null", "table", "keys"], problems);
+    let table = section.value("table", problems, |text| Ok(text.parse::<TablePattern>()?.as_name()));
+    let nulls = section.values("null", problems, |name| Ok((name.to_owned(), None)));
+    let keys = section.require("keys", "keys = [\"product:7\"]", problems);
+    let row = texts(section.require("row", "row = { id = 7 }", problems)?, problems);
+    Some(Example {
+        table,
+        row: row.into_iter().map(|(name, text)| (name, Some(text))).chain(nulls).collect(),
+        entries: keys?.items().iter().map(|node| entry(node, problems)).collect(),
+    })
+}
+
+fn entry(node: &Node, problems: &mut Problems) -> Entry {
+    let settings = match &node.content {
+        Content::Text(key) => vec![("key".to_owned(), key.clone())],
+        _ => texts(node, problems),
+    };
+    settings.into_iter().map(|(name, text)| (name, text.into_bytes())).collect()
+}
+
+fn texts(table: &Node, problems: &mut Problems) -> Vec<(String, String)> {
+    let entries = table.entries(problems).iter();
+    entries
+        .filter_map(|(name, node)| node.value(problems, |text| Ok((name.clone(), text.to_owned()))))
+        .collect()
+}

@@ -1,0 +1,194 @@
+//! Counts the keys that patterns match, and removes none.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use indicatif::ProgressBar;
+use unstale_client::bloom::parse_shard_key;
+use unstale_client::mark;
+
+use crate::change::{Outline, Removal, RuleId, Stale, Sweep};
+use crate::redis::{Cache, Cursor, Error, Scan};
+use crate::rules::{Bindings, Matcher};
+
+/// Keys of one shape, and what a sweep would do with them.
+pub type Sought = (Outline, Removal);
+
+#[derive(Default)]
+pub struct Count {
+    /// Keys, the fields of hashes or the members of tags.
+    pub entries: u64,
+    pub samples: Vec<Vec<u8>>,
+    /// Redis would not say whether the key is there.
+    pub is_assumed: bool,
+}
+
+/// Of one database.
+pub struct Census<'a> {
+    cache: Cache,
+    name: &'a str,
+    sought: Vec<&'a Sought>,
+    /// For those with holes, by their place in `sought`.
+    keys: Matcher<usize>,
+    fields: Matcher<usize>,
+    max_samples: usize,
+    /// Whether it looks into hashes and tags, rather than count each as one.
+    is_deep: bool,
+    /// In the order of what is sought.
+    pub counts: Vec<Count>,
+    /// What several patterns match counts once.
+    pub entries: u64,
+}
+
+/// The sweeps of one database share a pass.
+pub fn sweeps_by_db(stale: Stale) -> BTreeMap<u32, Sweep> {
+    let mut by_db = BTreeMap::<_, Sweep>::new();
+    stale.jobs.into_iter().for_each(|job| by_db.entry(job.route.db).or_default().merge(job.sweep));
+    by_db
+}
+
+/// What a sweep looks for, each with the rules that ask for it.
+pub fn sought_by(sweep: &Sweep, bindings: &Bindings) -> BTreeMap<Sought, BTreeSet<RuleId>> {
+    let mut sought = BTreeMap::<_, BTreeSet<_>>::new();
+    for (&rule, reach) in &sweep.rules {
+        for pattern in bindings.patterns(&Sweep { rules: [(rule, reach.clone())].into(), ..Sweep::default() })
+        {
+            sought.entry((pattern.key, pattern.removal)).or_default().insert(rule);
+        }
+    }
+    sought
+}
+
+/// Whether it is a mark or a shard of the daemon with this name.
+pub fn is_own(name: &str, key: &[u8]) -> bool {
+    key.starts_with(name.as_bytes()) && (mark::is_key(name, key) || parse_shard_key(name, key).is_some())
+}
+
+impl<'a> Census<'a> {
+    /// `name` is the daemon's.
+    pub fn new(
+        cache: Cache,
+        name: &'a str,
+        sought: impl IntoIterator<Item = &'a Sought>,
+        max_samples: usize,
+    ) -> Result<Self, Error> {
+        let sought = Vec::from_iter(sought);
+        let holed = sought.iter().map(|(key, _)| key).zip(0..).filter(|(key, _)| !key.rest.is_empty());
+        let fields = sought.iter().zip(0..).filter_map(|((_, removal), place)| match removal {
+            Removal::Fields(field) => Some((field, place)),
+            _ => None,
+        });
+        let too_complex = |error| Error::Refused(format!("the templates are too complex: {error}"));
+        let (keys, fields) =
+            (Matcher::new(holed).map_err(too_complex)?, Matcher::new(fields).map_err(too_complex)?);
+        let counts = sought.iter().map(|_| Count::default()).collect();
+        Ok(Self { cache, name, sought, keys, fields, max_samples, is_deep: true, counts, entries: 0 })
+    }
+
+    /// Goes through the whole database, if any pattern has a hole.
+    pub async fn count_all(&mut self, progress: &ProgressBar) -> Result<(), Error> {
+        self.count_named().await?;
+        if self.sought.iter().all(|(key, _)| key.rest.is_empty()) {
+            return Ok(());
+        }
+        let mut scan = Scan::new(self.keys.common_prefix());
+        let size = self.cache.size().await?;
+        while let Some(keys) = scan.next(&self.cache).await? {
+            self.count(&keys).await?;
+            let seen = scan.looked_at().min(size.unwrap_or(u64::MAX));
+            let of = size.map(|size| format!(" of {size}")).unwrap_or_default();
+            progress.set_message(format!("looked at {seen}{of} keys, found {}", self.entries));
+        }
+        Ok(())
+    }
+
+    /// Goes through some keys only, and into none.
+    pub async fn count_among(&mut self, keys: &[Vec<u8>]) -> Result<(), Error> {
+        self.is_deep = false;
+        self.count_named().await?;
+        self.count(keys).await
+    }
+
+    /// A key with no holes needs no search.
+    async fn count_named(&mut self) -> Result<(), Error> {
+        let mut named = BTreeMap::<&[u8], Vec<usize>>::new();
+        for (place, (key, _)) in self.sought.iter().enumerate().filter(|(_, (key, _))| key.rest.is_empty()) {
+            named.entry(&key.prefix).or_default().push(place);
+        }
+        let types = self.cache.types(&Vec::from_iter(named.keys())).await?;
+        for ((key, places), kind) in named.into_iter().zip(types) {
+            places.iter().for_each(|&place| self.counts[place].is_assumed = kind.is_none());
+            if kind.is_none() {
+                self.add(key, &places);
+            } else if kind.is_some_and(|kind| kind != "none") {
+                self.count_key(key, places).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn count(&mut self, keys: &[Vec<u8>]) -> Result<(), Error> {
+        for key in keys {
+            let places = Vec::from_iter(self.keys.matches(key).copied());
+            if !places.is_empty() && !is_own(self.name, key) {
+                self.count_key(key, places).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn count_key(&mut self, key: &[u8], places: Vec<usize>) -> Result<(), Error> {
+        let (mut whole, mut hashes, mut tags) = (Vec::new(), Vec::new(), Vec::new());
+        for place in places {
+            match self.sought[place].1 {
+                Removal::Stream => {}
+                Removal::Fields(_) if self.is_deep => hashes.push(place),
+                Removal::Tag if self.is_deep => tags.push(place),
+                _ => whole.push(place),
+            }
+        }
+        self.add(key, &whole);
+        if !hashes.is_empty() && self.cache.is_of_type(key, "hash").await? {
+            self.count_fields(key, &hashes).await?;
+        }
+        if !tags.is_empty() && self.cache.is_of_type(key, "set").await? {
+            let mut cursor = Cursor::members(key);
+            while let Some(members) = cursor.next(&self.cache).await? {
+                members.iter().for_each(|member| self.add(member, &tags));
+            }
+        }
+        Ok(())
+    }
+
+    async fn count_fields(&mut self, hash: &[u8], places: &[usize]) -> Result<(), Error> {
+        if let [only] = places
+            && let (_, Removal::Fields(field)) = self.sought[*only]
+            && field.rest.is_empty()
+        {
+            if self.cache.has_field(hash, &field.prefix).await? {
+                self.add(&field.prefix, places);
+            }
+            return Ok(());
+        }
+        let (mut cursor, places) = (Cursor::fields(hash, b""), BTreeSet::from_iter(places));
+        while let Some(fields) = cursor.next(&self.cache).await? {
+            for field in fields {
+                let matching = Vec::from_iter(
+                    self.fields.matches(&field).filter(|place| places.contains(place)).copied(),
+                );
+                self.add(&field, &matching);
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, entry: &[u8], places: &[usize]) {
+        self.entries += u64::from(!places.is_empty());
+        for &place in places {
+            let count = &mut self.counts[place];
+            count.entries += 1;
+            if count.samples.len() < self.max_samples {
+                count.samples.push(entry.to_vec());
+            }
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! The keys of tables that a family's values could be, the likeliest first. Pure.
+
+use super::family::{Class, Family, Part};
+use super::schema::{Entity, Key, KeyKind, Schema};
+use super::words::{NAMED, abbreviates, naming, runs, words};
+use crate::change::ColumnKind;
+
+const MAX_CANDIDATES: usize = 100;
+/// Ways of dealing a key's columns to a family's parts.
+const MAX_DEALS: usize = 24;
+/// What it adds to a score that the words name a column.
+const COLUMN_NAMED: u32 = 10;
+
+pub struct Candidate<'a> {
+    pub entity: &'a Entity,
+    pub key: &'a Key,
+    /// For each of the key's columns, the part of the family that has it.
+    pub parts: Vec<usize>,
+    /// Whether the values are digests of the column's.
+    pub is_digest: bool,
+    /// Whether the family's words name the table.
+    pub is_named: bool,
+    /// How well the words fit. It counts only beside others of the family.
+    pub score: u32,
+}
+
+/// A family, with its words.
+pub struct Worded<'a> {
+    pub family: &'a Family<'a>,
+    pub all: Vec<String>,
+}
+
+impl<'a> Worded<'a> {
+    pub fn new(family: &'a Family<'a>) -> Self {
+        Self { family, all: Self::of(&family.parts) }
+    }
+
+    fn of(parts: &[Part]) -> Vec<String> {
+        parts
+            .iter()
+            .flat_map(|part| if let Part::Word(text) = part { words(text) } else { Vec::new() })
+            .collect()
+    }
+
+    /// Those between a part and the hole before it.
+    fn leading(&self, at: usize) -> Vec<String> {
+        Self::of(
+            &self.family.parts[self.family.holes().take_while(|&hole| hole < at).last().unwrap_or(0)..at],
+        )
+    }
+
+    /// As `user` does in `user:7:orders`, of `user_id`.
+    pub fn names_column(&self, at: usize, name: &str) -> bool {
+        let mut name = words(name);
+        if name.len() > 1 {
+            name.pop_if(|last| ["id", "uuid", "code", "no"].contains(&last.as_str()));
+        }
+        runs(&self.leading(at)).any(|run| run == name.concat())
+    }
+
+    /// From the tables that share a word with the family.
+    pub fn hinted(&self, schema: &'a Schema) -> Vec<Candidate<'a>> {
+        let entities = schema.hinted_by(&self.all).into_iter().map(|place| &schema.entities[place]);
+        best(entities.flat_map(|entity| self.candidates(entity, naming(&self.all, &entity.words))).collect())
+    }
+
+    /// From all the others, where only the values can tell.
+    pub fn unhinted(&self, schema: &'a Schema) -> Vec<Candidate<'a>> {
+        let hinted = schema.hinted_by(&self.all);
+        let others = schema
+            .entities
+            .iter()
+            .enumerate()
+            .filter(|(place, entity)| entity.whole.is_none() && !hinted.contains(place));
+        let candidates = others.flat_map(|(_, entity)| {
+            let columns = &entity.table().rules.columns;
+            let has_column = columns.iter().any(|column| self.all.contains(&words(&column.name).concat()));
+            let is_short_for = self.all.iter().any(|word| abbreviates(word, &entity.words.concat()));
+            self.candidates(entity, 2 * u32::from(has_column) + u32::from(is_short_for))
+        });
+        best(candidates.filter(|one| !one.is_digest || one.score > 0).collect())
+    }
+
+    fn candidates(&self, entity: &'a Entity, naming_all: u32) -> Vec<Candidate<'a>> {
+        let mut all = Vec::new();
+        let names_db = u32::from(naming(&self.all, &words(&entity.pattern.as_name().db)) >= NAMED);
+        for key in &entity.keys {
+            for parts in self.deals(entity, key) {
+                let Some((score, is_named)) = self.score(entity, key, &parts, naming_all) else { continue };
+                let candidate = |is_digest| Candidate {
+                    entity,
+                    key,
+                    parts: parts.clone(),
+                    is_digest,
+                    is_named,
+                    score: score + names_db,
+                };
+                all.extend(
+                    parts
+                        .iter()
+                        .zip(&key.columns)
+                        .all(|(&at, &column)| self.fits(at, entity, column))
+                        .then(|| candidate(false)),
+                );
+                all.extend(self.could_be_digest(&parts).then(|| candidate(true)));
+            }
+        }
+        all
+    }
+
+    /// How well the words fit this reading, and whether they name its table. `None` if it is not worth a query.
+    fn score(&self, entity: &Entity, key: &Key, parts: &[usize], naming_all: u32) -> Option<(u32, bool)> {
+        let columns = &entity.table().rules.columns;
+        let is_column_named =
+            |&(&at, &column): &(&usize, &usize)| self.names_column(at, &columns[column].name);
+        let named = parts.iter().zip(&key.columns).filter(is_column_named).count() as u32;
+        let is_named = naming_all >= NAMED;
+        let &[at] = parts else {
+            let words =
+                parts.iter().filter(|&&at| !matches!(self.family.parts[at], Part::Hole(_))).count() as u32;
+            return Some(((naming_all + COLUMN_NAMED * named).saturating_sub(words), is_named));
+        };
+        // Numbers are in every index, so they need the words on their side.
+        let is_indexed = key.kind == KeyKind::Indexed;
+        if is_indexed && self.family.parts[at] == Part::Hole(Class::Number) && (named == 0 || !is_named) {
+            return None;
+        }
+
+        let name = words(&columns[key.columns[0]].name);
+        let score =
+            match (named > 0, naming(&self.leading(at), &entity.words) == naming(&self.all, &entity.words)) {
+                // In `order_item:7`, `order` is a part of the table's name, rather than that of `order_id`.
+                (true, true) if name.first().is_some_and(|word| entity.words.concat().contains(word)) => {
+                    naming_all.saturating_sub(u32::from(is_indexed))
+                }
+                (true, _) => naming_all + COLUMN_NAMED,
+                (false, true) => naming_all.saturating_sub(u32::from(is_indexed)),
+                // In `user:7:orders`, 7 is no order's id, however many orders there are.
+                (false, false) => naming_all / 2,
+            };
+        Some((score, is_named))
+    }
+
+    fn could_be_digest(&self, parts: &[usize]) -> bool {
+        matches!(parts, [only] if matches!(self.family.parts[*only], Part::Hole(Class::Hex(_))))
+    }
+
+    fn fits(&self, at: usize, entity: &Entity, column: usize) -> bool {
+        let class = match self.family.parts[at] {
+            Part::Mark(_) => return false,
+            Part::Word(text) => Class::of(text),
+            Part::Hole(class) => class,
+        };
+        match entity.table().rules.columns[column].kind {
+            ColumnKind::Integer | ColumnKind::Decimal => class == Class::Number,
+            ColumnKind::Uuid => class == Class::Uuid,
+            ColumnKind::Date => {
+                class == Class::Text && self.family.members[0].texts[at].parse::<jiff::civil::Date>().is_ok()
+            }
+            ColumnKind::Labels(_) | ColumnKind::Free => true,
+            _ => false,
+        }
+    }
+
+    /// A word can be a column too, as where the sample has few tenants. One at least must be a hole.
+    fn deals(&self, entity: &Entity, key: &Key) -> Vec<Vec<usize>> {
+        let is_hole = |at: &usize| matches!(self.family.parts[*at], Part::Hole(_));
+        let mut parts = Vec::from_iter(0..self.family.parts.len());
+        parts.sort_by_key(|at| !is_hole(at));
+        let mut deals = vec![Vec::new()];
+        for &column in &key.columns {
+            let fits = |at: &&usize| {
+                self.fits(**at, entity, column) || key.columns.len() == 1 && self.could_be_digest(&[**at])
+            };
+            let extended = deals.iter().flat_map(|deal: &Vec<usize>| {
+                parts
+                    .iter()
+                    .filter(fits)
+                    .filter(|at| !deal.contains(at))
+                    .map(move |&at| [&deal[..], &[at]].concat())
+            });
+            deals = extended.take(MAX_DEALS).collect();
+        }
+        deals.retain(|deal| deal.iter().any(is_hole));
+        deals
+    }
+}
+
+fn best(mut candidates: Vec<Candidate>) -> Vec<Candidate> {
+    candidates.sort_by_key(|one| (std::cmp::Reverse((one.score, one.key.kind)), one.is_digest));
+    candidates.truncate(MAX_CANDIDATES);
+    candidates
+}

@@ -1,0 +1,212 @@
+//! An entry of `keys` with its evidence, and the draft that such entries make.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde::Serialize;
+
+use super::family::FIELD;
+use super::judge::Verdict;
+use super::schema::{KeyKind, Schema};
+use super::verify::Piece;
+use crate::change::{Outline, Row};
+use crate::config::{Problems, quoted};
+use crate::rules::{Encoding, Specimen, Template, readable};
+
+#[derive(Clone, Serialize)]
+pub struct Guess {
+    pub table: String,
+    pub db: u32,
+    pub java: bool,
+    /// `key`, `pattern` or `hash`.
+    pub kind: &'static str,
+    pub template: String,
+    pub field: Option<String>,
+    /// Sampled keys of its shape, those of them that were looked up, and those that have a row.
+    pub keys: usize,
+    pub tried: usize,
+    pub found: usize,
+    /// The columns that they were looked up by.
+    pub by: String,
+    pub example: String,
+    /// Why it is commented out, if it is.
+    pub doubt: Option<String>,
+    /// With columns for the words that may be values.
+    #[serde(skip)]
+    general: String,
+    /// What a sweep of it would match.
+    #[serde(skip)]
+    pub(super) sweeps: Option<Outline>,
+}
+
+/// A family of keys that no table explains.
+#[derive(Serialize)]
+pub struct Unmatched {
+    pub db: u32,
+    pub shape: String,
+    pub keys: usize,
+}
+
+#[derive(Default)]
+pub struct Draft {
+    pub guesses: Vec<Guess>,
+    pub unmatched: Vec<Unmatched>,
+    pub sampled: usize,
+    /// Sampled keys that the config's own rules match.
+    pub covered: usize,
+    /// Those that `check` would report.
+    pub problems: Problems,
+}
+
+pub fn template(pieces: &[Piece], is_general: bool) -> String {
+    String::from_iter(pieces.iter().map(|piece| match piece {
+        Piece::Field(field) => format!("{{{field}}}"),
+        Piece::Either { field, .. } if is_general => format!("{{{field}}}"),
+        Piece::Text(text) | Piece::Either { text, .. } => text.replace('{', "{{").replace('}', "}}"),
+        Piece::Star => "*".into(),
+    }))
+}
+
+impl Guess {
+    /// `None` if no kind of target can say it.
+    pub(super) fn new(
+        schema: &Schema,
+        (verified, doubt): Verdict,
+        keys: usize,
+        (db, java): (u32, bool),
+    ) -> Option<Self> {
+        let (entity, key) = (verified.candidate.entity, verified.candidate.key);
+        let (table, mut pattern) = (entity.table(), &entity.pattern);
+        let mut texts = [false, true].map(|is_general| template(&verified.pieces, is_general));
+        // Without the `_`, a sweep for `log*` would take `login:1` too.
+        if let Some(whole) = entity.whole.map(|place| &schema.entities[place])
+            && whole.pattern.as_name().table.ends_with("_*")
+            && texts[0].contains(&table.name().table)
+        {
+            (pattern, texts) =
+                (&whole.pattern, texts.map(|text| text.replace(&table.name().table, "{@table}")));
+        }
+        let [text, general] = texts;
+        let (template, field) =
+            text.split_once(FIELD).map_or((&*text, None), |(key, field)| (key, Some(field.to_owned())));
+        let kind = match (verified.stars(), &field) {
+            (0, None) => "key",
+            (0, Some(_)) => "hash",
+            (_, None) => "pattern",
+            (_, Some(_)) => return None,
+        };
+        let specimen = Specimen { table: table.name(), columns: &table.rules.columns, row: &Row::default() };
+        let sweeps = specimen
+            .fill(&Template::pattern(template).ok()?, Encoding::Utf8)
+            .ok()?
+            .filter(|_| field.is_none());
+        let columns =
+            Vec::from_iter(key.columns.iter().map(|&place| table.rules.columns[place].name.as_str()));
+        let index = match key.kind {
+            KeyKind::Primary => "the primary key",
+            KeyKind::Unique => "the unique key",
+            KeyKind::Indexed => "the index on",
+        };
+        Some(Self {
+            table: pattern.as_name().to_string(),
+            db,
+            java,
+            kind,
+            template: template.to_owned(),
+            field,
+            keys,
+            tried: verified.tried,
+            found: verified.found,
+            by: format!("{index} ({})", columns.join(", ")),
+            example: verified.example.replace(FIELD, " field "),
+            doubt,
+            general,
+            sweeps,
+        })
+    }
+
+    fn entry(&self) -> String {
+        match (self.kind, quoted(&self.template), &self.field) {
+            ("key", key, _) => key,
+            (kind, key, None) => format!("{{ {kind} = {key} }}"),
+            (kind, key, Some(field)) => format!("{{ {kind} = {key}, field = {} }}", quoted(field)),
+        }
+    }
+
+    fn evidence(&self) -> String {
+        let Self { keys, tried, found, .. } = self;
+        let (example, by) = (readable(self.example.as_bytes()), readable(self.by.as_bytes()));
+        format!("{keys} like {example}; {found} of {tried} tried have a row, by {by}")
+    }
+}
+
+/// Makes one of those that have the same template, or differ only in a word that a column gives.
+pub(super) fn merge(guesses: Vec<Guess>) -> Vec<Guess> {
+    let kin = |guess: &Guess| (guess.table.clone(), guess.db, guess.java, guess.general.clone());
+    let mut spellings = HashMap::<_, Vec<_>>::new();
+    guesses.iter().for_each(|guess| spellings.entry(kin(guess)).or_default().push(guess.template.clone()));
+    let mut merged = BTreeMap::<_, Guess>::new();
+    for mut guess in guesses {
+        if guess.field.is_none() && spellings[&kin(&guess)].iter().any(|other| *other != guess.template) {
+            guess.template.clone_from(&guess.general);
+        }
+        let place = (guess.table.clone(), guess.db, guess.java, guess.entry());
+        merged
+            .entry(place)
+            .and_modify(|known| {
+                (known.keys, known.tried, known.found) =
+                    (known.keys + guess.keys, known.tried + guess.tried, known.found + guess.found);
+                known.doubt = known.doubt.take().and(guess.doubt.clone());
+            })
+            .or_insert(guess);
+    }
+    merged.into_values().collect()
+}
+
+impl Draft {
+    /// `start` is the config so far, whose rules are in `home_db` unless they name another.
+    pub fn to_toml(&self, start: &str, home_db: u32) -> String {
+        let mut text = format!(
+            "# Drafted by `unstale init` from {} keys in Redis. A rule is a guess: compare it with the code that\n\
+             # fills the cache, and add the other tables that each cached value is made from.\n{start}",
+            self.sampled
+        );
+        if self.covered > 0 {
+            text += &format!("\n# The rules above match {} of the keys.\n", self.covered);
+        }
+        let (sure, mut doubtful): (Vec<_>, Vec<_>) =
+            self.guesses.iter().partition(|guess| guess.doubt.is_none());
+        let head = |guess: &Guess| {
+            let db = if guess.db == home_db { String::new() } else { format!("db = {}\n", guess.db) };
+            let encoding = if guess.java { "encoding = \"java\"\n" } else { "" };
+            format!("[[rule]]\ntable = {}\n{db}{encoding}", quoted(&guess.table))
+        };
+        for rule in sure.chunk_by(|a, b| head(a) == head(b)) {
+            let entries =
+                rule.iter().map(|guess| format!("  # {}\n  {},\n", guess.evidence(), guess.entry()));
+            text += &format!("\n{}keys = [\n{}]\n", head(rule[0]), String::from_iter(entries));
+        }
+        doubtful.sort_by_key(|guess| (&guess.example, &guess.doubt));
+        for rivals in doubtful.chunk_by(|a, b| (&a.example, &a.doubt) == (&b.example, &b.doubt)) {
+            text += &format!(
+                "\n# Doubtful: {}.\n",
+                readable(rivals[0].doubt.as_deref().unwrap_or_default().as_bytes())
+            );
+            for guess in rivals {
+                let rule = format!("{}keys = [{}]  # {}", head(guess), guess.entry(), guess.evidence());
+                text.extend(rule.lines().map(|line| format!("# {line}\n")));
+            }
+        }
+        if !self.unmatched.is_empty() {
+            text += "\n# No table was found for these keys. If some are made from rows, write their rules by hand.\n";
+        }
+        for Unmatched { db, shape, keys } in &self.unmatched {
+            let db = if *db == home_db { String::new() } else { format!(" (db {db})") };
+            text += &format!("# {keys:>7}  {}{db}\n", readable(shape.as_bytes()));
+        }
+        if self.sampled == 0 {
+            text += "\n# Redis is empty. Let the application fill it and draft again, or write rules like this:\n\
+                     # [[rule]]\n# table = \"shop.products\"\n# keys = [\"product:{id}\"]\n";
+        }
+        text
+    }
+}

@@ -1,0 +1,222 @@
+//! Drafts rules. Sampled keys are sorted into families, each family's values are looked up in the
+//! indexes that could have them, and the words of its keys choose among the tables that do.
+
+mod candidate;
+mod family;
+mod guess;
+mod judge;
+mod pile;
+mod schema;
+mod verify;
+mod words;
+
+use std::collections::{BTreeMap, HashSet};
+use std::rc::Rc;
+
+use anyhow::Context;
+use candidate::Worded;
+use family::{Class, Cut, FIELD, Family, Part};
+pub use guess::Draft;
+use guess::{Guess, Unmatched};
+use indicatif::ProgressBar;
+use pile::{Pile, gather};
+use schema::Schema;
+
+use super::check;
+use crate::config::Config;
+use crate::mysql::{self, Session};
+use crate::redis::Cache;
+use crate::rules::{Matcher, TablePattern};
+
+/// Families that are tried on tables which they do not name, the largest first.
+const MAX_BLIND_FAMILIES: usize = 50;
+const MAX_UNMATCHED: usize = 30;
+
+struct Drafter<'a> {
+    session: Session,
+    schema: &'a Schema,
+    progress: &'a ProgressBar,
+    blind_families: usize,
+}
+
+pub async fn make(config: &Config, sample: usize, progress: &ProgressBar) -> anyhow::Result<Draft> {
+    let (cache, bindings) = (Cache::new(&config.redis), Rc::default());
+    let (mysql, redis) = tokio::join!(check::schema(config, &bindings), check::redis(config, &cache));
+    let (mut findings, catalog) = mysql?;
+    findings.merge(redis?);
+    let Some(mut catalog) = catalog else { return Err(findings.problems.into()) };
+    let mut draft = Draft { problems: findings.problems, ..Draft::default() };
+
+    let any: TablePattern = "*.*".parse().map_err(anyhow::Error::msg)?;
+    let read = async {
+        catalog.read_listed(|_, name| any.matches(name, false)).await?;
+        let mut session = Session::open(&config.mysql).await?;
+        Ok((Schema::new(catalog.tables(), &session.indexes().await?), session))
+    };
+    let (schema, session) = read.await.map_err(|error| check::blame(config, error))?;
+    progress.set_message("sampling the keys");
+    let piles = match gather(config, &cache, &bindings, sample, &mut draft).await {
+        Err(_) if !draft.problems.0.is_empty() => return Err(draft.problems.into()),
+        piles => piles.with_context(|| config.redis.to_string())?,
+    };
+
+    let mut drafter = Drafter { session, schema: &schema, progress, blind_families: 0 };
+    for pile in &piles {
+        drafter.explain(pile, &mut draft).await.with_context(|| config.mysql.to_string())?;
+    }
+    draft.guesses = guess::merge(std::mem::take(&mut draft.guesses));
+    draft.unmatched.sort_by_key(|family| std::cmp::Reverse(family.keys));
+    draft.unmatched.truncate(MAX_UNMATCHED);
+    Ok(draft)
+}
+
+impl Drafter<'_> {
+    async fn explain(&mut self, pile: &Pile, draft: &mut Draft) -> Result<(), mysql::Error> {
+        let mut guesses = Vec::new();
+        let mut left =
+            self.match_keys(pile, pile.keys.iter().map(String::as_str).collect(), &mut guesses).await?;
+        let hash_of = |entry: &'_ str| entry.split(FIELD).next().unwrap_or_default().to_owned();
+        let unexplained = HashSet::<&str>::from_iter(left.unmatched.iter().copied());
+        let fields = Vec::from_iter(
+            pile.hashes.iter().map(String::as_str).filter(|entry| unexplained.contains(&*hash_of(entry))),
+        );
+        let mut explained = HashSet::<&str>::from_iter(fields.iter().copied());
+        for entry in self.match_keys(pile, fields, &mut guesses).await?.unmatched {
+            explained.remove(entry);
+        }
+        let hashes = HashSet::<String>::from_iter(explained.into_iter().map(hash_of));
+        left.unmatched.retain(|key| !hashes.contains(*key));
+
+        let is_precious = |key: &&&str| {
+            pile.collections.contains(**key) || words::not_a_cache(&words::words(key), &[]).is_some()
+        };
+        doubt_wide_sweeps(&mut guesses, left.unmatched.iter().chain(&left.doubtful).filter(is_precious));
+        draft.guesses.extend(guesses);
+        let mut shapes = BTreeMap::<_, usize>::new();
+        for family in self.sort(&left.unmatched, Cut::Coarse) {
+            let finer = if family.parts == [Part::Hole(Class::Text)] {
+                self.sort(&keys_of(&family), Cut::Fine)
+            } else {
+                vec![family]
+            };
+            finer
+                .iter()
+                .for_each(|family| *shapes.entry(family.shape()).or_default() += family.members.len());
+        }
+        draft.unmatched.extend(shapes.into_iter().map(|(shape, keys)| Unmatched {
+            db: pile.db,
+            shape,
+            keys,
+        }));
+        Ok(())
+    }
+
+    fn sort<'k>(&self, keys: &[&'k str], cut: Cut) -> Vec<Family<'k>> {
+        family::sort(keys, cut, &|word| self.schema.is_name(word))
+    }
+
+    /// Keys that a coarse cut does not explain get finer ones.
+    async fn match_keys<'k>(
+        &mut self,
+        pile: &Pile,
+        keys: Vec<&'k str>,
+        guesses: &mut Vec<Guess>,
+    ) -> Result<Left<'k>, mysql::Error> {
+        let (mut left, mut keys) = (Left::default(), keys);
+        for cut in [Cut::Coarse, Cut::Medium, Cut::Fine] {
+            let families = self.sort(&std::mem::take(&mut keys), cut);
+            for (number, family) in families.iter().enumerate() {
+                self.progress.set_message(format!(
+                    "looking up the keys of shape {} of {}",
+                    number + 1,
+                    families.len()
+                ));
+                let found = self.match_family(pile, family).await?;
+                let may_be_finer = cut != Cut::Fine
+                    && family.parts.iter().any(|part| match part {
+                        Part::Hole(class) => *class == Class::Text,
+                        Part::Word(word) => {
+                            family.holes().next().is_none() && word.contains(|c: char| c.is_ascii_digit())
+                        }
+                        Part::Mark(_) => false,
+                    });
+                match found.first() {
+                    Some(best) if best.doubt.is_none() => {}
+                    Some(_) => left.doubtful.extend(keys_of(family)),
+                    None if may_be_finer => keys.extend(keys_of(family)),
+                    None => left.unmatched.extend(keys_of(family)),
+                }
+                guesses.extend(found);
+            }
+        }
+        Ok(left)
+    }
+
+    async fn match_family(&mut self, pile: &Pile, family: &Family<'_>) -> Result<Vec<Guess>, mysql::Error> {
+        let worded = Worded::new(family);
+        // A field is worth a rule only if it is what names the row.
+        let field_start =
+            family.parts.iter().position(|part| matches!(part, Part::Mark(mark) if mark.starts_with(FIELD)));
+        if worded.all.is_empty() || !family.holes().any(|at| Some(at) > field_start) {
+            return Ok(Vec::new());
+        }
+        let mut verified = Vec::new();
+        for is_blind in [false, true] {
+            let candidates = match is_blind {
+                false => worded.hinted(self.schema),
+                true if verified
+                    .iter()
+                    .any(|one: &verify::Verified| one.is_convincing() && one.candidate.is_named)
+                    || self.blind_families >= MAX_BLIND_FAMILIES
+                    || words::not_a_cache(&worded.all, &[]).is_some() =>
+                {
+                    break;
+                }
+                true => {
+                    self.blind_families += 1;
+                    worded.unhinted(self.schema)
+                }
+            };
+            for candidate in
+                candidates.into_iter().filter(|one| one.parts.iter().any(|&at| Some(at) > field_start))
+            {
+                let one = verify::verify(&mut self.session, &worded, candidate).await?;
+                verified.extend(one.filter(|one| one.is_convincing() || one.candidate.is_named));
+            }
+        }
+        let verdicts =
+            judge::judge(&worded, pile.collections.contains(family.members[0].key), verified).into_iter();
+        Ok(verdicts
+            .filter_map(|verdict| {
+                Guess::new(self.schema, verdict, family.members.len(), (pile.db, pile.java))
+            })
+            .collect())
+    }
+}
+
+/// Keys that got no sure rule.
+#[derive(Default)]
+struct Left<'k> {
+    doubtful: Vec<&'k str>,
+    unmatched: Vec<&'k str>,
+}
+
+fn keys_of<'k>(family: &Family<'k>) -> Vec<&'k str> {
+    family.members.iter().map(|member| member.key).collect()
+}
+
+/// A sweep of `user:{name}` would take `user:7:lock` too, which is not for a draft to risk.
+fn doubt_wide_sweeps<'k>(guesses: &mut [Guess], others: impl Iterator<Item = &'k &'k str>) {
+    let sure = guesses.iter().zip(0_usize..).filter(|(guess, _)| guess.doubt.is_none());
+    let Ok(matcher) = Matcher::new(sure.filter_map(|(guess, place)| Some((guess.sweeps.as_ref()?, place))))
+    else {
+        return;
+    };
+    for key in others {
+        for &place in matcher.matches(key.as_bytes()) {
+            guesses[place]
+                .doubt
+                .get_or_insert_with(|| format!("a sweep of it would delete other keys too, such as {key}"));
+        }
+    }
+}

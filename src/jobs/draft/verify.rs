@@ -1,0 +1,176 @@
+//! Asks MySQL whether a family's values are a candidate's, and which template gives its keys from those rows.
+
+use std::collections::{HashMap, HashSet};
+
+use super::candidate::{Candidate, Worded};
+use super::family::{Class, Member, Part};
+use super::schema::KeyKind;
+use crate::change::Row;
+use crate::mysql::{self, Session, Wanted};
+use crate::rules::{Encoding, Specimen, Template};
+
+const KEYS_TRIED: usize = 50;
+/// A digest can't be looked up, so it is compared with those of this many rows.
+const ROWS_DIGESTED: usize = 20_000;
+
+/// What stands for a part of a family in its template.
+#[derive(Clone, PartialEq, Eq)]
+pub enum Piece {
+    Text(String),
+    /// What goes between braces.
+    Field(String),
+    /// A word that is a column's value too, which may be chance.
+    Either {
+        text: String,
+        field: String,
+    },
+    /// A value that the row does not have, such as a page's number.
+    Star,
+}
+
+pub struct Verified<'a> {
+    pub candidate: Candidate<'a>,
+    pub pieces: Vec<Piece>,
+    pub tried: usize,
+    pub found: usize,
+    /// A key whose row was found.
+    pub example: &'a str,
+}
+
+impl Verified<'_> {
+    pub fn share(&self) -> f64 {
+        self.found as f64 / self.tried as f64
+    }
+
+    pub fn stars(&self) -> usize {
+        self.pieces.iter().filter(|piece| **piece == Piece::Star).count()
+    }
+}
+
+/// `None` if no row is found.
+pub async fn verify<'a>(
+    session: &mut Session,
+    worded: &Worded<'a>,
+    candidate: Candidate<'a>,
+) -> Result<Option<Verified<'a>>, mysql::Error> {
+    let (family, table, by) = (worded.family, candidate.entity.table(), &candidate.key.columns[..]);
+    let step = if candidate.is_digest { 1 } else { family.members.len().div_ceil(KEYS_TRIED) };
+    let members = Vec::from_iter(family.members.iter().step_by(step));
+    let value = |member: &Member, (&at, &column): (&usize, &usize)| {
+        let text = member.texts[at];
+        let is_spelled_out =
+            table.is_binary(column) && matches!(Class::of(text), Class::Uuid | Class::Hex(_));
+        hex::decode(text.replace('-', "")).ok().filter(|_| is_spelled_out).unwrap_or_else(|| text.into())
+    };
+    let values = |member: &&Member| candidate.parts.iter().zip(by).map(|pair| value(member, pair)).collect();
+    let tables = Vec::from_iter(candidate.entity.tables.iter().map(|table| &**table));
+    let wanted = if candidate.is_digest {
+        Wanted { by, values: &[], part: mysql::Part::Distinct, limit: ROWS_DIGESTED.div_ceil(tables.len()) }
+    } else {
+        let part =
+            if candidate.key.kind == KeyKind::Indexed { mysql::Part::Distinct } else { mysql::Part::Short };
+        Wanted { by, values: &Vec::from_iter(members.iter().map(values)), part, limit: KEYS_TRIED }
+    };
+    let rows = match session.fetch(&tables, &wanted).await {
+        // As for a value that the column's character set lacks, or a table that is hidden in part.
+        Err(mysql::Error::Failed(_) | mysql::Error::Denied { .. }) => return Ok(None),
+        rows => rows?,
+    };
+
+    let trial = Trial { worded, candidate: &candidate, members: &members };
+    let Some((pieces, pairs)) = trial.run(&rows) else { return Ok(None) };
+    let (found, example) = (pairs.len(), pairs[0].0.key);
+    Ok(Some(Verified { candidate, pieces, tried: members.len(), found, example }))
+}
+
+struct Trial<'t, 'a> {
+    worded: &'t Worded<'a>,
+    candidate: &'t Candidate<'a>,
+    members: &'t [&'a Member<'a>],
+}
+
+type Pairs<'a, 'r> = Vec<(&'a Member<'a>, &'r Row)>;
+
+impl<'a> Trial<'_, 'a> {
+    fn run<'r>(&self, rows: &'r [Row]) -> Option<(Vec<Piece>, Pairs<'a, 'r>)> {
+        let mut fields = Vec::new();
+        for (&at, &column) in self.candidate.parts.iter().zip(&self.candidate.key.columns) {
+            let texts =
+                HashSet::<&[u8]>::from_iter(self.members.iter().map(|member| member.texts[at].as_bytes()));
+            let spellings = self.spellings(at, column, self.candidate.is_digest).into_iter().map(|field| {
+                let rendered = self.render(&field, rows);
+                (rendered.iter().filter(|text| texts.contains(&text[..])).count(), field, rendered)
+            });
+            // The first of equals is the plainest.
+            fields.push(spellings.rev().max_by_key(|(matches, ..)| *matches)?);
+        }
+        let identity = |row: usize| Vec::from_iter(fields.iter().map(|(.., rendered)| &rendered[row][..]));
+        let by_identity =
+            HashMap::<_, _>::from_iter(rows.iter().enumerate().map(|(number, row)| (identity(number), row)));
+        let pairs = Vec::from_iter(self.members.iter().filter_map(|&member| {
+            let identity = Vec::from_iter(self.candidate.parts.iter().map(|&at| member.texts[at].as_bytes()));
+            Some((member, *by_identity.get(&identity)?))
+        }));
+        if pairs.is_empty() {
+            return None;
+        }
+        let first_word = self.worded.family.parts.iter().position(|part| matches!(part, Part::Word(_)));
+        let piece =
+            |(at, part): (usize, &Part)| match (self.candidate.parts.iter().position(|&own| own == at), part)
+            {
+                (Some(number), _) => Piece::Field(fields[number].1.clone()),
+                (None, Part::Hole(_)) => self.column_for(at, &pairs).map_or(Piece::Star, Piece::Field),
+                (None, Part::Word(text))
+                    if Some(at) != first_word
+                        && let Some(field) = self.column_for(at, &pairs) =>
+                {
+                    Piece::Either { text: (*text).into(), field }
+                }
+                (None, Part::Word(text) | Part::Mark(text)) => Piece::Text((*text).into()),
+            };
+        Some((self.worded.family.parts.iter().enumerate().map(piece).collect(), pairs))
+    }
+
+    /// Another column that gives this part in the keys whose rows were found. A few may be stale.
+    fn column_for(&self, at: usize, pairs: &Pairs) -> Option<String> {
+        let columns = &self.candidate.entity.table().rules.columns;
+        let mut places = Vec::from_iter(0..columns.len());
+        places.sort_by_key(|&place| !self.worded.names_column(at, &columns[place].name));
+        let mut fields = places.into_iter().flat_map(|place| self.spellings(at, place, false));
+        fields.find(|field| {
+            let differs = |(member, row): &&(&Member, &Row)| {
+                self.render(field, std::slice::from_ref(*row))[0] != member.texts[at].as_bytes()
+            };
+            pairs.iter().filter(differs).nth(pairs.len() / 10).is_none()
+        })
+    }
+
+    /// The column with each chain of filters that could give this part.
+    fn spellings(&self, at: usize, column: usize, is_digest: bool) -> Vec<String> {
+        let table = self.candidate.entity.table();
+        let name = &table.rules.columns[column].name;
+        let chains: &[&str] = match Class::of(self.members[0].texts[at]) {
+            _ if name.contains(['{', '}', '|']) || name.starts_with('@') || name.trim() != name => &[],
+            Class::Hex(32) if is_digest => &["|md5", "|lower|md5"],
+            Class::Hex(40) if is_digest => &["|sha1", "|lower|sha1"],
+            _ if is_digest => &["|sha256", "|lower|sha256"],
+            Class::Uuid | Class::Hex(_) if table.is_binary(column) => {
+                &["|uuid", "|hex", "|uuid|upper", "|hex|upper"]
+            }
+            Class::Number => &[""],
+            _ => &["", "|lower", "|upper"],
+        };
+        chains.iter().map(|chain| format!("{name}{chain}")).collect()
+    }
+
+    /// The field for each row, as the daemon would render it. Empty where there is none.
+    fn render(&self, field: &str, rows: &[Row]) -> Vec<Vec<u8>> {
+        let (table, template) = (self.candidate.entity.table(), Template::key(&format!("{{{field}}}")));
+        let of_row = |row| {
+            let specimen = Specimen { table: table.name(), columns: &table.rules.columns, row };
+            let outline = specimen.fill(template.as_ref().ok()?, Encoding::Utf8).ok()??;
+            outline.rest.is_empty().then_some(outline.prefix)
+        };
+        rows.iter().map(|row| of_row(row).unwrap_or_default()).collect()
+    }
+}

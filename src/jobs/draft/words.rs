@@ -1,0 +1,125 @@
+//! What the words of a key say about its table. Pure.
+
+/// Keys with these words are the only copy of something, so deleting one loses it.
+const NOT_CACHES: [&str; 30] = [
+    "session",
+    "sess",
+    "lock",
+    "mutex",
+    "lease",
+    "rate",
+    "ratelimit",
+    "limit",
+    "limiter",
+    "throttle",
+    "quota",
+    "queue",
+    "job",
+    "token",
+    "csrf",
+    "otp",
+    "nonce",
+    "captcha",
+    "counter",
+    "view",
+    "hit",
+    "attempt",
+    "idempotency",
+    "online",
+    "presence",
+    "cart",
+    "celery",
+    "sidekiq",
+    "resque",
+    "bull",
+];
+
+/// From here on, a key names its table.
+pub const NAMED: u32 = 8;
+/// The most words of a key that make one name.
+const MAX_RUN: usize = 6;
+
+/// `OrderItems` and `order_items` both give `order` and `item`.
+pub fn words(text: &str) -> Vec<String> {
+    let (mut spaced, mut last) = (String::new(), ' ');
+    for c in text.chars() {
+        if c.is_uppercase() && last.is_lowercase() || c.is_ascii_digit() != last.is_ascii_digit() {
+            spaced.push(' ');
+        }
+        spaced.extend(c.to_lowercase());
+        last = c;
+    }
+    spaced.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(singular).collect()
+}
+
+/// It need not be English, only the same for both forms.
+fn singular(word: &str) -> String {
+    let endings =
+        [("people", "person"), ("ies", "y"), ("ie", "y"), ("sses", "ss"), ("ss", "ss"), ("uses", "us")];
+    let more =
+        [("us", "us"), ("xes", "x"), ("ches", "ch"), ("che", "ch"), ("shes", "sh"), ("use", "us"), ("s", "")];
+    let replaced = |(ending, with): (&str, &str)| Some(word.strip_suffix(ending)?.to_owned() + with);
+    // `skus` and `menus` must meet `sku` and `menu`.
+    let stem = endings.into_iter().chain(more).find_map(replaced).filter(|_| word.len() > 2);
+    let stem = stem.unwrap_or_else(|| word.to_owned());
+    stem.strip_suffix("us").map_or(stem.clone(), |start| format!("{start}u"))
+}
+
+/// Each run of a few neighbouring words, joined.
+pub fn runs(words: &[String]) -> impl Iterator<Item = String> {
+    (1..=MAX_RUN).flat_map(|length| words.windows(length).map(<[String]>::concat))
+}
+
+/// How well a key's words name a table: 0 if not at all.
+pub fn naming(key: &[String], table: &[String]) -> u32 {
+    let is_wordy = |word: &&String| word.len() > 2 && word.contains(char::is_alphabetic);
+    // `auth_user` and `wp_posts` have a prefix that keys leave out.
+    let named = (0..table.len())
+        .filter(|&start| start == 0 || table[start..].iter().any(|word| is_wordy(&word)))
+        .find_map(|start| {
+            let name = table[start..].concat();
+            Some((
+                start,
+                (1..=MAX_RUN).find(|&length| key.windows(length).any(|run| run.concat() == name))? as u32,
+            ))
+        });
+    match named {
+        Some((0, length)) => NAMED + 4 + 4 * length,
+        Some((_, length)) => NAMED + 2 * length,
+        None => 4 * u32::from(table.iter().filter(is_wordy).any(|word| key.contains(word))),
+    }
+}
+
+/// As `usr` is of `user`.
+pub fn abbreviates(word: &str, name: &str) -> bool {
+    let mut letters = name.chars();
+    word.chars().next() == name.chars().next() && word.chars().all(|c| letters.any(|letter| letter == c))
+}
+
+/// The key's word that says it is no copy of a row, unless the table has that word too.
+pub fn not_a_cache<'a>(key: &'a [String], table: &[String]) -> Option<&'a String> {
+    key.iter().find(|word| NOT_CACHES.contains(&word.as_str()) && !table.contains(word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_table_that_a_key_names_best_wins() {
+        let score = |key, table| naming(&words(key), &words(table));
+        for (key, table) in [
+            ("category", "categories"),
+            ("address", "addresses"),
+            ("status", "statuses"),
+            ("menu", "menus"),
+            ("movie", "movies"),
+            ("user", "auth_user"),
+        ] {
+            assert!(score(key, table) >= NAMED, "{key}");
+        }
+        assert!(score("orderItem", "order_items") > score("orderItem", "orders"));
+        assert!(score("order", "orders") > score("order", "order_items"));
+        assert_eq!(score("session", "users"), 0);
+    }
+}

@@ -1,0 +1,174 @@
+//! Questions that commands put to the server: its indexes, a few rows, how long it keeps its log.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use super::schema::{Cascades, ColumnType};
+use super::sql::{literal, quote, quote_table};
+use super::{Catalog, Error, Session, Table};
+use crate::change::{Change, ChangeKind, Row, Stale, TableName, Value};
+use crate::rules::Buffers;
+
+const TABLES_PER_STATEMENT: usize = 64;
+/// No longer value is a part of a key.
+const MAX_KEY_PART: usize = 1024;
+
+/// An index of whole or leading parts of columns, which finds rows without a scan.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TableIndex {
+    pub columns: Vec<String>,
+    pub is_unique: bool,
+    pub is_primary: bool,
+}
+
+/// Which rows to read, by the places of columns.
+pub struct Wanted<'a> {
+    pub by: &'a [usize],
+    /// Values for those columns, a list for each row. With no list, any rows will do.
+    pub values: &'a [Vec<Vec<u8>>],
+    pub part: Part,
+    /// For each statement.
+    pub limit: usize,
+}
+
+/// What is read of each row. The rest is unknown.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Part {
+    Whole,
+    /// Those of its values that are short enough to be in a key.
+    Short,
+    /// The columns that it is wanted by, once for all rows that are alike in them.
+    Distinct,
+}
+
+pub enum Retention {
+    Forever,
+    For(Duration),
+    /// RDS removes a log as soon as it can, until it is told otherwise.
+    RdsDefault,
+}
+
+impl Session {
+    pub async fn indexes(&mut self) -> Result<HashMap<TableName, Vec<TableIndex>>, Error> {
+        let sql = "SELECT TABLE_SCHEMA, TABLE_NAME, INDEX_NAME, NON_UNIQUE, COLUMN_NAME \
+                   FROM information_schema.STATISTICS WHERE INDEX_TYPE IN ('BTREE', 'HASH') ORDER BY SEQ_IN_INDEX";
+        let mut by_name = BTreeMap::<_, Vec<_>>::new();
+        for (db, table, index, is_plain, column) in
+            self.rows::<(String, String, String, bool, Option<String>)>(sql).await?
+        {
+            by_name
+                .entry((TableName::new(db, table), index != "PRIMARY", is_plain, index))
+                .or_default()
+                .push(column);
+        }
+        let mut indexes = HashMap::<_, Vec<_>>::new();
+        for ((table, is_secondary, is_plain, _), columns) in by_name {
+            // An expression has no column.
+            let Some(columns) = columns.into_iter().collect() else { continue };
+            indexes.entry(table).or_default().push(TableIndex {
+                columns,
+                is_unique: !is_plain,
+                is_primary: !is_secondary,
+            });
+        }
+        Ok(indexes)
+    }
+
+    /// Reads from tables that have the same columns. Each row has a slot for each of those.
+    pub async fn fetch(&mut self, tables: &[&Table], wanted: &Wanted<'_>) -> Result<Vec<Row>, Error> {
+        let Some(first) = tables.first() else { return Ok(Vec::new()) };
+        let columns = &first.rules.columns;
+        let is_read = |place: &usize| match wanted.part {
+            Part::Whole => true,
+            Part::Short => !matches!(first.types[*place], ColumnType::Json | ColumnType::Other),
+            Part::Distinct => wanted.by.contains(place),
+        };
+        let places = Vec::from_iter((0..columns.len()).filter(is_read));
+        let selected = Vec::from_iter(places.iter().map(|&place| match quote(&columns[place].name) {
+            name if wanted.part == Part::Short && first.types[place] == ColumnType::Varying => {
+                format!("LEFT({name}, {MAX_KEY_PART})")
+            }
+            name => name,
+        }));
+        let list = |items: Vec<String>| format!("({})", items.join(","));
+        let literals = |values: &Vec<Vec<u8>>| {
+            let values = wanted.by.iter().zip(values);
+            list(values.map(|(&place, value)| literal(Value::Known(value), &columns[place].kind)).collect())
+        };
+        let condition = match wanted.values {
+            [] => "TRUE".to_owned(),
+            values => format!(
+                "{} IN {}",
+                list(wanted.by.iter().map(|&place| quote(&columns[place].name)).collect()),
+                list(values.iter().map(literals).collect())
+            ),
+        };
+        let (verb, limit) =
+            (if wanted.part == Part::Distinct { "SELECT DISTINCT" } else { "SELECT" }, wanted.limit);
+        let select = |table: &&Table| {
+            format!(
+                "({verb} {} FROM {} WHERE {condition} LIMIT {limit})",
+                selected.join(", "),
+                quote_table(table.name())
+            )
+        };
+        let mut rows = Vec::new();
+        for tables in tables.chunks(TABLES_PER_STATEMENT) {
+            let sql = Vec::from_iter(tables.iter().map(select)).join(" UNION ALL ");
+            self.each_row(&sql, |found, _| {
+                let mut row = Row::default();
+                row.reset(columns.len());
+                places.iter().enumerate().for_each(|(slot, &place)| row.set(place, found.get(slot)));
+                rows.push(row);
+            })
+            .await?;
+        }
+        Ok(rows)
+    }
+
+    pub async fn retention(&mut self) -> Result<Retention, Error> {
+        let seconds = |text: &str, unit: f64| {
+            Duration::try_from_secs_f64(text.parse::<f64>().ok()? * unit).ok().filter(|time| !time.is_zero())
+        };
+        let of_rds = "SELECT value FROM mysql.rds_configuration WHERE name = 'binlog retention hours'";
+        if let Some(hours) = self.rows::<Option<String>>(of_rds).await.unwrap_or_default().pop() {
+            return Ok(hours
+                .and_then(|hours| seconds(&hours, 3600.0))
+                .map_or(Retention::RdsDefault, Retention::For));
+        }
+        let sql = "SHOW GLOBAL VARIABLES WHERE Variable_name IN \
+                   ('binlog_expire_logs_seconds', 'expire_logs_days', 'binlog_expire_logs_auto_purge')";
+        let variables: HashMap<String, String> = self.rows(sql).await?.into_iter().collect();
+        let value = |name: &str| variables.get(name).map_or("", String::as_str);
+        let time = seconds(value("binlog_expire_logs_seconds"), 1.0)
+            .or(seconds(value("expire_logs_days"), 86_400.0));
+        Ok(time
+            .filter(|_| value("binlog_expire_logs_auto_purge") != "OFF")
+            .map_or(Retention::Forever, Retention::For))
+    }
+
+    pub async fn has_log_file(&mut self, name: &str) -> Result<bool, Error> {
+        let files: Vec<mysql_async::Row> = self.rows("SHOW BINARY LOGS").await?;
+        Ok(files.iter().any(|file| super::session::text(file, 0) == name))
+    }
+}
+
+impl Table {
+    /// Whether the column holds bytes rather than text.
+    pub fn is_binary(&self, place: usize) -> bool {
+        matches!(self.types[place], ColumnType::Binary(_) | ColumnType::Varying)
+            && self.charsets[place] == "binary"
+    }
+}
+
+impl Catalog {
+    /// What deleting some row of the table makes stale by way of foreign keys.
+    pub fn cascade_of_delete(&self, parent: &TableName) -> Stale {
+        let (mut row, mut stale) = (Row::default(), Stale::default());
+        row.reset(1);
+        row.set(0, Value::Known(b"1"));
+        let change = Change { kind: ChangeKind::Delete, row: &row, updated: None, touched: None };
+        Cascades::of(self, parent, |_| 0).follow(&change, &mut Buffers::default(), &mut stale);
+        stale
+    }
+}

@@ -1,0 +1,102 @@
+use redis::TypedCommands;
+
+use super::*;
+
+const RULES: &str = r#"
+[[rule]]
+table = "c.t"
+keys = ["t:{id}", { pattern = "list:{v}:*" }, { tag = "tag:{v}" }, { stream = "news", item = "{id}" }]
+[[rule]]
+table = "c.child"
+keys = ["children:{name}"]
+[[bloom]]
+name = "f"
+table = "c.t"
+item = "{id}"
+"#;
+
+fn expect(report: &Value, level: &str, parts: &[&str]) {
+    let text = report[level].to_string();
+    parts
+        .iter()
+        .for_each(|part| assert!(text.contains(part), "{part} is not among the {level} of {report:#}"));
+}
+
+#[test]
+fn check_weighs_the_servers_and_the_cache_and_changes_neither() -> Result<()> {
+    let mut world = World::new()?;
+    world.sql.run(
+        "CREATE TABLE child (id INT PRIMARY KEY, name VARCHAR(9), t INT, FOREIGN KEY (t) REFERENCES t (id) ON DELETE CASCADE);
+         SET GLOBAL binlog_expire_logs_seconds = 600",
+    )?;
+    world.put(&["t:1", "child:x", "list:0:a"])?;
+    world.cache.set_ex("t:2", "x".repeat(200_000), 600)?;
+    world.tell("CONFIG SET maxmemory 1gb")?;
+    world.tell("CONFIG SET maxmemory-policy allkeys-lru")?;
+    world.tell("ACL SETUSER few on >secret +@all -config ~* &*")?;
+    let mut daemon = world.daemon(RULES)?;
+    daemon.environment.push(("UNSTALE_REDIS__URL", world.redis.url().replace("//", "//few:secret@")));
+    let writes = || {
+        let info: String = world.redis.ask("INFO persistence")?;
+        anyhow::Ok(info.lines().find(|line| line.starts_with("rdb_changes")).map(str::to_owned))
+    };
+    let before = writes()?;
+
+    let found = report(&daemon, "check")?;
+    let idle = "none of the 4 keys in Redis matches `children:*`, though `child:x` is there";
+    expect(&found, "warnings", &["kept for 10m", "allkeys-lru", idle, "sweeps all of `children:*`"]);
+    expect(
+        &found,
+        "advice",
+        &["would sweep about 3 keys", "up to `t:2`", "no TTL: 1 of 2", "scan all 4 keys"],
+    );
+    assert!(before.is_some() && writes()? == before);
+    daemon.run("adopt")?;
+    assert!(!daemon.run("check")?.contains("would sweep"));
+
+    world.tell("ACL SETUSER few -hset -srem -xadd -bitop -info -subscribe resetkeys ~unstale:* ~t:*")?;
+    let (code, text) = outcome(&daemon, "check --json")?;
+    let found = serde_json::from_str(&text)?;
+    expect(
+        &found,
+        "problems",
+        &["allow +hset ", "allow +srem ", "allow +xadd ", "allow +bitop ", "allow ~list:*:* "],
+    );
+    expect(&found, "warnings", &["allow +info ", "allow +subscribe "]);
+    assert!(code == 78 && !text.contains("~t:"), "{text}");
+    Ok(())
+}
+
+#[test]
+fn examples_are_verified_with_no_server() -> Result<()> {
+    let config = r#"
+[mysql]
+password_file = "/nowhere"
+[[rule]]
+table = "shop.products_*"
+keys = ["p:{sku|lower}", "brand:{brand}", { hash = "{@table}", field = "{id}" }, { pattern = "list:{id}:*.json" }]
+when = { live = true }
+[[rule.examples]]
+table = "shop.products_3"
+row = { id = 7, sku = "AB", live = 1 }
+null = ["brand"]
+keys = ["p:ab", { hash = "products_3", field = "7" }, { pattern = "list:7:*.json" }]
+[[rule.examples]]
+row = { id = 7, sku = "AB", live = 0, brand = "x" }
+keys = []
+"#;
+    let daemon = Daemon::new(env!("CARGO_BIN_EXE_unstale").as_ref(), config, String::new(), String::new())?;
+    assert!(daemon.run("check --offline")?.contains("with 2 examples"));
+    for (good, bad, expected) in [
+        ("\"p:ab\"", "\"p:AB\"", "for this row the rule gives \"p:ab\", and does not give \"p:AB\""),
+        ("null = [\"brand\"]", "", "the example has no `brand`"),
+        ("live = 0", "live = 1", "the rule gives"),
+        ("null =", "nul =", "did you mean `null`?"),
+    ] {
+        daemon.write_config(&config.replace(good, bad))?;
+        let (code, text) = outcome(&daemon, "check --offline")?;
+        assert!(code == 78 && text.contains("config.toml:") && text.contains(expected), "{text}");
+    }
+    assert!(daemon.run("completions bash")?.contains("--offline"));
+    Ok(())
+}
