@@ -1,15 +1,16 @@
 use std::rc::Rc;
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use serde_json::{Value, json};
 use unstale_client::bloom::Answer;
 
 use super::terminal::{self, Reached, bytes_json, counted, merged};
 use super::{ConfigFile, Output};
-use crate::config::{Config, Problems};
+use crate::config::{Config, Problem, Problems};
 use crate::jobs::check;
 use crate::jobs::explain::{Entry, Item, explain};
 use crate::mysql::{Catalog, Session, Table};
+use crate::redis;
 use crate::rules::{readable, suggest};
 
 #[derive(clap::Args)]
@@ -43,7 +44,12 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     problems.into_result()?;
     let explanation = explain(&config, &mut catalog.into_session(), &table, &options.values, &progress)
         .await
-        .with_context(|| readable(table.name().to_string().as_bytes()))?;
+        .map_err(|error| match error.downcast_ref() {
+            Some(login @ redis::Error::Login) => {
+                Problems::from(Problem::new(&config.redis, login.to_string())).into()
+            }
+            _ => error,
+        })?;
     drop(progress);
 
     let origin = match explanation.is_stored {
@@ -111,12 +117,13 @@ fn show_entry(config: &Config, entry: &Entry) -> (String, Value) {
     let is_cached = (reached.kind != "stream" && !count.is_assumed).then_some(count.entries > 0);
     let state = match is_cached {
         None if reached.kind == "stream" => "announces".into(),
-        None => "not shown".into(),
+        None => "unknown".into(),
         Some(_) if is_many => counted(count.entries, "key"),
         Some(true) => "cached".into(),
         Some(false) => "absent".into(),
     };
     let mut line = format!("  {state:<10} {}", reached.text());
+    line.extend(count.is_assumed.then_some(": Redis refuses TYPE; allow +type"));
     let mut json = merged(merged(json, reached.json()), json!({ "cached": is_cached }));
     if is_many {
         line.extend(count.samples.iter().map(|key| format!("\n{:15}{}", "", readable(key))));

@@ -77,11 +77,19 @@ impl Cache {
         }
     }
 
-    /// For each key, whether the user's key patterns keep it from being read or written.
+    /// For each key, whether the user's key patterns keep it from being deleted.
     pub async fn are_off_limits(&self, keys: &[Vec<u8>]) -> Result<Vec<bool>, Error> {
         // The keys that a script declares are checked, though it touches none.
         let trial = |key| redis::cmd("EVAL").arg("return 1").arg(1).arg(key).take();
-        let replies = self.send_all::<redis::Value>(keys.iter().map(trial)).await?;
-        Ok(replies.iter().map(is_forbidden).collect())
+        let mut verdicts = Vec::from_iter(
+            self.send_all::<redis::Value>(keys.iter().map(trial)).await?.iter().map(is_forbidden),
+        );
+        // That takes the right to read too. For one who may only write, try a longer key that nobody has.
+        let unique = format!(":{:032x}", fastrand::u128(..));
+        for (key, verdict) in keys.iter().zip(&mut verdicts).filter(|(_, is_refused)| **is_refused) {
+            let unlink = redis::cmd("UNLINK").arg([key, unique.as_bytes()].concat()).take();
+            *verdict = self.send_all::<u64>([unlink]).await?.iter().any(is_forbidden);
+        }
+        Ok(verdicts)
     }
 }

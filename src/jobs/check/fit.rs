@@ -96,6 +96,12 @@ fn shown((key, _): &Sought) -> String {
     format!("`{}`", readable(&sketch(key)))
 }
 
+/// A key that the template could give, if its start is known.
+fn stand_in((key, _): &Sought) -> Option<Vec<u8>> {
+    let text = Vec::from_iter(sketch(key).into_iter().map(|byte| if byte == b'*' { b'1' } else { byte }));
+    (!key.prefix.is_empty() && text.starts_with(&key.prefix)).then_some(text)
+}
+
 /// The sampled key that starts most like the template, as a hint at a slip.
 fn nearest(sample: &Sample, (key, _): &Sought) -> Option<String> {
     let (wanted, at) = (sketch(key), sample.keys.partition_point(|sampled| *sampled < key.prefix));
@@ -133,13 +139,7 @@ impl<'a> Fit<'a> {
         for ((sought, rules), count) in sought.iter().zip(&census.counts) {
             rules.iter().for_each(|&rule| by_rule.entry(rule).or_default().push((sought, count)));
             let Some(place) = rules.first().map(|&rule| self.place(rule)) else { continue };
-            let stand_in =
-                sketch(&sought.0).iter().map(|&byte| if byte == b'*' { b'1' } else { byte }).collect();
-            let key = count
-                .samples
-                .first()
-                .cloned()
-                .or(Some(stand_in).filter(|_| sketch(&sought.0).starts_with(&sought.0.prefix)));
+            let key = count.samples.first().cloned().or_else(|| stand_in(sought));
             trials.extend(key.map(|key| (key, (place, sought))));
             self.measure(cache, place, sought, count).await?;
         }

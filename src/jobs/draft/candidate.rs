@@ -83,7 +83,10 @@ impl<'a> Worded<'a> {
 
     fn candidates(&self, entity: &'a Entity, naming_all: u32) -> Vec<Candidate<'a>> {
         let mut all = Vec::new();
-        let names_db = u32::from(naming(&self.all, &words(&entity.pattern.as_name().db)) >= NAMED);
+        let name = entity.pattern.as_name();
+        // These settle ties between namesakes.
+        let bonus = u32::from(naming(&self.all, &words(&name.db)) >= NAMED)
+            + u32::from(self.family.parts.contains(&Part::Word(&name.table)));
         for key in &entity.keys {
             for parts in self.deals(entity, key) {
                 let Some((score, is_named)) = self.score(entity, key, &parts, naming_all) else { continue };
@@ -93,7 +96,7 @@ impl<'a> Worded<'a> {
                     parts: parts.clone(),
                     is_digest,
                     is_named,
-                    score: score + names_db,
+                    score: score + bonus,
                 };
                 all.extend(
                     parts

@@ -78,12 +78,13 @@ impl Guess {
         let (table, mut pattern) = (entity.table(), &entity.pattern);
         let mut texts = [false, true].map(|is_general| template(&verified.pieces, is_general));
         // Without the `_`, a sweep for `log*` would take `login:1` too.
-        if let Some(whole) = entity.whole.map(|place| &schema.entities[place])
-            && whole.pattern.as_name().table.ends_with("_*")
-            && texts[0].contains(&table.name().table)
-        {
-            (pattern, texts) =
-                (&whole.pattern, texts.map(|text| text.replace(&table.name().table, "{@table}")));
+        if let Some(whole) = entity.whole.map(|place| &schema.entities[place].pattern) {
+            let (all, own) = (whole.as_name(), table.name());
+            for (wildcard, name, field) in [(all.table, &own.table, "{@table}"), (all.db, &own.db, "{@db}")] {
+                if wildcard.ends_with("_*") && texts[0].contains(name) {
+                    (pattern, texts) = (whole, texts.map(|text| text.replace(name, field)));
+                }
+            }
         }
         let [text, general] = texts;
         let (template, field) =

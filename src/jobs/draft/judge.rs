@@ -4,7 +4,7 @@ use super::candidate::Worded;
 use super::family::{Class, FIELD, Part};
 use super::guess::template;
 use super::schema::KeyKind;
-use super::verify::{Piece, Verified};
+use super::verify::Verified;
 use super::words::not_a_cache;
 use crate::change::Row;
 use crate::rules::{Specimen, Template};
@@ -27,6 +27,11 @@ impl Verified<'_> {
             KeyKind::Indexed if self.candidate.is_named => self.share() >= ENOUGH_FOR_LISTS,
             _ => self.share() >= ENOUGH,
         }
+    }
+
+    /// Whether there is no need to look among tables that the keys do not name.
+    pub fn settles(&self) -> bool {
+        self.is_convincing() && self.candidate.is_named
     }
 
     /// Whether its values are such that no other table would have them by chance.

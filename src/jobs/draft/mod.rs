@@ -14,13 +14,14 @@ use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 
 use anyhow::Context;
-use candidate::Worded;
+use candidate::{Candidate, Worded};
 use family::{Class, Cut, FIELD, Family, Part};
 pub use guess::Draft;
 use guess::{Guess, Unmatched};
 use indicatif::ProgressBar;
 use pile::{Pile, gather};
 use schema::Schema;
+use verify::Verified;
 
 use super::check;
 use crate::config::Config;
@@ -30,6 +31,10 @@ use crate::rules::{Matcher, TablePattern};
 
 /// Families that are tried on tables which they do not name, the largest first.
 const MAX_BLIND_FAMILIES: usize = 50;
+/// Candidates that are tried for a family after one that fits it.
+const MAX_RUNNERS_UP: usize = 12;
+/// Without this, the queries could number families times shards.
+const MAX_SHARD_READS: usize = 20_000;
 const MAX_UNMATCHED: usize = 30;
 
 struct Drafter<'a> {
@@ -37,6 +42,7 @@ struct Drafter<'a> {
     schema: &'a Schema,
     progress: &'a ProgressBar,
     blind_families: usize,
+    shard_reads: usize,
 }
 
 pub async fn make(config: &Config, sample: usize, progress: &ProgressBar) -> anyhow::Result<Draft> {
@@ -60,7 +66,7 @@ pub async fn make(config: &Config, sample: usize, progress: &ProgressBar) -> any
         piles => piles.with_context(|| config.redis.to_string())?,
     };
 
-    let mut drafter = Drafter { session, schema: &schema, progress, blind_families: 0 };
+    let mut drafter = Drafter { session, schema: &schema, progress, blind_families: 0, shard_reads: 0 };
     for pile in &piles {
         drafter.explain(pile, &mut draft).await.with_context(|| config.mysql.to_string())?;
     }
@@ -160,29 +166,13 @@ impl Drafter<'_> {
         if worded.all.is_empty() || !family.holes().any(|at| Some(at) > field_start) {
             return Ok(Vec::new());
         }
-        let mut verified = Vec::new();
-        for is_blind in [false, true] {
-            let candidates = match is_blind {
-                false => worded.hinted(self.schema),
-                true if verified
-                    .iter()
-                    .any(|one: &verify::Verified| one.is_convincing() && one.candidate.is_named)
-                    || self.blind_families >= MAX_BLIND_FAMILIES
-                    || words::not_a_cache(&worded.all, &[]).is_some() =>
-                {
-                    break;
-                }
-                true => {
-                    self.blind_families += 1;
-                    worded.unhinted(self.schema)
-                }
-            };
-            for candidate in
-                candidates.into_iter().filter(|one| one.parts.iter().any(|&at| Some(at) > field_start))
-            {
-                let one = verify::verify(&mut self.session, &worded, candidate).await?;
-                verified.extend(one.filter(|one| one.is_convincing() || one.candidate.is_named));
-            }
+        let mut verified = self.verify_all(&worded, worded.hinted(self.schema), field_start).await?;
+        if !verified.iter().any(Verified::settles)
+            && self.blind_families < MAX_BLIND_FAMILIES
+            && words::not_a_cache(&worded.all, &[]).is_none()
+        {
+            self.blind_families += 1;
+            verified.extend(self.verify_all(&worded, worded.unhinted(self.schema), field_start).await?);
         }
         let verdicts =
             judge::judge(&worded, pile.collections.contains(family.members[0].key), verified).into_iter();
@@ -191,6 +181,29 @@ impl Drafter<'_> {
                 Guess::new(self.schema, verdict, family.members.len(), (pile.db, pile.java))
             })
             .collect())
+    }
+
+    /// Takes the candidates in order, and keeps those that are worth showing.
+    async fn verify_all<'f>(
+        &mut self,
+        worded: &Worded<'f>,
+        candidates: Vec<Candidate<'f>>,
+        field_start: Option<usize>,
+    ) -> Result<Vec<Verified<'f>>, mysql::Error> {
+        let (mut verified, mut runners_up) = (Vec::<Verified>::new(), 0);
+        for candidate in
+            candidates.into_iter().filter(|one| one.parts.iter().any(|&at| Some(at) > field_start))
+        {
+            runners_up += usize::from(verified.iter().any(Verified::settles));
+            let more_shards = candidate.entity.tables.len() - 1;
+            if runners_up > MAX_RUNNERS_UP || self.shard_reads + more_shards > MAX_SHARD_READS {
+                continue;
+            }
+            self.shard_reads += more_shards;
+            let one = verify::verify(&mut self.session, worded, candidate).await?;
+            verified.extend(one.filter(|one| one.is_convincing() || one.candidate.is_named));
+        }
+        Ok(verified)
     }
 }
 

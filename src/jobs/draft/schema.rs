@@ -42,6 +42,8 @@ pub struct Schema {
     pub entities: Vec<Entity>,
     by_word: HashMap<String, Vec<usize>>,
     by_name: HashMap<String, Vec<usize>>,
+    /// Single tables, by the words of their database and their own.
+    by_db: HashMap<String, HashMap<String, usize>>,
 }
 
 impl Entity {
@@ -99,7 +101,14 @@ impl Schema {
                 .extend(shards.into_iter().filter_map(single).map(|shard| Entity { whole: place, ..shard }));
         }
         let (mut by_word, mut by_name) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
+        let mut by_db = HashMap::<_, HashMap<_, _>>::new();
         for (place, entity) in entities.iter().enumerate() {
+            if let [only] = &entity.tables[..] {
+                by_db
+                    .entry(words(&only.name().db).concat())
+                    .or_default()
+                    .insert(entity.words.concat(), place);
+            }
             match entity.whole {
                 // A shard stands alone only for a key that has its number.
                 Some(whole) if entities[whole].words == entity.words => continue,
@@ -110,7 +119,7 @@ impl Schema {
             }
             by_name.entry(entity.words.concat()).or_default().push(place);
         }
-        Self { entities, by_word, by_name }
+        Self { entities, by_word, by_name, by_db }
     }
 
     pub fn is_name(&self, word: &str) -> bool {
@@ -122,7 +131,12 @@ impl Schema {
         let named = runs(words).filter_map(|run| self.by_name.get(&run));
         let worded =
             words.iter().filter_map(|word| self.by_word.get(word)).filter(|all| all.len() <= MAX_NAMESAKES);
-        named.chain(worded).flatten().take(2 * MAX_NAMESAKES).copied().collect()
+        let dbs = runs(words).filter_map(|run| self.by_db.get(&run));
+        let placed = dbs.flat_map(|tables| runs(words).filter_map(|run| tables.get(&run)));
+        let hinted =
+            BTreeSet::from_iter(named.chain(worded).flatten().take(2 * MAX_NAMESAKES).chain(placed).copied());
+        // A key that names its shard need not be looked for in the others.
+        &hinted - &hinted.iter().filter_map(|&place| self.entities[place].whole).collect()
     }
 }
 

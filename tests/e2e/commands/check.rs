@@ -54,6 +54,14 @@ fn check_weighs_the_servers_and_the_cache_and_changes_neither() -> Result<()> {
     daemon.run("adopt")?;
     assert!(!daemon.run("check")?.contains("would sweep"));
 
+    world.sql.run("FLUSH BINARY LOGS")?;
+    let newest: mysql_async::Row = world.sql.value("SHOW BINARY LOGS")?;
+    let purge = format!("PURGE BINARY LOGS TO '{}'", newest.get::<String, _>(0).unwrap_or_default());
+    wait_for("the mark's file to be purged", || {
+        world.sql.run(&purge)?;
+        Ok(daemon.run("check")?.contains("which the log no longer has"))
+    })?;
+
     world.tell("ACL SETUSER few -hset -srem -xadd -bitop -info -subscribe resetkeys ~unstale:* ~t:*")?;
     let (code, text) = outcome(&daemon, "check --json")?;
     let found = serde_json::from_str(&text)?;
@@ -64,6 +72,20 @@ fn check_weighs_the_servers_and_the_cache_and_changes_neither() -> Result<()> {
     );
     expect(&found, "warnings", &["allow +info ", "allow +subscribe "]);
     assert!(code == 78 && !text.contains("~t:"), "{text}");
+    Ok(())
+}
+
+#[test]
+fn check_names_the_topics_that_are_missing_on_kafka() -> Result<()> {
+    let (kafka, nobody) = (Kafka::start()?, format!("127.0.0.1:{}", xtask::process::free_port()?));
+    let config = format!("{RULE}[kafka]\nbrokers = \"{}\"\n", kafka.brokers());
+    let binary = env!("CARGO_BIN_EXE_unstale").as_ref();
+    let daemon = Daemon::new(binary, &config, format!("mysql://{nobody}"), format!("redis://{nobody}"))?;
+    let (code, text) = outcome(&daemon, "check")?;
+    assert!(
+        code == 1 && text.contains("ok: Kafka") && text.contains("creates `unstale.delay.2000ms`"),
+        "{text}"
+    );
     Ok(())
 }
 

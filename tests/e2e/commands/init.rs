@@ -16,10 +16,13 @@ const SCHEMA: &str = "
     CREATE TABLE devices (id BINARY(16) PRIMARY KEY) SELECT UNHEX(MD5(n)) id FROM n;
     CREATE TABLE bills_0 (id INT PRIMARY KEY) SELECT n id FROM n WHERE n % 2 = 0;
     CREATE TABLE bills_1 (id INT PRIMARY KEY) SELECT n id FROM n WHERE n % 2 = 1;
+    CREATE DATABASE site_1; CREATE TABLE site_1.pages (id INT PRIMARY KEY) SELECT n id FROM n;
+    CREATE DATABASE site_2; CREATE TABLE site_2.pages (id INT PRIMARY KEY) SELECT n id FROM n;
     DROP TABLE n";
 
 /// SQL for the keys, the table that the draft must find for them, and its template.
-const CACHED: [(&str, &str, &str); 15] = [
+const CACHED: [(&str, &str, &str); 16] = [
+    ("CONCAT('site_', 1 + id % 2, ':page:', id) FROM products", "site_*.pages", "{@db}:page:{id}"),
     ("CONCAT('order_item:', id) FROM order_items", "c.order_items", "order_item:{id}"),
     ("CONCAT('order:', id, ':items') FROM order_items", "c.order_items", "order:{order_id}:items"),
     ("CONCAT('app:item.', slug) FROM order_items", "c.order_items", "app:item.{slug}"),
@@ -102,6 +105,9 @@ fn a_draft_finds_the_rules_of_a_mixed_cache_and_spares_the_rest() -> Result<()> 
 
     let (code, text) = outcome(&daemon, "init -o config.toml")?;
     assert!(code == 1 && text.contains("replaces no file"), "{text}");
+
+    let (code, text) = outcome(&daemon, "init mysql://u:hunter2@db")?;
+    assert!(code == 2 && !text.contains("hunter2"), "{text}");
 
     // With only flags, or only a file, and the password from the environment afterwards.
     world.put(&["product:1"])?;
