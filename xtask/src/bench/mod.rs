@@ -3,6 +3,7 @@
 mod backlog;
 mod bloom;
 mod cluster;
+mod commands;
 mod latency;
 mod memory;
 mod sweep;
@@ -34,6 +35,7 @@ enum Part {
     Memory,
     Bloom,
     Sweep,
+    Commands,
 }
 
 pub fn run(options: Options) -> Result<()> {
@@ -67,6 +69,9 @@ pub fn run(options: Options) -> Result<()> {
     }
     if wanted(Part::Sweep) {
         sweep::run(&bench, options.scale)?;
+    }
+    if wanted(Part::Commands) {
+        commands::run(&bench, options.scale)?;
     }
     if wanted(Part::Bloom) {
         bloom::run(&bench, options.scale)?;
