@@ -6,11 +6,12 @@ use indicatif::ProgressBar;
 use serde_json::json;
 
 use super::warm::{Paced, Scope};
-use super::{ConfigFile, Output, progress};
+use super::{ConfigFile, Output, terminal};
 use crate::change::{Keys, Route};
 use crate::jobs::Error;
 use crate::jobs::value::{Auditor, Finders, Tables};
 use crate::redis::{Cache, Scan};
+use crate::rules::readable;
 
 const MAX_LISTED: usize = 20;
 /// Keys are checked this many at a time. Those that don't name their rows cost a scan of the table.
@@ -52,21 +53,21 @@ pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
     let (tables, paced) = options.scope.open(&config, &cache).await?;
     let auditor = Auditor { servers: tables.servers(&cache), name: &config.name, repairs: options.repair };
     let (named, unnamed, checked, stale, listed) = Default::default();
-    let bar = progress::counter("entries checked");
+    let bar = terminal::progress("looking for entries");
     let mut audit = Audit { auditor, tables: &tables, paced, bar, named, unnamed, checked, stale, listed };
     audit.run(&cache, options.sample).await.map_err(|error| error.at(&config))?;
     let Audit { checked, stale, listed, bar, .. } = audit;
     drop(bar);
 
     let repaired = if options.repair { stale } else { 0 };
-    let mut text = String::from_iter(listed.iter().map(|key| format!("stale  {}\n", key.escape_ascii())));
+    let mut text = String::from_iter(listed.iter().map(|key| format!("stale  {}\n", readable(key))));
     text += &format!("{stale} of {checked} entries are stale");
     text += match stale {
         0 => "",
         _ if options.repair => ", and have been repaired",
         _ => "; --repair replaces them",
     };
-    let keys = Vec::from_iter(listed.iter().map(|key| String::from_utf8_lossy(key)));
+    let keys = Vec::from_iter(listed.iter().map(|key| terminal::bytes_json(key)));
     options
         .output
         .print(&json!({ "checked": checked, "stale": stale, "repaired": repaired, "keys": keys }), &text);
@@ -142,7 +143,8 @@ impl Audit<'_> {
             self.stale += findings.stale.len() as u64;
             self.listed
                 .extend(findings.stale.iter().take(MAX_LISTED - self.listed.len()).map(<[u8]>::to_vec));
-            self.bar.set_position(self.checked);
+            self.bar
+                .set_message(format!("checked {} entries, of which {} are stale", self.checked, self.stale));
         }
         Ok(())
     }

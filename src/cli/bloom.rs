@@ -106,7 +106,7 @@ fn read_lines() -> mpsc::Receiver<std::io::Result<Vec<u8>>> {
 
 async fn rebuild(config: &Config, options: &Options) -> anyhow::Result<()> {
     let (server, started) = (Cache::new(&config.redis), Instant::now());
-    let bar = super::progress::bar("rows");
+    let bar = super::terminal::bar("rows", 0);
     let (mut awaited, mut last_seen) = (None::<(String, u64)>, started);
     let state = loop {
         let found =

@@ -5,7 +5,7 @@ use anyhow::{Context, bail};
 use serde_json::json;
 use unstale_client::Pace;
 
-use super::{ConfigFile, Output, progress};
+use super::{ConfigFile, Output, terminal};
 use crate::change::Keys;
 use crate::config::Config;
 use crate::jobs::check;
@@ -71,8 +71,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let config = options.file.load()?;
     let (cache, started, mut filled) = (Cache::new(&config.redis), Instant::now(), Filled::default());
     let (tables, paced) = options.scope.open(&config, &cache).await?;
-    let bar = progress::bar("rows");
-    bar.set_length(tables.guess_rows().await.with_context(|| config.mysql.to_string())?);
+    let bar = terminal::bar("rows", tables.guess_rows().await.with_context(|| config.mysql.to_string())?);
     let fill = async |route, entries: &Keys, rows: usize| {
         let Some(values) = tables.servers(&cache).values(route) else { return Ok(()) };
         let (first, mut done) = (bar.position(), 0);

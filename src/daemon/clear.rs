@@ -166,7 +166,7 @@ impl<'a> Clearer<'a> {
         let (mut at_redis, mut at_mysql) =
             (self.daemon.attempts(Part::Redis), self.daemon.attempts(Part::Mysql));
         let pass = loop {
-            match sweeper.pass(&redis.db(db), sweep, Some(round)).await {
+            match sweeper.pass(&redis.db(db), sweep, round).await {
                 Ok(tally) => break tally,
                 Err(jobs::Error::Redis(redis::Error::Refused(why))) => {
                     break sweep::Tally { refusal: Some(format!("a sweep: {why}")), ..Default::default() };

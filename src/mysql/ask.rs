@@ -97,7 +97,11 @@ impl Session {
     }
 
     /// `each` also gets the number of columns.
-    async fn each_row(&mut self, sql: &str, mut each: impl FnMut(&Row, usize)) -> Result<(), Error> {
+    pub(super) async fn each_row(
+        &mut self,
+        sql: &str,
+        mut each: impl FnMut(&Row, usize),
+    ) -> Result<(), Error> {
         self.limit_time(TIME_LIMIT).await?;
         let (mut result, mut row) = (in_time(self.conn.query_iter(sql)).await?, Row::default());
         while let Some(found) = in_time(result.next()).await? {

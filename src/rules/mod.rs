@@ -5,14 +5,18 @@ mod bloom;
 mod bound;
 mod cells;
 mod condition;
+mod display;
+mod example;
 mod filter;
 mod finder;
+mod index;
 mod java;
 mod json_path;
 mod lookup;
 mod matcher;
 mod render;
 mod shape;
+mod specimen;
 mod table_pattern;
 mod target;
 mod template;
@@ -25,10 +29,15 @@ pub use bindings::Bindings;
 pub use bloom::Bloom;
 pub use bound::{Buffers, Cascade, LookupColumns, Owner, TableRules};
 pub use cells::table_of;
-pub use condition::Condition;
+pub use condition::{Condition, could_print};
+pub use display::{readable, sketch};
+pub use example::{Entry, Example};
 pub use finder::Finder;
+pub use index::Index;
+pub use java::deserialize as java_text;
 pub use lookup::Query;
 pub use matcher::Matcher;
+pub use specimen::Specimen;
 pub use table_pattern::TablePattern;
 pub use target::{Target, TargetKind};
 pub use template::Template;
@@ -73,12 +82,23 @@ impl Rules {
         self.iter().map(|(id, rule)| (Owner::Rule(id), &rule.table)).chain(blooms)
     }
 
+    pub fn has_target(&self, wanted: impl Fn(&TargetKind) -> bool) -> bool {
+        self.rules.iter().flat_map(|rule| &rule.targets).any(|target| wanted(&target.kind))
+    }
+
     pub fn routes(&self) -> BTreeMap<RuleId, Route> {
         self.iter().map(|(id, rule)| (id, rule.route)).collect()
     }
 
     pub fn delays(&self) -> BTreeSet<Duration> {
         self.rules.iter().map(|rule| rule.route.delay).collect()
+    }
+
+    /// A sweep of every rule.
+    pub fn everything(&self) -> Stale {
+        let mut stale = Stale::default();
+        self.sweep(|_| true, Cause::Manual, &mut stale);
+        stale
     }
 
     /// Any row of the chosen tables may have changed.

@@ -28,6 +28,12 @@ pub enum TargetKind {
     Value(ValueQuery),
 }
 
+impl TargetKind {
+    pub fn is_value(&self) -> bool {
+        matches!(self, Self::Value(_))
+    }
+}
+
 /// What is known about a change beside its values. It shapes the patterns for those that are not.
 #[derive(Clone, Copy)]
 pub(super) struct Doubt<'a> {

@@ -6,12 +6,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
+use indicatif::ProgressBar;
 use spare::Suspects;
 use tokio::time::Instant;
-use unstale_client::bloom::parse_shard_key;
-use unstale_client::{Pace, mark};
+use unstale_client::Pace;
 
 use super::Error;
+use super::census::is_own;
 use crate::change::{Keys, Op, Outline, Pattern, Removal, Round, Sweep};
 use crate::config::Config;
 use crate::mysql::{Reconnecting, wait_until_visible};
@@ -33,11 +34,12 @@ pub struct Sweeper {
     deletes: Pace,
     searches: Pace,
     mysql: Reconnecting,
+    /// Counts the keys that are sent to be deleted.
+    pub progress: ProgressBar,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Tally {
-    pub matched: u64,
     pub deleted: u64,
     /// Why Redis refused a key, if it did.
     pub refusal: Option<String>,
@@ -52,11 +54,12 @@ impl Sweeper {
             deletes: Pace::new(Duration::from_secs(1) / STEPS_PER_SECOND),
             searches: Pace::new(SEARCH_BURST),
             mysql: Reconnecting::new(&config.mysql),
+            progress: ProgressBar::hidden(),
         }
     }
 
-    /// One pass over a database; with no round, a dry run. After an error, it has to start again.
-    pub async fn pass(&self, cache: &Cache, sweep: &Sweep, round: Option<Round>) -> Result<Tally, Error> {
+    /// One pass over a database. After an error, it has to start again.
+    pub async fn pass(&self, cache: &Cache, sweep: &Sweep, round: Round) -> Result<Tally, Error> {
         let patterns = self.bindings.patterns(sweep);
         cache.overtake_loads_of(|key| patterns.iter().any(|pattern| key.starts_with(&pattern.key.prefix)));
         if patterns.iter().any(|pattern| matches!(pattern.removal, Removal::KeyIfTouched(_))) {
@@ -75,17 +78,12 @@ impl Sweeper {
         self.searches.book(started.elapsed().min(SEARCH_BURST) * SEARCH_SHARE).await;
         found
     }
-
-    fn is_own(&self, key: &[u8]) -> bool {
-        key.starts_with(self.name.as_bytes())
-            && (mark::is_key(&self.name, key) || parse_shard_key(&self.name, key).is_some())
-    }
 }
 
 struct Pass<'a> {
     sweeper: &'a Sweeper,
     cache: &'a Cache,
-    round: Option<Round>,
+    round: Round,
     suspects: Suspects<'a>,
     tally: Tally,
 }
@@ -127,7 +125,7 @@ impl<'a> Pass<'a> {
         found: impl IntoIterator<Item = (Vec<u8>, Vec<&'a Removal>)>,
     ) -> Result<(), Error> {
         let (mut keys, mut tags) = (Vec::new(), Vec::new());
-        for (key, removals) in found.into_iter().filter(|(key, _)| !self.sweeper.is_own(key)) {
+        for (key, removals) in found.into_iter().filter(|(key, _)| !is_own(&self.sweeper.name, key)) {
             let mut fields = BTreeSet::new();
             for removal in &removals {
                 match removal {
@@ -142,7 +140,7 @@ impl<'a> Pass<'a> {
             if !fields.is_empty() && self.cache.is_of_type(&key, "hash").await? {
                 self.remove_fields(&key, fields).await?;
             }
-            if removals.contains(&&Removal::Stream) && self.round.is_some() {
+            if removals.contains(&&Removal::Stream) {
                 let refusal = self.cache.announce_sweep(&key).await?;
                 self.count(Deleted { refusal, ..Deleted::default() });
             }
@@ -175,7 +173,7 @@ impl<'a> Pass<'a> {
         while let Some(members) = self.sweeper.search(scan.next(self.cache)).await? {
             self.delete(Op::Unlink, &members).await?;
         }
-        if self.round == Some(Round::Second) { self.delete(Op::Tag, &[tag]).await } else { Ok(()) }
+        if self.round == Round::Second { self.delete(Op::Tag, &[tag]).await } else { Ok(()) }
     }
 
     async fn judge_suspects(&mut self) -> Result<(), Error> {
@@ -189,12 +187,12 @@ impl<'a> Pass<'a> {
     }
 
     async fn delete(&mut self, op: Op, entries: &[Vec<u8>]) -> Result<(), Error> {
-        self.tally.matched += entries.len() as u64;
-        let (Some(round), rate) = (self.round, self.sweeper.keys_per_second) else { return Ok(()) };
+        let (round, rate) = (self.round, self.sweeper.keys_per_second);
         for step in entries.chunks(rate.div_ceil(STEPS_PER_SECOND) as usize) {
             self.sweeper.deletes.book(Duration::from_secs(step.len() as u64) / rate).await;
             let deleted = self.cache.delete(op, round, &Keys::from_iter(step)).await?;
             self.count(deleted);
+            self.sweeper.progress.inc(step.len() as u64);
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use crate::config::Config;
 use crate::jobs::lookup;
 use crate::mysql::{self, Catalog, ROWS_PER_SCAN, Reconnecting, Session, Table};
 use crate::redis::Cache;
-use crate::rules::{Bindings, Buffers, Rule, Rules, TablePattern, TargetKind};
+use crate::rules::{Bindings, Buffers, Rule, Rules, TablePattern};
 
 const ROWS_PER_LOOKUP: usize = 100;
 
@@ -24,12 +24,7 @@ pub struct Tables {
 impl Tables {
     pub async fn read(config: &Config, only: Option<&TablePattern>) -> Result<Self, mysql::Error> {
         let only_values = |rule: &Rule| Rule {
-            targets: rule
-                .targets
-                .iter()
-                .filter(|target| matches!(target.kind, TargetKind::Value(_)))
-                .cloned()
-                .collect(),
+            targets: rule.targets.iter().filter(|target| target.kind.is_value()).cloned().collect(),
             on: vec![ChangeKind::Insert],
             ..rule.clone()
         };

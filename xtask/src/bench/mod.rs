@@ -3,6 +3,7 @@
 mod backlog;
 mod bloom;
 mod cluster;
+mod commands;
 mod latency;
 mod memory;
 pub mod reader;
@@ -36,6 +37,7 @@ enum Part {
     Bloom,
     Reader,
     Sweep,
+    Commands,
 }
 
 pub fn run(options: Options) -> Result<()> {
@@ -72,6 +74,9 @@ pub fn run(options: Options) -> Result<()> {
     }
     if wanted(Part::Reader) {
         reader::run(&bench)?;
+    }
+    if wanted(Part::Commands) {
+        commands::run(&bench, options.scale)?;
     }
     if wanted(Part::Bloom) {
         bloom::run(&bench, options.scale)?;
