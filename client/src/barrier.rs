@@ -16,11 +16,14 @@ const POLLS_PER_CHECK: u32 = 100;
 ///
 /// It waits for as long as that takes, also for a leader to appear: give it a time-out.
 pub async fn wait_for_deletes(redis: &Redis, name: &str) -> RedisResult<()> {
+    wait_for_deletes_in(redis, redis.home_db(), name).await
+}
+
+/// `db` is the database of the marks.
+pub(crate) async fn wait_for_deletes_in(redis: &Redis, db: u32, name: &str) -> RedisResult<()> {
     let on_node = async |node: &Node| {
-        let (mut link, read) = (
-            redis.link(&node.address, redis.home_db()).await?,
-            Reading::command(name, node, mark::BARRIER_DELETES, ""),
-        );
+        let (mut link, read) =
+            (redis.link(&node.address, db).await?, Reading::command(name, node, mark::BARRIER_DELETES, ""));
         let first = redis.ask(&mut link, read.clone()).await?;
         wait(redis, node, &mut link, name, &read, first).await
     };

@@ -75,12 +75,13 @@ pub enum Cause {
     Lookup,
     Overflow,
     LostRecords,
+    Reload,
     Manual,
 }
 
 impl Cause {
     /// Those that the daemon counts.
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 13] = [
         Self::NoMark,
         Self::LostLog,
         Self::UnreadableEvent,
@@ -93,6 +94,7 @@ impl Cause {
         Self::Lookup,
         Self::Overflow,
         Self::LostRecords,
+        Self::Reload,
     ];
 
     pub fn name(self) -> &'static str {
@@ -109,6 +111,7 @@ impl Cause {
             Self::Lookup => "lookup",
             Self::Overflow => "overflow",
             Self::LostRecords => "lost_records",
+            Self::Reload => "reload",
             Self::Manual => "manual",
         }
     }

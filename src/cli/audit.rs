@@ -1,19 +1,20 @@
 use std::collections::{BTreeMap, HashMap};
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
+use std::rc::Rc;
 
 use indicatif::ProgressBar;
 use serde_json::json;
 
-use super::warm::{Paced, Scope};
+use super::warm::{Paced, Scope, report};
 use super::{ConfigFile, Output, terminal};
 use crate::change::{Keys, Route};
-use crate::jobs::Error;
-use crate::jobs::value::{Auditor, Finders, Tables};
+use crate::jobs::value::{Auditor, Finders, Findings, Tables};
+use crate::jobs::{Error, check};
+use crate::mysql::Table;
 use crate::redis::{Cache, Scan};
-use crate::rules::readable;
+use crate::rules::{Bindings, readable};
 
-const MAX_LISTED: usize = 20;
 /// Keys are checked this many at a time. Those that don't name their rows cost a scan of the table.
 const NAMED_PER_TURN: usize = 2000;
 const UNNAMED_PER_TURN: usize = 500_000;
@@ -42,21 +43,20 @@ struct Audit<'a> {
     /// Entries that wait for their turn, and keys that wait for a scan to give them theirs.
     named: BTreeMap<Route, Keys>,
     unnamed: HashMap<(u32, Vec<u8>), Route>,
-    checked: u64,
-    stale: u64,
-    listed: Vec<Vec<u8>>,
+    findings: Findings,
 }
 
 pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
     let config = options.file.load()?;
     let cache = Cache::new(&config.redis);
-    let (tables, paced) = options.scope.open(&config, &cache).await?;
+    let all = check::require(&config, &cache).await?;
+    let (tables, paced) = options.scope.open(&config).await?;
     let auditor = Auditor { servers: tables.servers(&cache), name: &config.name, repairs: options.repair };
-    let (named, unnamed, checked, stale, listed) = Default::default();
+    let (named, unnamed, findings) = Default::default();
     let bar = terminal::progress("looking for entries");
-    let mut audit = Audit { auditor, tables: &tables, paced, bar, named, unnamed, checked, stale, listed };
-    audit.run(&cache, options.sample).await.map_err(|error| error.at(&config))?;
-    let Audit { checked, stale, listed, bar, .. } = audit;
+    let mut audit = Audit { auditor, tables: &tables, paced, bar, named, unnamed, findings };
+    audit.run(&cache, &all, options.sample).await.map_err(|error| error.at(&config))?;
+    let Audit { findings: Findings { checked, stale, examples: listed, failures }, bar, .. } = audit;
     drop(bar);
 
     let repaired = if options.repair { stale } else { 0 };
@@ -71,13 +71,21 @@ pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
     options
         .output
         .print(&json!({ "checked": checked, "stale": stale, "repaired": repaired, "keys": keys }), &text);
+    report(failures)?;
     Ok(if stale > repaired { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
 impl Audit<'_> {
-    async fn run(&mut self, cache: &Cache, sample: Option<NonZeroUsize>) -> Result<(), Error> {
+    async fn run(
+        &mut self,
+        cache: &Cache,
+        all: &Bindings,
+        sample: Option<NonZeroUsize>,
+    ) -> Result<(), Error> {
         let (mut drawn, mut seen) = (Vec::new(), 0);
-        for (db, finders) in Finders::of(self.tables.chosen.iter().flat_map(|table| table.rules.values()))? {
+        for (db, finders) in
+            Finders::of(self.tables.chosen.iter().flat_map(|table| table.rules.values()), all)?
+        {
             let mut scan = Scan::new(finders.common_prefix());
             while let Some(keys) = scan.next(&cache.db(db)).await? {
                 for found in keys.into_iter().filter_map(|key| Some((finders.find(&key)?, key))) {
@@ -124,9 +132,7 @@ impl Audit<'_> {
                 |entry: &&[u8]| unnamed.remove(&(route.db, Keys::split_pair(entry).0.to_vec())).is_some();
             self.check(route, &entries.iter().filter(is_wanted).collect()).await
         };
-        let has_unnamed = |table: &&std::rc::Rc<crate::mysql::Table>| {
-            table.rules.values().any(|value| value.finder().is_none())
-        };
+        let has_unnamed = |table: &&Rc<Table>| table.rules.values().any(|value| value.finder().is_none());
         tables.scan(tables.chosen.iter().filter(has_unnamed), check).await?;
         // No row gives these.
         for ((_, key), route) in unnamed {
@@ -138,13 +144,11 @@ impl Audit<'_> {
     async fn check(&mut self, route: Route, entries: &Keys) -> Result<(), Error> {
         for batch in Vec::from_iter(entries.iter()).chunks(self.paced.batch()) {
             self.paced.wait(batch.len()).await;
-            let findings = self.auditor.check(route, batch).await?;
-            self.checked += findings.checked;
-            self.stale += findings.stale.len() as u64;
-            self.listed
-                .extend(findings.stale.iter().take(MAX_LISTED - self.listed.len()).map(<[u8]>::to_vec));
-            self.bar
-                .set_message(format!("checked {} entries, of which {} are stale", self.checked, self.stale));
+            self.auditor.check(route, batch, &mut self.findings).await?;
+            self.bar.set_message(format!(
+                "checked {} entries, of which {} are stale",
+                self.findings.checked, self.findings.stale
+            ));
         }
         Ok(())
     }

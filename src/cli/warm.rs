@@ -9,7 +9,7 @@ use super::{ConfigFile, Output, terminal};
 use crate::change::Keys;
 use crate::config::Config;
 use crate::jobs::check;
-use crate::jobs::value::{Filled, Tables};
+use crate::jobs::value::{Failures, Filled, Tables};
 use crate::redis::Cache;
 use crate::rules::TablePattern;
 
@@ -41,8 +41,7 @@ impl Paced {
 }
 
 impl Scope {
-    pub async fn open(&self, config: &Config, cache: &Cache) -> anyhow::Result<(Tables, Paced)> {
-        check::require(config, cache).await?;
+    pub async fn open(&self, config: &Config) -> anyhow::Result<(Tables, Paced)> {
         let tables =
             Tables::read(config, self.table.as_ref()).await.with_context(|| config.mysql.to_string())?;
         if tables.chosen.is_empty() {
@@ -70,7 +69,8 @@ pub struct Options {
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let config = options.file.load()?;
     let (cache, started, mut filled) = (Cache::new(&config.redis), Instant::now(), Filled::default());
-    let (tables, paced) = options.scope.open(&config, &cache).await?;
+    check::require(&config, &cache).await?;
+    let (tables, paced) = options.scope.open(&config).await?;
     let bar = terminal::bar("rows", tables.guess_rows().await.with_context(|| config.mysql.to_string())?);
     let fill = async |route, entries: &Keys, rows: usize| {
         let Some(values) = tables.servers(&cache).values(route) else { return Ok(()) };
@@ -85,12 +85,17 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     };
     tables.scan(tables.chosen.iter(), fill).await.map_err(|error| error.at(&config))?;
     drop(bar);
-    let (Filled { stored, empty, changed }, seconds) = (filled, started.elapsed().as_secs_f64());
+    let (Filled { stored, empty, changed, failures }, seconds) = (filled, started.elapsed().as_secs_f64());
     options.output.print(
-        &json!({ "stored": stored, "empty": empty, "changed": changed, "seconds": seconds }),
+        &json!({ "stored": stored, "empty": empty, "changed": changed, "failed": failures.count, "seconds": seconds }),
         &format!(
             "stored {stored} keys in {seconds:.1} s; {empty} have no value, and {changed} changed meanwhile"
         ),
     );
-    Ok(())
+    report(failures)
+}
+
+pub fn report(failures: Failures) -> anyhow::Result<()> {
+    let Some(example) = failures.example else { return Ok(()) };
+    bail!("{} had to be left out; {example}", terminal::counted(failures.count, "key"))
 }

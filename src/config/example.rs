@@ -5,6 +5,7 @@ use super::document::{Content, Node, Section};
 use crate::change::RuleId;
 use crate::rules::{Entry, Example, TablePattern};
 
+#[derive(Clone)]
 pub struct PlacedExample {
     pub rule: RuleId,
     pub place: String,

@@ -31,6 +31,7 @@ const SECTIONS: [&str; 11] =
 const FILE_SETTINGS: [&str; 4] = ["password_file", "ca_file", "cert_file", "key_file"];
 const MAX_DELAY: Duration = Duration::from_secs(24 * 60 * 60);
 
+#[derive(Clone)]
 pub struct Config {
     /// The prefix of the daemon's own Redis keys and Kafka topics.
     pub name: String,
@@ -48,6 +49,7 @@ pub struct Config {
 }
 
 /// The daemon's own sampling.
+#[derive(Clone)]
 pub struct Audit {
     pub keys_per_second: NonZeroU32,
     pub repair: bool,

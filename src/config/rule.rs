@@ -11,6 +11,7 @@ const SETTINGS: [&str; 10] =
 const KINDS: [(&str, ChangeKind); 3] =
     [("insert", ChangeKind::Insert), ("update", ChangeKind::Update), ("delete", ChangeKind::Delete)];
 
+#[derive(Clone)]
 pub struct RulePlaces {
     pub table: String,
     pub targets: Vec<String>,

@@ -2,7 +2,6 @@
 //! finished here, beside the new term.
 
 use std::collections::{BTreeSet, HashSet};
-use std::rc::Rc;
 use std::sync::Arc;
 
 use futures_util::StreamExt;
@@ -13,15 +12,37 @@ use tokio::time::sleep_until;
 use super::Daemon;
 use super::clear::Clearer;
 use super::election::Clock;
-use crate::change::Route;
+use crate::change::{Cause, Route};
+use crate::config::Config;
 use crate::engine::{Action, Engine};
-use crate::rules::Rules;
+use crate::jobs::sweep::Sweeper;
+use crate::rules::{Rule, TargetKind};
 
-pub fn finish(daemon: &Rc<Daemon>, engine: &Engine, new: &Rules, clock: Clock) {
-    let kept: HashSet<_> = new.rules.iter().map(|rule| format!("{rule:?}")).collect();
-    let gone = daemon.config.rules.iter().filter(|(_, rule)| !kept.contains(&format!("{rule:?}")));
+pub fn finish(old: &Daemon, engine: &Engine, new: &Daemon, clock: Clock) {
+    let (before, after) = (&old.config.rules, &new.config.rules);
+    let kept: HashSet<_> = after.rules.iter().map(|rule| format!("{rule:?}")).collect();
+    let gone = before.iter().filter(|(_, rule)| !kept.contains(&format!("{rule:?}")));
     let mut engine = engine.with_work_of(&BTreeSet::from_iter(gone.map(|(id, _)| id)), clock.now());
-    let daemon = daemon.clone();
+    // What a query that is gone has stored may never expire.
+    let queries: HashSet<_> = after.rules.iter().flat_map(queries_of).collect();
+    engine.sweep_rules(
+        |id| queries_of(&before.rules[id]).any(|query| !queries.contains(&query)),
+        Cause::Reload,
+    );
+
+    // The old rules, on the servers as they are reached now.
+    let config = Config { rules: before.clone(), ..new.config.clone() };
+    let daemon = Daemon {
+        id: new.id.clone(),
+        status: new.status.clone(),
+        redis: new.redis.clone(),
+        kafka: None,
+        topics: None,
+        bindings: old.bindings.clone(),
+        sweeper: Sweeper::new(&config, old.bindings.clone()),
+        reached: Default::default(),
+        config,
+    };
     spawn_local(async move {
         let clearer = Clearer::new(&daemon);
         let (mut actions, mut running) = (Vec::new(), FuturesUnordered::new());
@@ -35,6 +56,13 @@ pub fn finish(daemon: &Rc<Daemon>, engine: &Engine, new: &Rules, clock: Clock) {
             }
         }
     });
+}
+
+fn queries_of(rule: &Rule) -> impl Iterator<Item = String> {
+    rule.targets.iter().filter_map(|target| match &target.kind {
+        TargetKind::Value(value) => Some(format!("{} {} {:?}", rule.route.db, target.key, value.query)),
+        _ => None,
+    })
 }
 
 /// The old queries give values that nobody wants, and the rules' numbers now count for others.

@@ -10,9 +10,10 @@ use unstale_client::Pace;
 use super::Daemon;
 use crate::config;
 use crate::jobs::Error;
-use crate::jobs::value::{Auditor, Finders, Servers};
+use crate::jobs::value::{Auditor, Finders, Findings, Servers};
 use crate::mysql::Reconnecting;
 use crate::redis::Scan;
+use crate::rules::readable;
 
 /// The share of stale entries is over this many.
 const WINDOW: usize = 1000;
@@ -55,7 +56,9 @@ pub async fn keep(daemon: &Daemon, settings: &config::Audit) -> Infallible {
 impl Sampler<'_> {
     async fn round(&mut self) -> Result<(), Error> {
         let (tables, rate) = (self.daemon.bindings.tables(), self.rate);
-        for (db, finders) in Finders::of(tables.iter().flat_map(|table| table.values()))? {
+        for (db, finders) in
+            Finders::of(tables.iter().flat_map(|table| table.values()), &self.daemon.bindings)?
+        {
             let mut scan = Scan::new(finders.common_prefix());
             while let Some(keys) = scan.next(&self.daemon.redis.db(db)).await? {
                 let mut entries =
@@ -67,12 +70,12 @@ impl Sampler<'_> {
                 for batch in groups.flat_map(|group| group.chunks(rate as usize)) {
                     self.pace.book(Duration::from_secs(batch.len() as u64) / rate).await;
                     let entries = Vec::from_iter(batch.iter().map(|(_, entry)| &entry[..]));
-                    let findings = self.auditor.check(batch[0].0, &entries).await?;
-                    self.count(findings.checked as usize, findings.stale.len());
-                    if let Some(key) =
-                        findings.stale.iter().next().filter(|_| self.quiet_until < Instant::now())
+                    let mut findings = Findings::default();
+                    self.auditor.check(batch[0].0, &entries, &mut findings).await?;
+                    self.count(findings.checked as usize, findings.stale as usize);
+                    if let Some(key) = findings.examples.first().filter(|_| self.quiet_until < Instant::now())
                     {
-                        tracing::warn!(key = %key.escape_ascii(), "the audit found a stale entry");
+                        tracing::warn!(key = %readable(key), "the audit found a stale entry");
                         self.quiet_until = Instant::now() + LOG_INTERVAL;
                     }
                 }

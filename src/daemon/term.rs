@@ -105,7 +105,7 @@ pub async fn serve(daemon: &Rc<Daemon>, won: Won, orders: &mut Orders) -> anyhow
     // What is in flight still holds its position, so the successor does it again.
     drop((running, chores, tail));
     if let Order::Reload(next) = &order {
-        retired::finish(daemon, &engine, &next.config.rules, clock);
+        retired::finish(daemon, &engine, next, clock);
     }
     let hands_over = !matches!(&order, Order::Reload(next) if next.config.name == daemon.config.name);
     match timeout(HAND_OVER_LIMIT, performer.finish(hands_over, engine.barrier(), &engine.checkpoint())).await

@@ -326,8 +326,12 @@ impl Engine {
     }
 
     fn sweep_everything(&mut self, cause: Cause) {
+        self.sweep_rules(|_| true, cause);
+    }
+
+    pub fn sweep_rules(&mut self, chosen: impl Fn(RuleId) -> bool, cause: Cause) {
         let mut sweeps = BTreeMap::<Route, Sweep>::new();
-        for (&rule, &route) in &self.settings.routes {
+        for (&rule, &route) in self.settings.routes.iter().filter(|(rule, _)| chosen(**rule)) {
             sweeps.entry(route).or_default().add_all(rule, cause);
         }
         let work = |(route, sweep)| Work {

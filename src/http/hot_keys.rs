@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use crate::change::{Keys, Op};
+use crate::rules::readable;
 
 const SAMPLES_PER_BATCH: usize = 16;
 /// When this many keys are known, the rarer half is forgotten.
@@ -59,22 +60,10 @@ impl HotKeys {
         both.sort_unstable_by_key(|&(key, times)| (Reverse(times), key));
         let show = |((entry, is_pair), times)| {
             let (key, part) = if is_pair { Keys::split_pair(entry) } else { (entry, &[][..]) };
-            json!({ "key": printable(key), "part": printable(part), "times": times })
+            json!({ "key": readable(key), "part": readable(part), "times": times })
         };
         both.into_iter().take(most).map(show).collect()
     }
-}
-
-/// Text stays as it is. Other bytes, and characters that would not show, are escaped.
-fn printable(key: &[u8]) -> String {
-    let mut text = String::new();
-    for chunk in key.utf8_chunks() {
-        for letter in chunk.valid().chars() {
-            if matches!(letter, '"' | '\'') { text.push(letter) } else { text.extend(letter.escape_debug()) }
-        }
-        text += &chunk.invalid().escape_ascii().to_string();
-    }
-    text
 }
 
 #[cfg(test)]

@@ -22,4 +22,5 @@ pub use session::{Reconnecting, Session};
 pub use settings::{Findings, check_settings};
 pub use sql::literal;
 pub use survey::{Part, Retention, TableIndex, Wanted};
+pub use value::{Load, Loaded};
 pub use visibility::{wait_until_surely_visible, wait_until_visible};

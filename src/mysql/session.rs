@@ -59,7 +59,7 @@ impl Session {
         session
             .run(
                 "SET NAMES utf8mb4, sql_mode = '', autocommit = 1, lock_wait_timeout = 10, \
-                 sql_select_limit = 18446744073709551615",
+                 sql_select_limit = 18446744073709551615, group_concat_max_len = 33554432",
             )
             .await?;
         let (version, id, lower_case): (String, u64, u8) =

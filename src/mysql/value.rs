@@ -3,16 +3,30 @@
 use std::time::Duration;
 
 use mysql_async::prelude::Queryable;
+use mysql_async::{QueryResult, TextProtocol};
 
-use super::session::{bytes, in_time};
+use super::session::{bytes, fill_row, in_time};
 use super::sql::{literal, quote, quote_table};
 use super::{Error, Session};
-use crate::change::Value;
-use crate::rules::{BoundValue, Query};
+use crate::change::{Row, Value};
+use crate::rules::{BoundValue, Proof, Query, TableRules};
 
 const MAX_VALUE_BYTES: usize = 16 << 20;
 /// Past this, a round trip's further values are left for the next.
 const MAX_TRIP_BYTES: usize = 4 << 20;
+
+/// Rows that are looked at for a [`Proof`].
+const MAX_WITNESSES: usize = 20;
+
+pub struct Load<'a> {
+    pub key: &'a [u8],
+    pub table: &'a TableRules,
+    pub bound: &'a BoundValue,
+    pub values: Vec<Value<'a>>,
+}
+
+/// A value, or `None` for no row or NULL, or why the query fails for this key.
+pub type Loaded = Result<Option<Vec<u8>>, String>;
 
 impl Session {
     /// Why the query can't give values, if it can't.
@@ -30,53 +44,77 @@ impl Session {
         }
     }
 
-    /// The value for each row, or for the first few if they are large. No row or NULL gives `None`.
+    /// One result for each load, or for the first few if they are large or one fails.
     pub async fn load_values(
         &mut self,
         query: &Query,
-        rows: &[(&BoundValue, Vec<Value<'_>>)],
+        loads: &[Load<'_>],
         limit: Duration,
-    ) -> Result<Vec<Option<Vec<u8>>>, Error> {
+    ) -> Result<Vec<Loaded>, Error> {
         self.limit_time(limit).await?;
-        let statements =
-            Vec::from_iter(rows.iter().flat_map(|(bound, values)| statements(query, bound, values)));
-        let mut results = in_time(self.conn.query_iter(statements.join(";"))).await?;
-        let mut next = async || {
-            let Some(row) = in_time(results.next()).await? else { return Ok(None) };
-            if in_time(results.next()).await?.is_some() {
-                return Err(Error::Failed("it returns more than one row; aggregate them into one".into()));
-            }
-            match bytes(&row, 0) {
-                Some(value) if value.len() > MAX_VALUE_BYTES => {
-                    Err(Error::Failed("it returns more than 16 MiB".into()))
-                }
-                value => Ok(value.map(<[u8]>::to_vec)),
-            }
+        let statements = Vec::from_iter(loads.iter().flat_map(|load| load.statements(query)));
+        let mut results = match in_time(self.conn.query_iter(statements.join(";"))).await {
+            Err(Error::Failed(why)) => return Ok(vec![Err(why)]),
+            other => other?,
         };
-        let (mut values, mut size) = (Vec::new(), 0);
-        for (bound, _) in rows {
-            let value = next().await?;
-            let has_row = !bound.needs_row || next().await?.is_some();
-            size += value.as_ref().map_or(0, Vec::len);
-            values.push(value.filter(|_| has_row));
+        let (mut all, mut size) = (Vec::new(), 0);
+        for load in loads {
+            let loaded = match load.read(&mut results).await {
+                Err(Error::Failed(why)) => {
+                    all.push(Err(why));
+                    break;
+                }
+                other => other?,
+            };
+            size += loaded.iter().flatten().map(Vec::len).sum::<usize>();
+            all.push(loaded);
             if size > MAX_TRIP_BYTES {
                 break;
             }
         }
-        in_time(results.drop_result()).await.map(|()| values)
+        match in_time(results.drop_result()).await {
+            Ok(()) | Err(Error::Failed(_)) => Ok(all),
+            Err(error) => Err(error),
+        }
     }
 }
 
-fn statements(query: &Query, bound: &BoundValue, values: &[Value]) -> impl Iterator<Item = String> + use<> {
-    let literal = |index: usize| literal(values[index], &bound.columns[index].kind);
-    let row = bound.needs_row.then(|| {
-        let has = (0..values.len())
-            .map(|index| format!("{} <=> {}", quote(&bound.columns[index].name), literal(index)));
-        format!(
-            "SELECT 1 FROM {} WHERE {} LIMIT 1",
-            quote_table(&bound.table),
-            Vec::from_iter(has).join(" AND ")
-        )
-    });
-    [query.fill(literal)].into_iter().chain(row)
+impl Load<'_> {
+    fn statements(&self, query: &Query) -> impl Iterator<Item = String> + use<> {
+        let Self { table, bound, values, .. } = self;
+        let literal = |index: usize| literal(values[index], &bound.columns[index].kind);
+        let proof = (bound.proof != Proof::None).then(|| {
+            let wanted = table.wanted.iter().map(|&column| quote(&table.columns[column].name));
+            let has = (0..values.len())
+                .map(|index| format!(" AND {} <=> {}", quote(&bound.columns[index].name), literal(index)));
+            format!(
+                "SELECT {} FROM {} WHERE TRUE{} LIMIT {MAX_WITNESSES}",
+                Vec::from_iter(wanted).join(", "),
+                quote_table(&table.table),
+                String::from_iter(has)
+            )
+        });
+        [query.fill(literal)].into_iter().chain(proof)
+    }
+
+    async fn read(&self, results: &mut QueryResult<'_, '_, TextProtocol>) -> Result<Loaded, Error> {
+        let (mut loaded, mut rows) = (Ok(None), 0);
+        while let Some(row) = in_time(results.next()).await? {
+            rows += 1;
+            loaded = match bytes(&row, 0) {
+                _ if rows > 1 => Err("it returns more than one row; aggregate them into one".into()),
+                Some(value) if value.len() > MAX_VALUE_BYTES => Err("it returns more than 16 MiB".into()),
+                value => Ok(value.map(<[u8]>::to_vec)),
+            };
+        }
+        if self.bound.proof == Proof::None {
+            return Ok(loaded);
+        }
+        let (mut witness, mut is_given) = (Row::default(), None);
+        while let Some(row) = in_time(results.next()).await? {
+            fill_row(&mut witness, &row, row.len());
+            is_given = is_given.max(Some(self.table.gives(self.bound, &witness, self.key)));
+        }
+        Ok(if is_given.unwrap_or(self.bound.proof == Proof::Spelling) { loaded } else { Ok(None) })
+    }
 }

@@ -6,8 +6,8 @@ if time[1] * 1000 + time[2] / 1000 > tonumber(ARGV[1]) then
   return 'late'
 end
 if ARGV[4] then
-  local old = redis.call('GET', KEYS[1])
-  if (old and '=' .. old or '') ~= ARGV[4] then
+  local old = redis.pcall('GET', KEYS[1])
+  if type(old) == 'table' or (old and '=' .. old or '') ~= ARGV[4] then
     return 'changed'
   end
 end

@@ -11,8 +11,8 @@ use super::shape::Shape;
 use super::target::{BoundTarget, Doubt};
 use super::{BoundValue, Rule, Rules};
 use crate::change::{
-    Cause, Change, ChangeKind, Column, FilterId, Op, Pattern, Route, Row, RuleId, Stale, TableName, Touched,
-    Value,
+    Cause, Change, ChangeKind, Column, FilterId, Op, Outline, Pattern, Route, Row, RuleId, Stale, TableName,
+    Touched, Value,
 };
 
 /// For each rule with a lookup, the columns of its result, or why it can't be run.
@@ -198,6 +198,22 @@ impl TableRules {
 
     pub fn values(&self) -> impl Iterator<Item = &BoundValue> {
         self.rules.iter().flat_map(|rule| &rule.targets).filter_map(|target| target.value.as_deref())
+    }
+
+    /// Whether a change to this row would reach this key of the target.
+    pub fn gives(&self, value: &BoundValue, row: &Row, key: &[u8]) -> bool {
+        let is_own =
+            |rule: &&BoundRule| matches!(value.route.op, Op::Refresh { rule: id, .. } if id == rule.id);
+        let mut when = self.rules.iter().filter(is_own).flat_map(|rule| &rule.when);
+        when.all(|condition| condition.holds_for(row)) && value.gives(row, key)
+    }
+
+    /// The keys of the targets that have no `value`, with their databases.
+    pub fn other_keys(&self) -> impl Iterator<Item = (u32, Outline)> {
+        self.rules.iter().flat_map(|rule| {
+            let targets = rule.targets.iter().filter(|target| target.value.is_none());
+            targets.map(|target| (rule.route.db, target.key.outline(&Row::default(), &[])))
+        })
     }
 
     pub fn join(&self, rule: RuleId) -> Option<&Join> {

@@ -41,7 +41,7 @@ pub use specimen::Specimen;
 pub use table_pattern::TablePattern;
 pub use target::{Target, TargetKind};
 pub use template::Template;
-pub use value::{BoundValue, ValueQuery};
+pub use value::{BoundValue, Proof, ValueQuery};
 
 use crate::change::{Cause, ChangeKind, Route, RuleId, Stale};
 

@@ -93,15 +93,11 @@ impl BoundTarget {
         }
         let route = Route { op, ..rule.route };
         let value = match &target.kind {
-            TargetKind::Value(source) => Some(Box::new(BoundValue::new(&source.query, route, &key, slots)?)),
+            TargetKind::Value(source) => {
+                Some(Box::new(BoundValue::new(&source.query, rule, route, &key, slots)?))
+            }
             _ => None,
         };
-        if rule.lookup.is_some() && value.as_ref().is_some_and(|value| value.needs_row) {
-            return Err(format!(
-                "with a lookup, the `value` may use only the columns that {} has; look the others up in it",
-                target.key
-            ));
-        }
         let nothing = Row::default();
         let widest = Arc::new(Pattern {
             key: widest_key.outline(&nothing, &[]),

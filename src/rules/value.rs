@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::finder::{self, Finder, KeyColumn};
-use super::render::{Renderer, Slots};
-use super::{Query, cells};
+use super::render::{Rendered, Renderer, Slots};
+use super::{Query, Rule, cells};
 use crate::change::{Column, Keys, Outline, Route, Row, TableName, Value};
 
 #[derive(Clone, Debug)]
@@ -13,17 +13,26 @@ pub struct ValueQuery {
     pub ttl: Option<Duration>,
 }
 
+/// What the table must show before a result is stored, so that later changes will reach the key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Proof {
+    None,
+    /// If rows have these values by their collation, one of them gives this very key.
+    Spelling,
+    /// Some row has these values, and gives the key. For a query that uses more than the key has, and
+    /// for a rule with a `when`.
+    Row,
+}
+
 /// An entry of its route is a pair of a key and the values that its load needs.
 #[derive(Debug)]
 pub struct BoundValue {
     pub route: Route,
     pub table: TableName,
-    /// The query's parameters in order, then the key's columns if the row must be there.
+    /// The query's parameters in order, then the key's columns if a proof is needed.
     pub columns: Vec<Column>,
     slots: Vec<usize>,
-    /// The query uses more than the key has. Its result is then the key's only while some row has
-    /// all of these values.
-    pub needs_row: bool,
+    pub proof: Proof,
     key: Renderer,
     /// Where a key has the columns, if they can be read out of it beyond doubt.
     in_key: Option<Vec<KeyColumn>>,
@@ -32,21 +41,35 @@ pub struct BoundValue {
 impl BoundValue {
     pub(super) fn new(
         query: &Query,
+        rule: &Rule,
         route: Route,
         key: &Renderer,
         slots: &mut Slots,
     ) -> Result<Self, String> {
         let mut places = query.columns(slots).map_err(|why| format!("in the `value`: {why}"))?;
         let of_key = Vec::from_iter(key.slots().map(|slot| slots.wanted[slot]));
-        let needs_row = places.iter().any(|place| !of_key.contains(place));
-        places.extend(of_key.into_iter().filter(|_| needs_row));
+        let proof =
+            match (!rule.when.is_empty() || places.iter().any(|place| !of_key.contains(place)), &rule.lookup)
+            {
+                (true, Some(_)) => {
+                    return Err(
+                        "with a lookup, a `value` may use only its key's columns, and the rule can have no \
+                            `when`; move the rest into the query"
+                            .into(),
+                    );
+                }
+                (true, None) => Proof::Row,
+                (false, None) if of_key.iter().any(|&place| slots.columns[place].is_text) => Proof::Spelling,
+                (false, _) => Proof::None,
+            };
+        places.extend(of_key.into_iter().filter(|_| proof != Proof::None));
         let in_key: Option<_> = places.iter().map(|&place| finder::readable(key, slots, place)).collect();
         Ok(Self {
             route,
             table: slots.table.clone(),
             columns: places.iter().map(|&place| slots.columns[place].clone()).collect(),
             slots: places.into_iter().map(|place| slots.slot_of(place)).collect(),
-            needs_row,
+            proof,
             key: key.clone(),
             in_key: in_key.filter(|_| key.has_one_reading()),
         })
@@ -64,6 +87,11 @@ impl BoundValue {
     pub fn decode<'a>(&self, encoded: &'a [u8]) -> Option<Vec<Value<'a>>> {
         Some(Vec::from_iter(cells::values_of(encoded)))
             .filter(|values| values.len() == self.columns.len() && !values.contains(&Value::Unknown))
+    }
+
+    pub(super) fn gives(&self, row: &Row, key: &[u8]) -> bool {
+        let mut own = Vec::new();
+        self.key.render(row, &mut own) == Rendered::Exact && own == key
     }
 
     /// Matches all of its keys.

@@ -34,7 +34,15 @@ fn wait_for_value(world: &mut World, key: &str, value: &str) -> Result<()> {
 fn replaces_values(flavor: Flavor) -> Result<()> {
     let mut world = World::on(flavor, &[])?;
     products(&mut world, 900)?;
-    let daemon = world.running(&format!("delete.delay = \"300ms\"\n{PRODUCTS}"))?;
+    let more = r#"
+        [[rule]]
+        table = "c.p"
+        when = { kind = "solo" }
+        keys = [{ key = "solo:{id}", value = "SELECT name FROM c.p WHERE id = :id" }]
+        [[rule]]
+        table = "c.p"
+        keys = [{ key = "names:{kind}", value = "SELECT GROUP_CONCAT(name) FROM c.p WHERE kind = :kind" }]"#;
+    let daemon = world.running(&format!("delete.delay = \"300ms\"\n{PRODUCTS}{more}"))?;
     let [old_name, new_name] = ["p1", "é\\'; --"].map(|name| name_key(&mut world, name).unwrap());
     world.put(&["card:1", "card:2", &old_name])?;
     world
@@ -63,6 +71,17 @@ fn replaces_values(flavor: Flavor) -> Result<()> {
     world.settle()?;
     assert_eq!(world.cache.get("card:900")?.unwrap(), r#"{"n": "last"}"#);
     assert!(daemon.metric("values_total{result=\"stored\"}")? > 900.0);
+
+    // Nothing is left in a spelling, or for a row, that no later change would reach.
+    world.sql.run("UPDATE p SET name = 'Z', kind = 'Solo' WHERE id = 900")?;
+    wait_for_value(&mut world, "solo:900", "Z")?;
+    world.sql.run("UPDATE p SET kind = 'SOLO' WHERE id = 900")?;
+    world.settle()?;
+    assert_eq!(world.cached(&["count:Solo", "count:SOLO"])?, ["count:SOLO"]);
+    world.sql.run("UPDATE p SET kind = 'even' WHERE id = 900")?;
+    world.settle()?;
+    assert!(!world.cache.exists("solo:900")?);
+    assert!(world.cache.strlen("names:even")? > 2000);
 
     world.sql.run("TRUNCATE p")?;
     world.settle()?;
@@ -178,5 +197,19 @@ fn warm_loads_and_audit_finds_and_repairs() -> Result<()> {
         (Some(r#"{"n": "unseen"}"#.into()), None)
     );
     assert_eq!(report(&daemon, "audit")?.0, 0);
+
+    // One key that fails stops no other, and another target's keys are left alone.
+    daemon.stop()?;
+    world.sql.run("UPDATE p SET name = 'p7' WHERE id = 8; INSERT INTO t VALUES (2, 9)")?;
+    daemon
+        .write_config(&format!("{by_lookup}\n[[rule]]\ntable = \"c.p\"\nkeys = [\"kind:{{name}}:html\"]"))?;
+    world.put(&["kind:p9:html"])?;
+    let (code, text) = outcome(&daemon, "warm")?;
+    assert!(
+        code == 1 && text.contains("stored 1 keys") && text.contains("kind:p7: it returns more than one row"),
+        "{text}"
+    );
+    let (code, text) = outcome(&daemon, "audit --repair")?;
+    assert!(code == 1 && text.contains("0 of 1 entries") && world.cache.exists("kind:p9:html")?, "{text}");
     Ok(())
 }

@@ -50,5 +50,13 @@ fn sighup_swaps_rules_and_filters_and_loses_no_delete() -> Result<()> {
     standby.wait_for_readyz(200, "leader")?;
     world.put(&["newer:3"])?;
     world.change(3)?;
-    world.wait_until_gone("newer:3")
+    world.wait_until_gone("newer:3")?;
+
+    // What a query that is gone has stored is swept.
+    let value =
+        |text| RULE.replace("\"t:{id}\"", &format!("{{ key = \"v:{{id}}\", value = \"SELECT '{text}'\" }}"));
+    reload(&mut standby, &value("old"), "\"reloaded\"")?;
+    world.put(&["v:9"])?;
+    reload(&mut standby, &value("new"), "\"reloaded\"")?;
+    world.wait_until_gone("v:9")
 }

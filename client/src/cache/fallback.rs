@@ -9,14 +9,15 @@ use super::flights::{Flights, Turn};
 use super::{Found, Options};
 use crate::Pace;
 
-/// A key's last load, with when it began.
-type Loaded = (Instant, Found);
+/// When a key's last load began, and what it found if it has succeeded.
+type Loaded = (Instant, Option<Found>);
 
 pub struct Fallback {
     running: Semaphore,
     pace: Pace,
     interval: Duration,
     wait: Duration,
+    longest_load: Duration,
     flights: Flights<Vec<u8>, Loaded>,
 }
 
@@ -36,7 +37,7 @@ pub struct Permit<'a> {
 impl Permit<'_> {
     pub fn share(mut self, found: &[Found]) {
         if let (Some(turn), [found]) = (&mut self.turn, found) {
-            *turn.answer = Some((self.began, found.clone()));
+            *turn.answer = Some((self.began, Some(found.clone())));
         }
     }
 }
@@ -50,6 +51,7 @@ impl Fallback {
             // Loads that begin late bunch up, by at most as many as run at once.
             interval: Duration::from_secs(1) / rate.saturating_sub(at_once).max(rate.div_ceil(2)),
             wait: options.fallback_wait,
+            longest_load: options.lease,
             flights: Flights::default(),
         }
     }
@@ -57,23 +59,23 @@ impl Fallback {
     /// Calls for just one key share their loads, so that a hot key does not use up the caps.
     pub async fn admit(&self, only_key: Option<&[u8]>) -> Admission<'_> {
         let asked = Instant::now();
-        let queue = async {
-            let turn = match only_key {
-                Some(key) => Some(self.flights.turn(key.to_vec()).await),
-                None => None,
-            };
-            if let Some((began, found)) = turn.as_ref().and_then(|turn| turn.answer.as_ref())
-                && *began > asked
-            {
-                return Admission::Shared(found.clone());
-            }
-            let running = self.running.acquire().await.expect("it is never closed");
-            // Those who give up must not book time, or a crowd would use it all and load nothing.
-            if !self.pace.book_by(self.interval, asked + self.wait).await {
-                return Admission::Overloaded;
-            }
-            Admission::Load(Permit { began: Instant::now(), turn, _running: running })
+        let mut turn = match only_key {
+            Some(key) => timeout(self.longest_load, self.flights.turn(key.to_vec())).await.ok(),
+            None => None,
         };
-        timeout(self.wait, queue).await.unwrap_or(Admission::Overloaded)
+        match turn.as_mut().map(|turn| &mut *turn.answer) {
+            Some(Some((began, Some(found)))) if *began > asked => return Admission::Shared(found.clone()),
+            // It has failed. Those who waited for it must not now fail one after another.
+            Some(Some((began, None))) if *began > asked => turn = None,
+            Some(answer) => *answer = Some((Instant::now(), None)),
+            None => {}
+        }
+        let deadline = Instant::now().checked_add(self.wait);
+        match timeout(self.wait, self.running.acquire()).await {
+            Ok(Ok(running)) if self.pace.book_by(self.interval, deadline).await => {
+                Admission::Load(Permit { began: Instant::now(), turn, _running: running })
+            }
+            _ => Admission::Overloaded,
+        }
     }
 }

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use tokio::time::Instant;
 
 use super::entry::Token;
 use super::fallback::Admission;
@@ -14,6 +13,9 @@ use crate::bloom::Answer;
 
 /// How long before it returned a commit may have been logged, and so had its first delete.
 const COMMIT_WINDOW: Duration = Duration::from_secs(10);
+
+/// Loads that keep failing, hanging or being overtaken must not keep a caller for ever.
+const MAX_WAITS: usize = 3;
 
 /// How far the read of one key has got.
 pub(super) enum Step {
@@ -61,12 +63,12 @@ impl Cache {
         mut steps: Vec<Step>,
         mut load: impl FnMut(Vec<usize>) -> F,
     ) -> Result<Vec<Found>, Error<E>> {
-        let started = Instant::now();
+        let mut waits = 0;
         while steps.iter().any(|step| matches!(step, Step::Missing | Step::Waiting(_))) {
             steps = join_all(keys.iter().zip(steps).map(|(key, step)| self.claim(key, step))).await;
             self.load_leased(keys, &mut steps, &mut load).await?;
-            // A key that changes faster than it loads must not keep a caller for ever.
-            let is_patient = started.elapsed() / 2 < self.shared.store.options.lease;
+            waits += 1;
+            let is_patient = waits <= MAX_WAITS;
             steps =
                 join_all(keys.iter().zip(steps).map(|(key, step)| self.wait(key, step, is_patient))).await;
         }

@@ -29,6 +29,7 @@ mod store;
 
 use std::collections::HashMap;
 use std::hash::Hash;
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -46,7 +47,7 @@ pub use stats::Stats;
 use store::Store;
 use tokio::time::Instant;
 
-use crate::{Redis, barrier, deployment};
+use crate::{Redis, barrier};
 
 /// A value, or `None` for "not found".
 pub type Found = Option<Bytes>;
@@ -139,7 +140,13 @@ impl Cache {
     /// committed before this call. Use it for the request that wrote, and then let it go.
     pub async fn sync(&self, timeout: Duration) -> RedisResult<Self> {
         let (store, synced_at) = (&self.shared.store, Some(Instant::now()));
-        deployment::in_time(timeout, barrier::wait_for_deletes(&store.redis, &store.options.name)).await?;
+        let Options { name, daemon_db, .. } = &store.options;
+        let wait =
+            barrier::wait_for_deletes_in(&store.redis, daemon_db.unwrap_or(store.redis.home_db()), name);
+        let why = "the daemon is behind or not running, or `name` or `daemon_db` is not its own";
+        tokio::time::timeout(timeout, wait)
+            .await
+            .map_err(|_| io::Error::new(io::ErrorKind::TimedOut, why))??;
         Ok(Self { shared: self.shared.clone(), synced_at })
     }
 

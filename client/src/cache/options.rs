@@ -6,6 +6,8 @@ use std::time::Duration;
 pub struct Options {
     /// The daemon's `name`, for [`sync`](super::Cache::sync). `unstale` by default.
     pub name: String,
+    /// The database in the daemon's `redis.url`, if it is not this one.
+    pub daemon_db: Option<u32>,
     /// The longest that a value is kept; each gets up to a fifth less. 10 minutes by default.
     pub ttl: Duration,
     /// The same for "not found". 10 seconds by default.
@@ -30,6 +32,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             name: "unstale".into(),
+            daemon_db: None,
             ttl: Duration::from_secs(600),
             not_found_ttl: Duration::from_secs(10),
             lease: Duration::from_secs(5),

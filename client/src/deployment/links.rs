@@ -55,7 +55,7 @@ struct Shared {
     servers: Mutex<HashMap<Address, Server>>,
 }
 
-pub(crate) async fn in_time<T>(
+pub(super) async fn in_time<T>(
     limit: Duration,
     call: impl Future<Output = RedisResult<T>>,
 ) -> RedisResult<T> {

@@ -10,9 +10,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use links::Links;
-pub(crate) use links::in_time;
 pub use links::{Link, is_passing};
+use links::{Links, in_time};
 pub use map::{Address, Map, Node, slot_of};
 use redis::aio::{AsyncPushSender, MultiplexedConnection};
 use redis::{

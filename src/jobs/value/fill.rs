@@ -5,9 +5,7 @@
 
 use std::time::Duration;
 
-use serde::Serialize;
-
-use super::{Error, KEYS_PER_TRIP, Values, distinct, key_of};
+use super::{Error, Failures, KEYS_PER_TRIP, Values, distinct, key_of};
 use crate::change::Keys;
 use crate::mysql;
 use crate::redis::{self, Stored, Write};
@@ -18,18 +16,19 @@ const MAX_LIMIT: Duration = Duration::from_secs(5);
 /// How often one key alone may be late.
 const MAX_TRIES: usize = 3;
 
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Debug, Default)]
 pub struct Filled {
     pub stored: u64,
     /// Keys for which the query gives no value.
     pub empty: u64,
     /// Keys that someone else wrote or deleted meanwhile.
     pub changed: u64,
+    pub failures: Failures,
 }
 
 impl Values<'_> {
     pub async fn fill(&self, entries: &Keys, filled: &mut Filled) -> Result<(), Error> {
-        let limit = self.route.delay.clamp(MIN_LIMIT, MAX_LIMIT);
+        let limit = self.delay.clamp(MIN_LIMIT, MAX_LIMIT);
         let (mut open, mut most, mut tries) = (distinct(entries), KEYS_PER_TRIP, 0);
         while !open.is_empty() {
             let mut batch = open.split_off(open.len().saturating_sub(most));
@@ -40,8 +39,11 @@ impl Values<'_> {
 
             let (mut written, mut writes, mut empty) = (Vec::new(), Vec::new(), Keys::default());
             for ((&entry, value), before) in batch.iter().zip(&values).zip(&before) {
-                let Some(value) = value else {
-                    empty.push(key_of(entry));
+                let Ok(Some(value)) = value else {
+                    match value {
+                        Err(why) => filled.failures.add(entry, why),
+                        Ok(_) => empty.push(key_of(entry)),
+                    }
                     continue;
                 };
                 written.push(entry);
@@ -66,7 +68,7 @@ impl Values<'_> {
                 let limit = humantime::format_duration(limit);
                 return Err(mysql::Error::Failed(format!(
                     "a value takes more than {limit} to load, so a change could overtake it; \
-                     make the query quicker, or the rule's `delay` longer"
+                     make the query quicker, or the shortest `delay` longer"
                 ))
                 .into());
             }

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::time::Duration;
 
-pub use audit::{Auditor, Finders};
+pub use audit::{Auditor, Finders, Findings};
 pub use fill::Filled;
 pub use refresh::Refreshed;
 pub use rows::Tables;
@@ -17,9 +17,9 @@ pub use rows::Tables;
 use super::Error;
 use crate::change::{Keys, Op, Route};
 use crate::config::{Config, Problems};
-use crate::mysql::{self, Reconnecting, Session};
+use crate::mysql::{self, Load, Loaded, Reconnecting, Session};
 use crate::redis::Cache;
-use crate::rules::{Bindings, Owner, Rules, TargetKind, ValueQuery, table_of};
+use crate::rules::{Bindings, Owner, Rules, TargetKind, ValueQuery, readable, table_of};
 
 const KEYS_PER_TRIP: usize = 100;
 
@@ -27,6 +27,8 @@ const KEYS_PER_TRIP: usize = 100;
 pub struct Values<'a> {
     route: Route,
     source: &'a ValueQuery,
+    /// The shortest of all rules, since any of them may give these keys too.
+    delay: Duration,
     bindings: &'a Bindings,
     mysql: &'a Reconnecting,
     cache: Cache,
@@ -52,6 +54,7 @@ impl<'a> Servers<'a> {
         Some(Values {
             route,
             source,
+            delay: self.rules.delays().first().copied().unwrap_or_default(),
             bindings: self.bindings,
             mysql: self.mysql,
             cache: self.cache.db(route.db),
@@ -66,18 +69,35 @@ impl Values<'_> {
         session: &mut Session,
         entries: &[&[u8]],
         limit: Duration,
-    ) -> Result<Vec<Option<Vec<u8>>>, mysql::Error> {
-        let encoded = entries.iter().take(KEYS_PER_TRIP).map(|entry| Keys::split_pair(entry).1);
-        let tables = Vec::from_iter(encoded.clone().map(|encoded| self.bindings.table(&table_of(encoded)?)));
-        let rows = Vec::from_iter(tables.iter().zip(encoded).map_while(|(table, encoded)| {
-            let bound = table.as_ref()?.values().find(|bound| bound.route == self.route)?;
-            Some((bound, bound.decode(encoded)?))
+    ) -> Result<Vec<Loaded>, mysql::Error> {
+        let pairs = entries.iter().take(KEYS_PER_TRIP).map(|entry| Keys::split_pair(entry));
+        let tables =
+            Vec::from_iter(pairs.clone().map(|(_, encoded)| self.bindings.table(&table_of(encoded)?)));
+        let loads = Vec::from_iter(tables.iter().zip(pairs).map_while(|(table, (key, encoded))| {
+            let table = table.as_deref()?;
+            let bound = table.values().find(|bound| bound.route == self.route)?;
+            Some(Load { key, table, bound, values: bound.decode(encoded)? })
         }));
         // What the query needs is unknown.
-        if rows.is_empty() {
-            return Ok(vec![None]);
+        if loads.is_empty() {
+            return Ok(vec![Ok(None)]);
         }
-        session.load_values(&self.source.query, &rows, limit).await
+        session.load_values(&self.source.query, &loads, limit).await
+    }
+}
+
+/// The keys for which a query fails.
+#[derive(Clone, Debug, Default)]
+pub struct Failures {
+    pub count: u64,
+    /// The first of them, and why.
+    pub example: Option<String>,
+}
+
+impl Failures {
+    fn add(&mut self, entry: &[u8], why: &str) {
+        self.count += 1;
+        self.example.get_or_insert_with(|| format!("the query fails for {}: {why}", readable(key_of(entry))));
     }
 }
 

@@ -81,11 +81,12 @@ impl Values<'_> {
         for (&entry, value) in entries.iter().zip(&values) {
             match value {
                 _ if watch.is_overtaken(key_of(entry)) => progress.overtaken.push(entry),
-                Some(value) => {
+                Ok(Some(value)) => {
                     keys.push(key_of(entry));
                     writes.push(Write { key: key_of(entry), value, expected: None });
                 }
-                None => progress.empty += 1,
+                Ok(None) => progress.empty += 1,
+                Err(why) => progress.refusal = Some(why.clone()),
             }
         }
         for (key, stored) in

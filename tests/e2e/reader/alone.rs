@@ -76,6 +76,18 @@ fn a_loader_that_fails_panics_or_is_cancelled_frees_its_lease() -> Result<()> {
     cancelled.task.abort();
     wait_for("the leases to be freed", || Ok(cache.keys("*")?.is_empty()))?;
 
+    // A crowd does not fail one at a time.
+    let (running, most) = (&AtomicU32::new(0), &AtomicU32::new(0));
+    let fail = || async {
+        most.fetch_max(running.fetch_add(1, SeqCst) + 1, SeqCst);
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        running.fetch_sub(1, SeqCst);
+        Err::<Option<&str>, _>("down")
+    };
+    let crowd = futures_util::future::join_all((0..40).map(|_| process.cache.get("e", fail)));
+    assert!(process.runtime.block_on(crowd).iter().all(|answer| *answer == Err(Error::Load("down"))));
+    assert!(most.load(SeqCst) > 4);
+
     // One that hangs loses it in time.
     let hasty = Process::new(&redis.url(), Options { lease: Duration::from_millis(100), ..patient() })?;
     let hung = hasty.stall("d")?;
