@@ -41,6 +41,22 @@ impl Process {
         Ok(kill_process(Pid::from_child(&self.child), signal)?)
     }
 
+    /// A line of `/proc/PID/status`, such as `VmRSS:`. Linux only.
+    pub fn mebibytes(&self, field: &str) -> Result<f64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id()))?;
+        let size =
+            status.lines().find_map(|line| line.strip_prefix(field)).context("no memory is reported")?;
+        Ok(size.trim().trim_end_matches(" kB").parse::<f64>()? / 1024.0)
+    }
+
+    /// The user and system time of all its threads, in steps of 10 ms. Linux only.
+    pub fn cpu_seconds(&self) -> Result<f64> {
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.id()))?;
+        let (_, after_name) = stat.rsplit_once(") ").context("no CPU time is reported")?;
+        let ticks = after_name.split(' ').skip(11).take(2).map(str::parse::<f64>);
+        Ok(ticks.sum::<Result<f64, _>>()? / 100.0)
+    }
+
     pub fn wait_for_exit(&mut self) -> Result<ExitStatus> {
         crate::wait_for("the process to exit", || Ok(self.child.try_wait()?.is_some()))?;
         Ok(self.child.wait()?)

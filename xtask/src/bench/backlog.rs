@@ -7,18 +7,20 @@ use redis::TypedCommands;
 use xtask::daemon::Daemon;
 use xtask::mark::MARK;
 use xtask::process::output;
-use xtask::servers::Sql;
+use xtask::servers::{Kafka, Sql};
 use xtask::wait_for;
 
 use super::{Bench, RULE, quantile, verdict};
 
 const ROUNDS: usize = 5;
-const TARGET: f64 = 1.5;
+/// As ratios to the time of `mysqlbinlog --raw`.
+pub const EMBEDDED_TARGET: f64 = 1.0;
+pub const KAFKA_TARGET: f64 = 1.5;
 
 pub struct Backlog {
-    name: &'static str,
-    rows: u64,
-    rows_per_commit: u64,
+    pub name: &'static str,
+    pub rows: u64,
+    pub rows_per_commit: u64,
     /// Beside the id and the counter.
     columns: usize,
     /// Commits go round this many tables.
@@ -92,27 +94,34 @@ pub fn of_rules(scale: f64) -> Vec<Backlog> {
 }
 
 pub fn run(bench: &Bench, backlogs: Vec<Backlog>) -> Result<()> {
+    let kafka = Kafka::start()?;
     println!(
         "\nBacklogs of updates: median seconds of {ROUNDS} rounds, and the ratio to mysqlbinlog --raw (its range)"
     );
     println!(
-        "{:<16} {:>9} {:>11}  {:<27} {:>9}  {:<27} {:>8}  target {TARGET}x",
-        "", "rows", "mysqlbinlog", "1 in 10 cached", "rows/s", "all cached", "peak MiB"
+        "{:<16} {:>9} {:>11}  {:<27} {:>9}  {:<27} {:<27} {:>8}  targets {EMBEDDED_TARGET:.1}x, with Kafka {KAFKA_TARGET}x",
+        "",
+        "rows",
+        "mysqlbinlog",
+        "1 in 10 cached",
+        "rows/s",
+        "the same with Kafka",
+        "all cached",
+        "peak MiB"
     );
     for backlog in backlogs {
         let (Backlog { name, rows, .. }, mut sql) = (&backlog, backlog.prepare(bench)?);
-        let (rows, mut daemon) = (*rows, bench.daemon(&backlog.config)?);
-        let mark: Vec<u8> = redis::cmd("DUMP").arg(MARK).query(&mut bench.redis.connect()?)?;
+        let (rows, mut replay) = (*rows, Replay::from_here(bench, &backlog.config)?);
         sql.run("CALL churn()")?;
 
-        let (mut floor, mut tenth, mut all, mut peak) = (Vec::new(), Vec::new(), Vec::new(), 0.0_f64);
+        let [mut floor, mut tenth, mut with_kafka, mut all] = [const { Vec::new() }; 4];
         for _ in 0..ROUNDS {
-            floor.push(copy_log(bench)?);
-            for (times, step) in [(&mut tenth, 10), (&mut all, 1)] {
+            floor.push(copy_log(bench, "binlog.000001")?);
+            for (times, step, kafka) in
+                [(&mut tenth, 10, None), (&mut with_kafka, 10, Some(&kafka)), (&mut all, 1, None)]
+            {
                 bench.cache(rows, step)?;
-                times.push(clear(bench, &mut daemon, &mark)?);
-                peak = peak.max(daemon.peak_mebibytes()?);
-                daemon.kill();
+                times.push(replay.clear(bench, kafka)?);
             }
         }
         let median = |times: &[f64]| quantile(times, 0.5);
@@ -122,21 +131,24 @@ pub fn run(bench: &Bench, backlogs: Vec<Backlog>) -> Result<()> {
             let [low, middle, high] = [0.0, 0.5, 1.0].map(|share| quantile(&ratios(times), share));
             format!("{:.2}  {middle:.2}x ({low:.2}-{high:.2})", median(times))
         };
-        let (rate, met) = (
-            rows as f64 / median(&tenth),
-            if backlog.config == RULE { verdict(median(&ratios(&tenth)) <= TARGET) } else { "" },
-        );
+        let met = [(&tenth, EMBEDDED_TARGET), (&with_kafka, KAFKA_TARGET)]
+            .map(|(times, target)| verdict(median(&ratios(times)) <= target));
         println!(
-            "{name:<16} {rows:>9} {:>11.2}  {:<27} {rate:>9.0}  {:<27} {peak:>8.0}  {met}",
+            "{name:<16} {rows:>9} {:>11.2}  {:<27} {:>9.0}  {:<27} {:<27} {:>8.0}  {}",
             median(&floor),
             cell(&tenth),
-            cell(&all)
+            rows as f64 / median(&tenth),
+            cell(&with_kafka),
+            cell(&all),
+            replay.peak_mebibytes,
+            if backlog.config == RULE { met.join(", ") } else { String::new() }
         );
     }
     Ok(())
 }
 
-fn copy_log(bench: &Bench) -> Result<f64> {
+/// The seconds that `mysqlbinlog --raw` takes from the start of that file to the log's end.
+pub fn copy_log(bench: &Bench, file: &str) -> Result<f64> {
     let folder = tempfile::tempdir()?;
     let mut copy = bench.mysql.prefix.command("mysqlbinlog");
     copy.args([
@@ -147,27 +159,49 @@ fn copy_log(bench: &Bench) -> Result<f64> {
         "--ssl-mode=DISABLED",
         "--get-server-public-key",
     ]);
-    copy.args([
-        "--host=127.0.0.1",
-        "--user=unstale",
-        &format!("--port={}", bench.mysql.port),
-        "binlog.000001",
-    ]);
+    copy.args(["--host=127.0.0.1", "--user=unstale", &format!("--port={}", bench.mysql.port), file]);
     let started = Instant::now();
     output(copy.current_dir(&folder).env("MYSQL_PWD", "demo-password"))?;
     Ok(started.elapsed().as_secs_f64())
 }
 
-/// From launch until the first barrier has passed, which it does once every first delete has landed.
-fn clear(bench: &Bench, daemon: &mut Daemon, mark: &[u8]) -> Result<f64> {
-    let mut redis = bench.redis.connect()?;
-    redis::cmd("RESTORE").arg(MARK).arg(0).arg(mark).arg("REPLACE").exec(&mut redis)?;
-    let started = Instant::now();
-    daemon.launch()?;
-    wait_for("the backlog to clear", || {
-        Ok(redis.hget(MARK, "barrier_deletes")?.is_some_and(|passed| passed != "0"))
-    })?;
-    let seconds = started.elapsed().as_secs_f64();
-    bench.expect_cleared(daemon)?;
-    Ok(seconds)
+/// A daemon that can be launched from one place in the log, again and again.
+pub struct Replay {
+    daemon: Daemon,
+    config: String,
+    mark: Vec<u8>,
+    pub peak_mebibytes: f64,
+}
+
+impl Replay {
+    pub fn from_here(bench: &Bench, config: &str) -> Result<Self> {
+        let daemon = bench.daemon(config)?;
+        let mark = redis::cmd("DUMP").arg(MARK).query(&mut bench.redis.connect()?)?;
+        Ok(Self { daemon, config: config.into(), mark, peak_mebibytes: 0.0 })
+    }
+
+    /// From launch until the first barrier has passed, which it does once every first delete has landed.
+    pub fn clear(&mut self, bench: &Bench, kafka: Option<&Kafka>) -> Result<f64> {
+        let (daemon, mut redis) = (&mut self.daemon, bench.redis.connect()?);
+        daemon.write_config(&with_queue(&self.config, kafka))?;
+        redis::cmd("RESTORE").arg(MARK).arg(0).arg(&self.mark).arg("REPLACE").exec(&mut redis)?;
+        let started = Instant::now();
+        daemon.launch()?;
+        wait_for("the backlog to clear", || {
+            Ok(redis.hget(MARK, "barrier_deletes")?.is_some_and(|passed| passed != "0"))
+        })?;
+        let seconds = started.elapsed().as_secs_f64();
+        bench.expect_cleared(daemon)?;
+        // It would clear the backlog without the broker, too.
+        daemon.wait_for_readyz(200, "")?;
+        self.peak_mebibytes = self.peak_mebibytes.max(daemon.peak_mebibytes()?);
+        daemon.kill();
+        Ok(seconds)
+    }
+}
+
+/// The config, with its delay queue on the broker if there is one.
+pub fn with_queue(config: &str, kafka: Option<&Kafka>) -> String {
+    let queue = kafka.map(|kafka| format!("[kafka]\nbrokers = \"{}\"\n", kafka.brokers()));
+    format!("{config}{}", queue.unwrap_or_default())
 }

@@ -1,5 +1,6 @@
 //! From commit to delete under a steady load, beside a writer that deletes its own key.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -9,7 +10,7 @@ use xtask::servers::Sql;
 
 use super::{Bench, RULE, quantile, verdict};
 
-const PER_SECOND: u32 = 1000;
+pub const PER_SECOND: u32 = 1000;
 pub const COMMITS: u32 = 10 * PER_SECOND;
 
 pub fn run(bench: &Bench) -> Result<()> {
@@ -34,13 +35,20 @@ pub fn run(bench: &Bench) -> Result<()> {
 
 /// The median and the 99th percentile.
 pub fn measure(bench: &Bench, sql: &mut Sql, writer_deletes: bool) -> Result<[f64; 2]> {
+    measure_ids(bench, sql, 0..COMMITS, writer_deletes)
+}
+
+/// With one commit for each of these rows.
+pub fn measure_ids(bench: &Bench, sql: &mut Sql, ids: Range<u32>, writer_deletes: bool) -> Result<[f64; 2]> {
+    let (first, commits) = (ids.start, ids.len());
     let announce = |events| {
         redis::cmd("CONFIG")
             .arg(&["SET", "notify-keyspace-events", events])
             .exec(&mut bench.redis.connect()?)
             .map_err(anyhow::Error::from)
     };
-    bench.cache(COMMITS.into(), 1)?;
+    let entries = Vec::from_iter(ids.clone().map(|id| (format!("product:{id}"), "cached")));
+    bench.redis.connect()?.mset(&entries)?;
     announce("Kg")?;
     let (mut writer, mut listener) = (bench.redis.connect()?, bench.redis.connect()?);
     let mut deletes = listener.as_pubsub();
@@ -50,7 +58,7 @@ pub fn measure(bench: &Bench, sql: &mut Sql, writer_deletes: bool) -> Result<[f6
     let (sent, deleted) = std::thread::scope(|scope| {
         let listen = scope.spawn(move || {
             let mut deleted = Vec::new();
-            while deleted.len() < COMMITS as usize {
+            while deleted.len() < commits {
                 let message = deletes.get_message()?;
                 deleted.extend(
                     message
@@ -63,9 +71,10 @@ pub fn measure(bench: &Bench, sql: &mut Sql, writer_deletes: bool) -> Result<[f6
             anyhow::Ok(deleted)
         });
         let (start, mut sent) = (Instant::now(), Vec::new());
-        for id in 0..COMMITS {
+        for id in ids {
             std::thread::sleep(
-                (start + Duration::from_secs(1) * id / PER_SECOND).saturating_duration_since(Instant::now()),
+                (start + Duration::from_secs(1) * (id - first) / PER_SECOND)
+                    .saturating_duration_since(Instant::now()),
             );
             sent.push(Instant::now());
             sql.run(&format!("UPDATE t SET v = v + 1 WHERE id = {id}"))?;
@@ -76,7 +85,11 @@ pub fn measure(bench: &Bench, sql: &mut Sql, writer_deletes: bool) -> Result<[f6
         anyhow::Ok((sent, listen.join().ok().context("the listener panicked")??))
     })?;
     announce("")?;
-    let milliseconds: Vec<_> =
-        deleted.into_iter().map(|(id, at)| (at - sent[id]).as_secs_f64() * 1e3).collect();
+    let wait = |(id, at): (usize, Instant)| {
+        let waited = at.checked_duration_since(*sent.get(id.checked_sub(first as usize)?)?)?;
+        Some(waited.as_secs_f64() * 1e3)
+    };
+    let milliseconds: Option<Vec<_>> = deleted.into_iter().map(wait).collect();
+    let milliseconds = milliseconds.context("a key was deleted before its row changed")?;
     Ok([0.5, 0.99].map(|share| quantile(&milliseconds, share)))
 }

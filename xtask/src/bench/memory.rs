@@ -7,7 +7,7 @@ use xtask::wait_for;
 use super::{Bench, RULE, verdict};
 
 const ROWS: u64 = 3_000_000;
-const TARGET_MIB: f64 = 128.0;
+pub const TARGET_MIB: f64 = 128.0;
 
 pub fn run(bench: &Bench) -> Result<()> {
     println!("\nOne transaction of {ROWS} rows: peak memory (target under {TARGET_MIB} MiB)");

@@ -5,6 +5,7 @@ mod bloom;
 mod cluster;
 mod latency;
 mod memory;
+pub mod peers;
 mod sweep;
 
 use std::os::unix::process::CommandExt;
@@ -17,7 +18,7 @@ use xtask::servers::{Flavor, Mysql, Redis, Sql};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Only these parts
+    /// Only these parts. `peers` runs only when named
     #[arg(value_enum)]
     parts: Vec<Part>,
     /// Multiplies the size of each backlog, and of the large filter
@@ -34,6 +35,7 @@ enum Part {
     Memory,
     Bloom,
     Sweep,
+    Peers,
 }
 
 pub fn run(options: Options) -> Result<()> {
@@ -45,7 +47,7 @@ pub fn run(options: Options) -> Result<()> {
             .exec()
             .into());
     }
-    let tuning = ["--innodb-buffer-pool-size=2G", "--innodb-redo-log-capacity=2G"];
+    let tuning = ["--innodb-buffer-pool-size=2G", "--innodb-redo-log-capacity=2G", peers::OLD_PASSWORDS];
     let bench = Bench { binary, mysql: Mysql::start(Flavor::mysql(), &tuning)?, redis: Redis::start(&[])? };
     let cores = std::thread::available_parallelism()?;
     println!("{}, Redis and the daemon share {cores} cores, on loopback and without TLS.", Flavor::mysql());
@@ -70,6 +72,9 @@ pub fn run(options: Options) -> Result<()> {
     }
     if wanted(Part::Bloom) {
         bloom::run(&bench, options.scale)?;
+    }
+    if options.parts.contains(&Part::Peers) {
+        peers::run(&bench, options.scale)?;
     }
     Ok(())
 }

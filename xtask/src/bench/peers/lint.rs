@@ -1,0 +1,88 @@
+//! The usual linters, for each Go, Java and Python file that git tracks.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use xtask::process::output;
+use xtask::{install, project_root};
+
+use super::consumers::{self, JAVA_PEERS, built, sources};
+
+const CHECKSTYLE_VERSION: &str = "12.3.1";
+const MYPY: &str = "mypy==2.4.1";
+
+#[expect(dead_code, reason = "`cargo xtask lint` does not call it yet")]
+pub fn run() -> Result<()> {
+    go()?;
+    java()?;
+    python()
+}
+
+fn go() -> Result<()> {
+    let go = consumers::go()?;
+    let gofmt = Path::new(output(Command::new(&go).args(["env", "GOROOT"]))?.trim()).join("bin/gofmt");
+    let files = tracked("*.go")?;
+    let changes = check(Command::new(gofmt).arg("-d").args(&files))?;
+    ensure!(changes.is_empty(), "gofmt would change:\n{changes}");
+    for folder in folders(&files) {
+        check(Command::new(&go).arg("-C").arg(folder).arg("vet"))?;
+    }
+    Ok(())
+}
+
+fn java() -> Result<()> {
+    let (files, artifact) =
+        (tracked("*.java")?, format!("com.puppycrawl.tools:checkstyle:{CHECKSTYLE_VERSION}"));
+    let checkstyle = install::jars(&format!("checkstyle-{CHECKSTYLE_VERSION}"), &[&artifact])?;
+    let mut command = checkstyle.java();
+    check(
+        command
+            .args(["com.puppycrawl.tools.checkstyle.Main", "-c"])
+            .arg(sources("java/checkstyle.xml"))
+            .args(&files),
+    )?;
+
+    // One class path serves all, since nothing is run. Jedis comes with the peers.
+    let libraries = JAVA_PEERS.iter().map(|peer| peer.jars()).chain([install::spring()]);
+    let path =
+        std::env::join_paths(libraries.map(|jars| Ok(jars?.folder.join("*"))).collect::<Result<Vec<_>>>()?)?;
+    for folder in folders(&files) {
+        let mut javac = Command::new(checkstyle.javac().get_program());
+        // The two that are off find fault with the libraries' jars.
+        javac.args(["-Xlint:all,-classfile,-path", "-Werror", "-proc:none", "-cp"]).arg(&path);
+        javac.arg("-d").arg(built("linted"));
+        check(javac.args(files.iter().filter(|file| Path::new(file).parent() == Some(folder))))?;
+    }
+    Ok(())
+}
+
+fn python() -> Result<()> {
+    let (files, linters, python) = (tracked("*.py")?, install::linters()?, consumers::python(&[MYPY])?);
+    check(linters.command("ruff").args(["check", "--no-cache"]).args(&files))?;
+    check(linters.command("ruff").args(["format", "--no-cache", "--diff"]).args(&files))?;
+    // One at a time, since scripts in different folders may share a name.
+    for file in files.iter().filter(|file| !file.starts_with("tests/")) {
+        check(
+            Command::new(&python)
+                .args(["-m", "mypy", "--strict", "--cache-dir"])
+                .arg(built("mypy"))
+                .arg(file),
+        )?;
+    }
+    Ok(())
+}
+
+fn check(command: &mut Command) -> Result<String> {
+    output(command.current_dir(project_root()))
+}
+
+fn tracked(pattern: &str) -> Result<Vec<String>> {
+    let files = check(Command::new("git").args(["ls-files", "-z", pattern]))?;
+    Ok(files.split_terminator('\0').map(Into::into).collect())
+}
+
+fn folders(files: &[String]) -> BTreeSet<&Path> {
+    files.iter().filter_map(|file| Path::new(file).parent()).collect()
+}

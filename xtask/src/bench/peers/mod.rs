@@ -1,0 +1,77 @@
+//! The daemon beside the tools that users would pick instead: the same logs, Redis and keys.
+
+mod chart;
+mod consumers;
+mod contestant;
+pub mod lint;
+mod report;
+mod steady;
+mod sysbench;
+mod throughput;
+
+use anyhow::{Context, Result};
+use xtask::project_root;
+use xtask::servers::Kafka;
+
+use self::contestant::{Entrant, Program};
+use super::{Bench, backlog};
+
+/// The older peers, and sysbench, know no later way to log in.
+pub const OLD_PASSWORDS: &str = "--loose-mysql-native-password=ON";
+
+/// Each figure is the median of this many, after one more as a warm-up.
+const ROUNDS: usize = 3;
+
+pub(super) fn run(bench: &Bench, scale: f64) -> Result<()> {
+    // Maxwell keeps its state in MySQL, and Debezium locks the tables as it starts.
+    let account = "SET sql_log_bin = 0;
+        CREATE USER peer IDENTIFIED WITH mysql_native_password BY 'demo-password'; GRANT ALL ON *.* TO peer";
+    let mut sql = bench.mysql.root()?;
+    sql.run(account).context("the peers need MySQL 8")?;
+    // MySQL must not hang up on a contestant that is paused.
+    sql.run("SET GLOBAL net_write_timeout = 3600")?;
+
+    let kafka = Kafka::start()?;
+    let mut field = Field::default();
+    field.entrants.push(Entrant { name: "unstale".into(), program: Program::Unstale(None) });
+    field
+        .entrants
+        .push(Entrant { name: "unstale with Kafka".into(), program: Program::Unstale(Some(&kafka)) });
+    for (name, consumer) in consumers::install() {
+        if let Some(consumer) = excuse(&mut field.absent, &name, "can't be installed", consumer) {
+            field.entrants.push(Entrant { name, program: Program::Peer(consumer) });
+        }
+    }
+
+    let race = |backlog| throughput::run(bench, &mut field, &kafka, backlog, scale);
+    let races = backlog::of_rows(scale).into_iter().map(race).collect::<Result<Vec<_>>>()?;
+    let steady = steady::run(bench, &mut field, scale)?;
+    report::print(&races, &steady, &field.absent);
+    if scale < 1.0 {
+        println!("\nAt a small scale, backlogs fit in a socket and JITs stay cold: the figures mislead.");
+    }
+
+    let chart = project_root().join("target/peers.svg");
+    std::fs::create_dir_all(project_root().join("target"))?;
+    std::fs::write(&chart, chart::draw(&races))?;
+    eprintln!("the chart is {}", chart.display());
+    Ok(())
+}
+
+#[derive(Default)]
+struct Field<'a> {
+    entrants: Vec<Entrant<'a>>,
+    /// Who is missing from which figures, and why.
+    absent: Vec<String>,
+}
+
+/// Notes a failure for the report, so that the run can go on.
+fn excuse<T>(absent: &mut Vec<String>, name: &str, what: &str, result: Result<T>) -> Option<T> {
+    let note = |error: &anyhow::Error| {
+        eprintln!("{name} {what}: {error:?}");
+        let cause = error.root_cause().to_string();
+        let lines = Vec::from_iter(cause.lines().take(2));
+        absent.push(format!("{name} {what}: {}", lines.join(" ")));
+    };
+    result.inspect_err(note).ok()
+}
