@@ -21,8 +21,8 @@ use crate::bench::{Bench, RULE};
 const STEP: usize = 10;
 const TURN: Duration = Duration::from_secs(2);
 const JIT_WARM_UP: Duration = Duration::from_secs(8);
-/// MySQL fills the socket of a paused contestant. So that this is no head start, the contestant runs for
-/// this long before the clock does, while MySQL is paused.
+/// MySQL fills the socket of a paused contestant. So that this is no head start, MySQL is paused for this
+/// long before the clock starts, while the contestant reads on.
 const RUN_UP: Duration = Duration::from_millis(200);
 
 pub struct Race {
@@ -54,6 +54,13 @@ impl Figures {
         self.rows.push(rows as f64);
         self.rows_a_second.push(rows as f64 / seconds);
     }
+}
+
+/// How far a contestant has come.
+struct Moment {
+    at: Instant,
+    rows: u64,
+    cpu_seconds: f64,
 }
 
 struct Turn {
@@ -127,30 +134,38 @@ fn take_turn(bench: &Bench, running: &mut Running, rows: u64, limit: Option<Dura
     redis.mset(&bystanders.each_ref().map(|key| (key, "cached")))?;
     bench.cache(rows, STEP)?;
     let full: u64 = redis::cmd("DBSIZE").query(&mut redis)?;
-    let mut run_for = |process: &mut Process, resumed: Option<&Process>, limit: Option<Duration>| {
-        let (started, cpu_before, mut gone) = (Instant::now(), process.cpu_seconds()?, 0);
-        resumed.unwrap_or(process).signal(Signal::CONT)?;
-        process.wait_until("the backlog's end", || {
+    let (process, mysql) = (running.process(), bench.mysql.process());
+    let mut run_until = |process: &mut Process, enough: u64, limit: Option<Duration>| {
+        let (started, mut gone) = (Instant::now(), 0);
+        process.wait_until("its deletes", || {
             gone = redis::cmd("DBSIZE").query(&mut redis).map_or(0, |size| full.saturating_sub(size));
-            gone >= keys || limit.is_some_and(|limit| started.elapsed() >= limit)
+            gone >= enough || limit.is_some_and(|limit| started.elapsed() >= limit)
         })?;
-        let (seconds, cpu_seconds) = (started.elapsed().as_secs_f64(), process.cpu_seconds()? - cpu_before);
-        anyhow::Ok(Turn { rows: rows.min(gone * STEP as u64), seconds, cpu_seconds })
+        anyhow::Ok(Moment {
+            at: Instant::now(),
+            rows: rows.min(gone * STEP as u64),
+            cpu_seconds: process.cpu_seconds()?,
+        })
     };
 
-    let mysql = bench.mysql.process();
+    let resumed = Moment { at: Instant::now(), rows: 0, cpu_seconds: process.cpu_seconds()? };
+    process.signal(Signal::CONT)?;
+    // It may take the pause for a fault, and connect again.
+    run_until(process, 1, None)?;
     mysql.signal(Signal::STOP)?;
-    let turn = run_for(running.process(), None, Some(RUN_UP)).and_then(|run_up| {
-        // Only a small `--scale` makes a backlog that fits in the socket.
-        if run_up.rows == rows {
-            return Ok(run_up);
-        }
-        let rest = run_for(running.process(), Some(mysql), limit)?;
-        ensure!(rest.rows > run_up.rows, "it deleted nothing in its turn");
-        Ok(Turn { rows: rest.rows - run_up.rows, ..rest })
-    });
+    let run_up = run_until(process, keys, Some(RUN_UP));
     mysql.signal(Signal::CONT)?;
-    let turn = turn?;
+    let (start, end) = match run_up? {
+        // Only a small `--scale` makes a backlog that fits in the socket.
+        run_up if run_up.rows == rows => (resumed, run_up),
+        run_up => (run_up, run_until(process, keys, limit)?),
+    };
+    ensure!(end.rows > start.rows, "it deleted nothing in its turn");
+    let turn = Turn {
+        rows: end.rows - start.rows,
+        seconds: (end.at - start.at).as_secs_f64(),
+        cpu_seconds: end.cpu_seconds - start.cpu_seconds,
+    };
 
     running.settle(bench)?;
     running.process().signal(Signal::STOP)?;
