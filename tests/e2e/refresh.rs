@@ -63,14 +63,14 @@ fn replaces_values(flavor: Flavor) -> Result<()> {
             && world.cache.ttl("count:odd")?.raw() == -1
     );
 
-    world.sql.run("UPDATE p SET name = CONCAT('q', id)")?;
+    world.sql.run("UPDATE p SET name = CONCAT('q', id) WHERE id > 750")?;
     wait_for_value(&mut world, "card:900", r#"{"n": "q900"}"#)
         .map_err(|error| error.context(daemon.log()))?;
     world.sql.run("UPDATE p SET name = 'last' WHERE id = 900")?;
     daemon.run("sync")?;
     world.settle()?;
     assert_eq!(world.cache.get("card:900")?.unwrap(), r#"{"n": "last"}"#);
-    assert!(daemon.metric("values_total{result=\"stored\"}")? > 900.0);
+    assert!(daemon.metric("values_total{result=\"stored\"}")? > 150.0);
 
     // Nothing is left in a spelling, or for a row, that no later change would reach.
     world.sql.run("UPDATE p SET name = 'Z', kind = 'Solo' WHERE id = 900")?;

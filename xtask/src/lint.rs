@@ -12,8 +12,6 @@ pub fn run() -> Result<()> {
         (cargo(), "fmt --all --check"),
         (cargo(), "clippy --locked --workspace --all-targets -- --deny warnings"),
         (linters.command("shellcheck"), ".ci/run compose/stand-ins/kafka.sh compose/stand-ins/mysql.sh"),
-        (linters.command("ruff"), "check --no-cache tests"),
-        (linters.command("ruff"), "format --no-cache --check tests"),
         (web.command("biome"), "ci --error-on-warnings"),
         (tsc, "--noEmit --strict --noUncheckedIndexedAccess --checkJs --target es2023 src/http/page/page.js"),
     ];
@@ -23,5 +21,5 @@ pub fn run() -> Result<()> {
             "{command:?} failed"
         );
     }
-    Ok(())
+    crate::bench::peers::lint::run()
 }

@@ -10,12 +10,12 @@ use crate::change::{Keys, Round};
 use crate::mysql::{self, wait_until_visible};
 use crate::redis::{Stored, Watch, Write};
 
-/// A round trip that takes longer is given up on, and so is a first round: old values are served meanwhile.
-const LOAD_LIMIT: Duration = Duration::from_millis(500);
+/// Old values are served meanwhile.
+const FIRST_ROUND_LIMIT: Duration = Duration::from_millis(500);
 const SECOND_ROUND_LIMIT: Duration = Duration::from_secs(3);
 /// For how long loads that later changes overtake are begun again.
 const RETRY_LIMIT: Duration = Duration::from_millis(250);
-/// MySQL and Redis end what has been given up on. It is less than a takeover takes.
+/// For one trip, which MySQL and Redis then end too. It is less than a takeover takes.
 const SERVER_LIMIT: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -39,7 +39,7 @@ struct Progress<'a> {
 impl Values<'_> {
     pub async fn refresh(&self, entries: &Keys, round: Round) -> Refreshed {
         let (open, mut progress) = (distinct(entries), Progress::default());
-        let (keys, limit) = (open.len(), if round == Round::First { LOAD_LIMIT } else { SECOND_ROUND_LIMIT });
+        let (keys, limit) = (open.len(), if round == Round::First { FIRST_ROUND_LIMIT } else { SECOND_ROUND_LIMIT });
         let why = match in_time(limit, self.replace(open, &mut progress)).await {
             Ok(()) => progress.refusal,
             Err(error) => Some(error.to_string()),
@@ -57,10 +57,10 @@ impl Values<'_> {
         let mut retry_until = None;
         while !open.is_empty() && retry_until.is_none_or(|until| Instant::now() < until) {
             let watch = self.cache.watch(open.iter().map(|entry| key_of(entry)));
-            in_time(LOAD_LIMIT, async { Ok(self.mysql.with(wait_until_visible).await?) }).await?;
+            in_time(SERVER_LIMIT, async { Ok(self.mysql.with(wait_until_visible).await?) }).await?;
             let mut rest = &open[..];
             while !rest.is_empty() {
-                rest = &rest[in_time(LOAD_LIMIT, self.trip(rest, &watch, progress)).await?..];
+                rest = &rest[in_time(SERVER_LIMIT, self.trip(rest, &watch, progress)).await?..];
             }
             open = std::mem::take(&mut progress.overtaken);
             retry_until.get_or_insert(Instant::now() + RETRY_LIMIT);

@@ -7,6 +7,7 @@ mod commands;
 mod latency;
 mod memory;
 pub mod reader;
+pub mod peers;
 mod sweep;
 
 use std::os::unix::process::CommandExt;
@@ -19,7 +20,7 @@ use xtask::servers::{Flavor, Mysql, Redis, Sql};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Only these parts
+    /// Only these parts. `peers` runs only when named
     #[arg(value_enum)]
     parts: Vec<Part>,
     /// Multiplies the size of each backlog, and of the large filter
@@ -38,6 +39,7 @@ enum Part {
     Reader,
     Sweep,
     Commands,
+    Peers,
 }
 
 pub fn run(options: Options) -> Result<()> {
@@ -49,7 +51,7 @@ pub fn run(options: Options) -> Result<()> {
             .exec()
             .into());
     }
-    let tuning = ["--innodb-buffer-pool-size=2G", "--innodb-redo-log-capacity=2G"];
+    let tuning = ["--innodb-buffer-pool-size=2G", "--innodb-redo-log-capacity=2G", peers::OLD_PASSWORDS];
     let bench = Bench { binary, mysql: Mysql::start(Flavor::mysql(), &tuning)?, redis: Redis::start(&[])? };
     let cores = std::thread::available_parallelism()?;
     println!("{}, Redis and the daemon share {cores} cores, on loopback and without TLS.", Flavor::mysql());
@@ -80,6 +82,9 @@ pub fn run(options: Options) -> Result<()> {
     }
     if wanted(Part::Bloom) {
         bloom::run(&bench, options.scale)?;
+    }
+    if options.parts.contains(&Part::Peers) {
+        peers::run(&bench, options.scale)?;
     }
     Ok(())
 }
