@@ -61,6 +61,7 @@ pub struct Job {
     /// The rules that made `keys`: those to sweep if the keys have to be forgotten.
     pub rules: BTreeSet<RuleId>,
     pub sweep: Sweep,
+    latest_rule: Option<RuleId>,
 }
 
 /// All that some changes made stale.
@@ -73,13 +74,14 @@ pub struct Stale {
 }
 
 impl Stale {
-    #[inline]
+    #[inline(always)]
     pub fn keys_of(&mut self, rule: RuleId, route: Route) -> &mut Keys {
         let job = self.job(route);
-        if job.rules.last() != Some(&rule) {
+        if job.latest_rule.replace(rule) != Some(rule) {
             job.rules.insert(rule);
+            job.keys.count_for(Some(rule));
         }
-        job.keys.count_for(Some(rule))
+        &mut job.keys
     }
 
     /// Sweeps of all kinds of target share their passes.
@@ -87,19 +89,18 @@ impl Stale {
         &mut self.job(Route { op: Op::Unlink, ..route }).sweep
     }
 
-    #[inline]
+    #[inline(always)]
     fn job(&mut self, route: Route) -> &mut Job {
-        let found = self.jobs.iter().position(|job| job.route == route);
-        let index = found.unwrap_or_else(|| {
-            self.jobs.push(Job {
-                route,
-                keys: Keys::default(),
-                rules: BTreeSet::new(),
-                sweep: Sweep::default(),
-            });
-            self.jobs.len() - 1
-        });
+        let index =
+            self.jobs.iter().position(|job| job.route == route).unwrap_or_else(|| self.add_job(route));
         &mut self.jobs[index]
+    }
+
+    #[cold]
+    fn add_job(&mut self, route: Route) -> usize {
+        let (keys, rules, sweep) = Default::default();
+        self.jobs.push(Job { route, keys, rules, sweep, latest_rule: None });
+        self.jobs.len() - 1
     }
 
     pub fn is_empty(&self) -> bool {

@@ -42,6 +42,20 @@ impl Keys {
         self.count += 1;
     }
 
+    /// Adds what `write` appends, if it returns true.
+    #[inline]
+    pub fn push_with(&mut self, write: impl FnOnce(&mut Vec<u8>) -> bool) {
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(&[0; LENGTH_BYTES]);
+        if write(&mut self.bytes) {
+            let length = (self.bytes.len() - start - LENGTH_BYTES) as u32;
+            self.bytes[start..][..LENGTH_BYTES].copy_from_slice(&length.to_le_bytes());
+            self.count += 1;
+        } else {
+            self.bytes.truncate(start);
+        }
+    }
+
     /// The keys that are added from now on count for this rule.
     #[inline]
     pub fn count_for(&mut self, rule: Option<RuleId>) -> &mut Self {

@@ -136,7 +136,7 @@ impl<'a> Clearer<'a> {
             None => value::Refreshed { rest: entries.clone(), ..Default::default() },
         };
         self.spare_sessions.borrow_mut().push(mysql);
-        status.metrics.refreshed(refreshed.stored, refreshed.given_up);
+        status.replaced(route, round, refreshed.stored, refreshed.given_up);
         if let Some(why) = refreshed.why.filter(|_| refreshed.given_up > 0) {
             self.sweep_log.values_given_up(route, &why);
         }

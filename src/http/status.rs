@@ -11,7 +11,7 @@ use super::metrics::Metrics;
 use super::summary::{FilterLine, Queue, Summary, Totals};
 use super::sweeps::Sweeps;
 use super::{Health, Part, Shared};
-use crate::change::{Keys, Op, Round};
+use crate::change::{COUNTED_RULES, Keys, Op, Round, Route};
 use crate::config::Config;
 use crate::engine::{Gauges, Time};
 use crate::jobs::bloom;
@@ -92,6 +92,13 @@ impl Status {
             self.metrics.commit_to_delete.observe(now.saturating_sub(committed), landed);
         }
         self.state.lock().work.hot_keys.sample(op, keys);
+    }
+
+    pub fn replaced(&self, route: Route, round: Round, stored: usize, given_up: usize) {
+        self.metrics.refreshed(stored, given_up);
+        if let (Op::Refresh { rule, .. }, Round::First) = (route.op, round) {
+            self.metrics.by_rule.count(&[(rule.min(COUNTED_RULES), stored as u64, stored as u64)]);
+        }
     }
 
     pub fn show(&self, gauges: &Gauges) {

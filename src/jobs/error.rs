@@ -1,5 +1,6 @@
 use crate::config::Config;
-use crate::{mysql, redis};
+use crate::mysql;
+use crate::redis;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -3,7 +3,8 @@
 use std::num::NonZeroU64;
 use std::str::FromStr;
 
-use jiff::civil::DateTime;
+use jiff::fmt::strtime::BrokenDownTime;
+use jiff::fmt::temporal::DateTimeParser;
 use md5::Md5;
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
@@ -76,27 +77,25 @@ impl Filter {
     /// Appends the filtered value. `None` if it can't be known.
     pub fn apply(&self, value: &[u8], out: &mut Vec<u8>) -> Option<()> {
         let text = || str::from_utf8(value).ok();
-        let integer = || text()?.parse::<i128>().ok();
         match self {
             Self::Lower if value.is_ascii() => out.extend(value.iter().map(u8::to_ascii_lowercase)),
             Self::Upper if value.is_ascii() => out.extend(value.iter().map(u8::to_ascii_uppercase)),
             Self::Lower => out.extend(text()?.to_lowercase().bytes()),
             Self::Upper => out.extend(text()?.to_uppercase().bytes()),
-            Self::Trim => out.extend_from_slice(value.trim_ascii()),
             Self::Hex => push_hex(value, out),
             Self::Uuid => push_uuid(value, out)?,
             Self::Md5 => push_hex(&Md5::digest(value), out),
             Self::Sha1 => push_hex(&Sha1::digest(value), out),
             Self::Sha256 => push_hex(&Sha256::digest(value), out),
             Self::Date(format) => {
-                let time: DateTime = text()?.parse().ok()?;
-                out.extend(jiff::fmt::strtime::format(format, time).ok()?.bytes());
+                let time = DateTimeParser::new().parse_datetime(value).ok()?;
+                BrokenDownTime::from(time).format(format, out).ok()?;
             }
             Self::Default(_) => out.extend_from_slice(value),
-            Self::Mod(n) => out.extend(itoa::Buffer::new().format(integer()? % i128::from(n.get())).bytes()),
-            Self::Div(n) => out.extend(itoa::Buffer::new().format(integer()? / i128::from(n.get())).bytes()),
-            // It can give NULL, so the renderer applies it.
-            Self::Json(_) => return None,
+            Self::Mod(n) => push_magnitude(text()?, |magnitude| magnitude % u128::from(n.get()), out)?,
+            Self::Div(n) => push_magnitude(text()?, |magnitude| magnitude / u128::from(n.get()), out)?,
+            // The renderer applies these: one needs no copy, and the other can give NULL.
+            Self::Trim | Self::Json(_) => return None,
         }
         Some(())
     }
@@ -132,6 +131,21 @@ impl Filter {
             _ => None,
         }
     }
+}
+
+/// Appends a whole number, with its sign and another magnitude.
+fn push_magnitude(text: &str, change: impl Fn(u128) -> u128, out: &mut Vec<u8>) -> Option<()> {
+    let number: i128 = text.parse().ok()?;
+    let (magnitude, mut digits) = (change(number.unsigned_abs()), itoa::Buffer::new());
+    out.extend((number < 0 && magnitude > 0).then_some(b'-'));
+    // Printing 128 bits is slow.
+    let printed = if let Ok(small) = u64::try_from(magnitude) {
+        digits.format(small)
+    } else {
+        digits.format(magnitude)
+    };
+    out.extend_from_slice(printed.as_bytes());
+    Some(())
 }
 
 fn push_hex(bytes: &[u8], out: &mut Vec<u8>) {

@@ -90,7 +90,13 @@ impl Renderer {
     /// Leaves the key in `out`, if it is exact.
     pub fn render(&self, row: &Row, out: &mut Vec<u8>) -> Rendered {
         out.clear();
-        let mut rendered = Rendered::Exact;
+        self.append(row, out)
+    }
+
+    /// Appends the key if it is exact, and otherwise anything.
+    #[inline(always)]
+    pub(super) fn append(&self, row: &Row, out: &mut Vec<u8>) -> Rendered {
+        let (start, mut rendered) = (out.len(), Rendered::Exact);
         for piece in &self.pieces {
             match piece.render(row, out) {
                 Rendered::Exact => {}
@@ -99,7 +105,8 @@ impl Renderer {
             }
         }
         if self.encoding == Encoding::Java {
-            *out = java::serialize(out);
+            let text = out.split_off(start);
+            out.extend(java::serialize(&text));
         }
         rendered
     }
@@ -210,13 +217,18 @@ impl Renderer {
 }
 
 impl Piece {
-    #[inline]
+    #[inline(always)]
     fn render(&self, row: &Row, out: &mut Vec<u8>) -> Rendered {
-        match self {
-            Self::Text(text) => filtered(Value::Known(text), &[], out),
-            Self::Hole(_) => Rendered::Holed,
-            Self::Field { slot, filters, .. } => filtered(row.get(*slot), filters, out),
-        }
+        let text = match self {
+            Self::Text(text) => text,
+            Self::Hole(_) => return Rendered::Holed,
+            Self::Field { slot, filters, .. } => match row.get(*slot) {
+                Value::Known(text) if filters.is_empty() => text,
+                value => return filtered(value, filters, out),
+            },
+        };
+        out.extend_from_slice(text);
+        Rendered::Exact
     }
 }
 
@@ -236,11 +248,14 @@ fn filtered(value: Value, filters: &[Filter], out: &mut Vec<u8>) -> Rendered {
             Some(Extracted::JsonNull | Extracted::Missing) => filtered(Value::Null, rest, out),
             None => Rendered::Holed,
         },
+        (Value::Known(text), [Filter::Trim, rest @ ..]) => {
+            filtered(Value::Known(text.trim_ascii()), rest, out)
+        }
         (Value::Known(text), [filter]) => {
             filter.apply(text, out).map_or(Rendered::Holed, |()| Rendered::Exact)
         }
         (Value::Known(text), [filter, rest @ ..]) => {
-            let mut step = Vec::new();
+            let mut step = Vec::with_capacity(text.len().max(64));
             filter
                 .apply(text, &mut step)
                 .map_or(Rendered::Holed, |()| filtered(Value::Known(&step), rest, out))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::finder::{self, KeyColumn};
 use super::render::{Rendered, Renderer, Slots};
 use super::shape::Shape;
-use super::{BoundValue, Encoding, Rule, Template, ValueQuery};
+use super::{BoundValue, Buffers, Encoding, Rule, Template, ValueQuery};
 use crate::change::{Cause, ChangeKind, Op, Pattern, Removal, Route, Row, RuleId, Stale, Touched, Witness};
 
 /// Something in Redis that a row stands for.
@@ -146,8 +146,24 @@ impl BoundTarget {
         self.slots().all(|slot| a.get(slot) == b.get(slot))
     }
 
-    #[inline]
-    pub fn add(&self, row: &Row, doubt: Doubt, [key, part]: &mut [Vec<u8>; 2], stale: &mut Stale) {
+    /// A plain key, the usual case, is written where it will stay.
+    #[inline(always)]
+    pub fn add(&self, row: &Row, doubt: Doubt, buffers: &mut Buffers, stale: &mut Stale) {
+        if self.route.op == Op::Unlink && !self.is_pattern {
+            let mut rendered = Rendered::Holed;
+            stale.keys_of(self.rule, self.route).push_with(|out| {
+                rendered = self.key.append(row, out);
+                rendered == Rendered::Exact
+            });
+            if rendered == Rendered::Holed {
+                self.add_pattern(row, doubt, stale);
+            }
+        } else {
+            self.add_other(row, doubt, buffers, stale);
+        }
+    }
+
+    fn add_other(&self, row: &Row, doubt: Doubt, [key, part]: &mut Buffers, stale: &mut Stale) {
         let rendered = self.key.render(row, key);
         match (rendered, self.part.as_ref().map(|renderer| renderer.render(row, part))) {
             (Rendered::Exact, None) if let Some(value) = &self.value => {

@@ -125,18 +125,11 @@ impl Daemon {
 
     /// The most memory that it has had at once. Linux only.
     pub fn peak_mebibytes(&mut self) -> Result<f64> {
-        self.mebibytes("VmHWM:")
+        self.process().mebibytes("VmHWM:")
     }
 
     pub fn resident_mebibytes(&mut self) -> Result<f64> {
-        self.mebibytes("VmRSS:")
-    }
-
-    fn mebibytes(&mut self, field: &str) -> Result<f64> {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process().id()))?;
-        let size =
-            status.lines().find_map(|line| line.strip_prefix(field)).context("no memory is reported")?;
-        Ok(size.trim().trim_end_matches(" kB").parse::<f64>()? / 1024.0)
+        self.process().mebibytes("VmRSS:")
     }
 }
 

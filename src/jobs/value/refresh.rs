@@ -39,7 +39,8 @@ struct Progress<'a> {
 impl Values<'_> {
     pub async fn refresh(&self, entries: &Keys, round: Round) -> Refreshed {
         let (open, mut progress) = (distinct(entries), Progress::default());
-        let (keys, limit) = (open.len(), if round == Round::First { FIRST_ROUND_LIMIT } else { SECOND_ROUND_LIMIT });
+        let (keys, limit) =
+            (open.len(), if round == Round::First { FIRST_ROUND_LIMIT } else { SECOND_ROUND_LIMIT });
         let why = match in_time(limit, self.replace(open, &mut progress)).await {
             Ok(()) => progress.refusal,
             Err(error) => Some(error.to_string()),

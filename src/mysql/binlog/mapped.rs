@@ -2,9 +2,9 @@
 
 use std::rc::Rc;
 
-use super::layout::{Size, Stored, TableMap};
+use super::layout::{Stored, TableMap};
 use super::print::print;
-use super::rows::{Cell, RowsEvent, Walk};
+use super::rows::{Cell, RowsEvent, Shape, Walk};
 use crate::change::{Change, ChangeKind, Row, Stale, TableName, Value};
 use crate::mysql::Error;
 use crate::mysql::schema::{Cascades, Catalog, Spelling, Table};
@@ -12,6 +12,8 @@ use crate::rules::Buffers;
 
 /// The place of a column that the log has and the definition has not.
 const NOWHERE: usize = usize::MAX;
+
+const ROWS_PER_TURN: usize = 16;
 
 pub struct MappedTable {
     pub name: TableName,
@@ -22,12 +24,12 @@ pub struct MappedTable {
 
 struct Decoder {
     table: Rc<Table>,
-    sizes: Vec<Size>,
-    json_columns: Vec<usize>,
+    shape: Shape,
     /// For each column of the log, its place in the definition.
     places: Vec<usize>,
-    /// For each slot, the column of the log that fills it, if the log has that column.
+    /// For each slot, the cell that fills it, if the log has that column.
     slots: Vec<Option<(usize, Stored, Spelling)>>,
+    /// Every column then has a cell.
     needs_touched: bool,
 }
 
@@ -62,23 +64,19 @@ impl MappedTable {
         {
             return Ok(mapped);
         }
+        let needs_touched = mapped.cascades.needs_touched() || table.rules.needs_touched();
+        let kept = Vec::from_iter(
+            (0..columns.len()).filter(|&column| needs_touched || wanted.contains(&places[column])),
+        );
         let mut slots = Vec::new();
         for place in wanted {
-            slots.push(match places.iter().position(|&logged| logged == place) {
-                Some(column) => Some((column, columns[column], catalog.spelling(&table, place).await?)),
+            slots.push(match kept.iter().position(|&column| places[column] == place) {
+                Some(cell) => Some((cell, columns[kept[cell]], catalog.spelling(&table, place).await?)),
                 None => None,
             });
         }
-        mapped.decoder = Some(Decoder {
-            sizes: columns.iter().map(|stored| stored.size()).collect(),
-            json_columns: (0..columns.len())
-                .filter(|&column| matches!(columns[column], Stored::Json(_)))
-                .collect(),
-            needs_touched: mapped.cascades.needs_touched() || table.rules.needs_touched(),
-            table,
-            places,
-            slots,
-        });
+        mapped.decoder =
+            Some(Decoder { shape: Shape::new(&columns, kept), needs_touched, table, places, slots });
         Ok(mapped)
     }
 
@@ -92,11 +90,29 @@ impl MappedTable {
     /// `None` if the rows can't be read.
     pub fn walk<'a>(&'a self, event: &'a RowsEvent) -> Option<Walk<'a>> {
         let decoder = self.decoder.as_ref()?;
-        event.walk(&decoder.sizes, &decoder.json_columns)
+        event.walk(&decoder.shape)
+    }
+
+    /// Adds the keys of the next few rows. `None` if one can't be read.
+    pub fn apply_some(
+        &self,
+        walk: &mut Walk,
+        kind: ChangeKind,
+        scratch: &mut Scratch,
+        stale: &mut Stale,
+    ) -> Option<()> {
+        for _ in 0..ROWS_PER_TURN {
+            walk.advance()?;
+            self.apply(walk, kind, scratch, stale);
+            if walk.is_done() {
+                break;
+            }
+        }
+        Some(())
     }
 
     /// Adds the keys of the row that the walk is at.
-    #[inline]
+    #[inline(always)]
     pub fn apply(&self, walk: &Walk, kind: ChangeKind, scratch: &mut Scratch, stale: &mut Stale) {
         let Some(decoder) = &self.decoder else { return };
         let (old, new) = (&walk.first.cells, &walk.second.cells);
@@ -115,11 +131,7 @@ impl MappedTable {
         if compared {
             scratch.touched.clear();
             scratch.touched.extend(
-                walk.second
-                    .columns
-                    .iter()
-                    .filter(|&&column| differs(column))
-                    .map(|&column| decoder.places[column]),
+                (0..new.len()).filter(|&column| differs(column)).map(|column| decoder.places[column]),
             );
         }
         let change = Change {

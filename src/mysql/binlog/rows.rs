@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::cursor::{Cursor, bit};
 use super::event::RowsFormat;
-use super::layout::Size;
+use super::layout::{Size, Stored};
 use crate::change::ChangeKind;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,37 +40,75 @@ impl<'a> RowsEvent<'a> {
         Some(Self { format, column_count, present: [first, second], rows })
     }
 
-    /// `None` if the event is not of a table with these columns.
-    pub fn walk<'e>(&'e self, sizes: &'e [Size], json_columns: &'e [usize]) -> Option<Walk<'e>> {
+    /// `None` if the event is not of a table with this shape.
+    pub fn walk<'e>(&'e self, shape: &'e Shape) -> Option<Walk<'e>> {
         let image = |present: &[u8]| {
-            let columns: Vec<_> = (0..sizes.len()).filter(|&column| bit(present, column)).collect();
-            Image { cells: vec![Cell::Missing; if present.is_empty() { 0 } else { sizes.len() }], columns }
+            let plan = match present {
+                [] => Cow::Owned(Plan::default()),
+                _ if (0..shape.sizes.len()).all(|column| bit(present, column)) => Cow::Borrowed(&shape.whole),
+                _ => Cow::Owned(Plan::new(&shape.sizes, &shape.kept, |column| bit(present, column))),
+            };
+            Image { plan, cells: vec![Cell::Missing; if present.is_empty() { 0 } else { shape.kept.len() }] }
         };
         let [first, second] = self.present.map(image);
         // Rows without columns take no bytes, so they can't be counted.
-        let readable = self.column_count == sizes.len() && !first.columns.is_empty();
-        readable.then_some(Walk {
-            format: self.format,
-            rest: Cursor(&self.rows),
-            sizes,
-            json_columns,
-            first,
-            second,
-        })
+        let readable = self.column_count == shape.sizes.len() && !first.plan.each.is_empty();
+        readable.then_some(Walk { format: self.format, rest: Cursor(&self.rows), shape, first, second })
+    }
+}
+
+/// How a table's columns are stored, and which of them are of interest.
+pub struct Shape {
+    sizes: Vec<Size>,
+    /// In order. An image has a cell for each.
+    kept: Vec<usize>,
+    /// For each JSON column, its cell if it has one.
+    json_cells: Vec<Option<usize>>,
+    whole: Plan,
+}
+
+impl Shape {
+    pub fn new(columns: &[Stored], kept: Vec<usize>) -> Self {
+        let sizes = Vec::from_iter(columns.iter().map(|stored| stored.size()));
+        let json = (0..columns.len()).filter(|&column| matches!(columns[column], Stored::Json(_)));
+        let json_cells = json.map(|column| kept.binary_search(&column).ok()).collect();
+        Self { whole: Plan::new(&sizes, &kept, |_| true), sizes, kept, json_cells }
+    }
+}
+
+/// The way through an image. Each step has a size, and the cell that gets its bytes if one does.
+#[derive(Clone, Default)]
+struct Plan {
+    /// A step for each column that is present.
+    each: Vec<(Size, Option<usize>)>,
+    /// For a row without NULLs: neighbours of fixed size that nobody wants are one step.
+    merged: Vec<(Size, Option<usize>)>,
+}
+
+impl Plan {
+    fn new(sizes: &[Size], kept: &[usize], is_present: impl Fn(usize) -> bool) -> Self {
+        let present = (0..sizes.len()).filter(|&column| is_present(column));
+        let each = Vec::from_iter(present.map(|column| (sizes[column], kept.binary_search(&column).ok())));
+        let mut merged = Vec::new();
+        for &step in &each {
+            match (merged.last_mut(), step) {
+                (Some((Size::Fixed(sum), None)), (Size::Fixed(length), None)) => *sum += length,
+                _ => merged.push(step),
+            }
+        }
+        Self { each, merged }
     }
 }
 
 pub struct Image<'a> {
-    /// The columns that it has.
-    pub columns: Vec<usize>,
+    plan: Cow<'a, Plan>,
     pub cells: Vec<Cell<'a>>,
 }
 
 pub struct Walk<'a> {
     format: RowsFormat,
     rest: Cursor<'a>,
-    sizes: &'a [Size],
-    json_columns: &'a [usize],
+    shape: &'a Shape,
     /// The inserted or deleted row, or an updated one as it was.
     pub first: Image<'a>,
     pub second: Image<'a>,
@@ -84,16 +122,18 @@ impl Walk<'_> {
     /// Moves on to the next row.
     #[inline]
     pub fn advance(&mut self) -> Option<()> {
-        self.first.read(&mut self.rest, self.sizes)?;
+        self.rest = self.first.read(self.rest)?;
         if self.format.kind == ChangeKind::Update {
             let has_bitmap = self.format.partial && self.rest.packed()? & 1 == 1;
             let differences =
-                if has_bitmap { self.rest.take(self.json_columns.len().div_ceil(8))? } else { &[] };
-            self.second.read(&mut self.rest, self.sizes)?;
+                if has_bitmap { self.rest.take(self.shape.json_cells.len().div_ceil(8))? } else { &[] };
+            self.rest = self.second.read(self.rest)?;
             if has_bitmap {
-                for (index, &column) in self.json_columns.iter().enumerate() {
-                    if bit(differences, index) && matches!(self.second.cells[column], Cell::Bytes(_)) {
-                        self.second.cells[column] = Cell::Difference;
+                for (index, cell) in self.shape.json_cells.iter().enumerate() {
+                    if let Some(cell @ Cell::Bytes(_)) = cell.map(|cell| &mut self.second.cells[cell])
+                        && bit(differences, index)
+                    {
+                        *cell = Cell::Difference;
                     }
                 }
             }
@@ -103,16 +143,26 @@ impl Walk<'_> {
 }
 
 impl<'a> Image<'a> {
-    #[inline]
-    fn read(&mut self, rest: &mut Cursor<'a>, sizes: &[Size]) -> Option<()> {
-        let nulls = rest.take(self.columns.len().div_ceil(8))?;
-        for (index, &column) in self.columns.iter().enumerate() {
-            self.cells[column] = match sizes[column] {
-                _ if bit(nulls, index) => Cell::Null,
+    /// Returns what follows the image.
+    #[inline(always)]
+    fn read(&mut self, mut rest: Cursor<'a>) -> Option<Cursor<'a>> {
+        let Plan { each, merged } = &*self.plan;
+        let nulls = rest.take(each.len().div_ceil(8))?;
+        // The last byte's spare bits may be set.
+        let spare = 8 * nulls.len() - each.len();
+        let has_nulls = nulls
+            .split_last()
+            .is_some_and(|(last, others)| last << spare != 0 || others.iter().any(|&byte| byte != 0));
+        for (index, &(size, cell)) in if has_nulls { each } else { merged }.iter().enumerate() {
+            let value = match size {
+                _ if has_nulls && bit(nulls, index) => Cell::Null,
                 Size::Fixed(length) => Cell::Bytes(rest.take(length)?),
                 Size::Prefixed(prefix) => Cell::Bytes(rest.prefixed(prefix)?),
             };
+            if let Some(cell) = cell {
+                self.cells[cell] = value;
+            }
         }
-        Some(())
+        Some(rest)
     }
 }

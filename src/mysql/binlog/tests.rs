@@ -8,7 +8,7 @@ use fastrand::Rng;
 use super::event::{Kind, MariadbGtid};
 use super::layout::TableMap;
 use super::print::print;
-use super::rows::{Cell, RowsEvent};
+use super::rows::{Cell, RowsEvent, Shape};
 use crate::mysql::schema::{Charset, ColumnType, Spelling, Zone};
 
 const DECLARED: &str = "tinyint;smallint unsigned;mediumint;int(9) zerofill;bigint;year;decimal(9,2);float;double(9,2);date;\
@@ -18,14 +18,13 @@ const DECLARED: &str = "tinyint;smallint unsigned;mediumint;int(9) zerofill;bigi
 pub fn decode(map: &[u8], rows: &[u8]) -> usize {
     MariadbGtid::parse(rows);
     let Some(columns) = TableMap::parse(map).and_then(|map| map.columns) else { return 0 };
-    let (sizes, json_columns) =
-        (Vec::from_iter(columns.iter().map(|stored| stored.size())), Vec::from_iter(0..columns.len().min(1)));
+    let shape = Shape::new(&columns, (0..columns.len()).collect());
     let charsets = [Charset::Verbatim, Charset::Utf16(u16::from_be_bytes), Charset::Utf32].map(Rc::new);
     let mut printed = 0;
     for code in [23, 24, 31, 39, 166] {
         let Kind::Rows(format) = Kind::of(code, 0) else { unreachable!() };
         let event = RowsEvent::parse(rows, format);
-        let Some(mut walk) = event.as_ref().and_then(|event| event.walk(&sizes, &json_columns)) else {
+        let Some(mut walk) = event.as_ref().and_then(|event| event.walk(&shape)) else {
             continue;
         };
         while !walk.is_done() && walk.advance().is_some() {

@@ -6,8 +6,8 @@ mod cluster;
 mod commands;
 mod latency;
 mod memory;
-pub mod reader;
 pub mod peers;
+pub mod reader;
 mod sweep;
 
 use std::os::unix::process::CommandExt;

@@ -3,7 +3,7 @@
 mod statement;
 mod watcher;
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -60,7 +60,7 @@ pub struct Reader {
     source: Source,
     stream: Stream,
     catalog: Catalog,
-    tables: HashMap<u64, KnownTable>,
+    tables: BTreeMap<u64, KnownTable>,
     /// Whether the log names its columns, so that moving them misleads nobody.
     has_only_named_columns: bool,
     gtids: GtidTracker,
@@ -309,8 +309,7 @@ impl Reader {
             return self.watch_rows(table, walk, format.kind);
         }
         while !walk.is_done() {
-            walk.advance()?;
-            table.apply(&walk, format.kind, &mut self.scratch, &mut self.stale);
+            table.apply_some(&mut walk, format.kind, &mut self.scratch, &mut self.stale)?;
             if self.stale.size() >= BATCH_BYTES {
                 self.hand_on().await;
             }

@@ -1,9 +1,8 @@
 //! The daemon beside the tools that users would pick instead: the same logs, Redis and keys.
 
 mod chart;
-mod consumers;
+pub mod consumers;
 mod contestant;
-pub mod lint;
 mod report;
 mod steady;
 mod sysbench;

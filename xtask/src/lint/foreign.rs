@@ -8,12 +8,11 @@ use anyhow::{Result, ensure};
 use xtask::process::output;
 use xtask::{install, project_root};
 
-use super::consumers::{self, JAVA_PEERS, built, sources};
+use crate::bench::peers::consumers::{self, JAVA_PEERS, built, sources};
 
 const CHECKSTYLE_VERSION: &str = "12.3.1";
 const MYPY: &str = "mypy==2.4.1";
 
-#[expect(dead_code, reason = "`cargo xtask lint` does not call it yet")]
 pub fn run() -> Result<()> {
     go()?;
     java()?;

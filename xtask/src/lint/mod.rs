@@ -1,4 +1,6 @@
-//! Each language's usual linters. The Java source is compiled with all warnings on by its test.
+//! Each language's usual linters.
+
+mod foreign;
 
 use anyhow::{Result, ensure};
 use xtask::{cargo, install, project_root};
@@ -21,5 +23,5 @@ pub fn run() -> Result<()> {
             "{command:?} failed"
         );
     }
-    crate::bench::peers::lint::run()
+    foreign::run()
 }
