@@ -8,6 +8,7 @@ use redis::{Cmd, FromRedisValue};
 use super::{Cache, Error, Scan};
 
 const COMMANDS_PER_TRIP: usize = 1000;
+const PEEKED_BYTES: usize = 4096;
 
 /// The keys that a scan of one database finds first, which is as good as at random.
 pub struct Sample {
@@ -104,6 +105,15 @@ impl Cache {
     /// In a Cluster, `MEMORY` is routed by its second word at first, and then redirected.
     pub async fn bytes_of(&self, keys: &[Vec<u8>]) -> Result<Vec<Option<u64>>, Error> {
         self.ask_each(keys, |key| redis::cmd("MEMORY").arg("USAGE").arg(key).take()).await
+    }
+
+    /// The start of a string, or a field of a hash. `None` for a key of another type.
+    pub async fn peek(&self, key: &[u8], field: Option<&[u8]>) -> Result<Option<Vec<u8>>, Error> {
+        let command = |key: &[u8]| match field {
+            Some(field) => redis::cmd("HGET").arg(key).arg(field).take(),
+            None => redis::cmd("GETRANGE").arg(key).arg(0).arg(PEEKED_BYTES - 1).take(),
+        };
+        Ok(self.ask_each(&[key], command).await?.pop().flatten())
     }
 
     pub async fn has_field(&self, hash: &[u8], field: &[u8]) -> Result<bool, Error> {

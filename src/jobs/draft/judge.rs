@@ -3,9 +3,10 @@
 use super::candidate::Worded;
 use super::family::{Class, FIELD, Part};
 use super::guess::template;
+use super::originals;
+use super::pile::Contents;
 use super::schema::KeyKind;
 use super::verify::Verified;
-use super::words::not_a_cache;
 use crate::change::Row;
 use crate::rules::{Specimen, Template};
 
@@ -19,6 +20,14 @@ const MANY: usize = 5;
 const MAX_RIVALS: usize = 3;
 
 pub type Verdict<'a> = (Verified<'a>, Option<String>);
+
+#[derive(Default)]
+pub struct Judgement<'a> {
+    /// The best, with the doubt about it if there is one, and then those that the user may prefer.
+    pub verdicts: Vec<Verdict<'a>>,
+    /// Whether the keys may be the only copy of something.
+    pub are_originals: bool,
+}
 
 impl Verified<'_> {
     pub fn is_convincing(&self) -> bool {
@@ -56,16 +65,14 @@ impl Verified<'_> {
     }
 }
 
-/// The best, with the doubt about it if there is one, and then those that the user may prefer.
-/// `are_collections` if the keys hold lists, sets or streams.
-pub fn judge<'a>(worded: &Worded, are_collections: bool, mut all: Vec<Verified<'a>>) -> Vec<Verdict<'a>> {
+pub fn judge<'a>(worded: &Worded, contents: &Contents, mut all: Vec<Verified<'a>>) -> Judgement<'a> {
     all.retain(|one| !one.is_bare());
     let rank = |one: &Verified| {
         (one.is_convincing(), one.candidate.is_named, std::cmp::Reverse(one.stars()), one.candidate.score)
     };
     all.sort_by(|a, b| rank(b).cmp(&rank(a)).then(b.share().total_cmp(&a.share())));
     let mut all = all.into_iter();
-    let Some(best) = all.next() else { return Vec::new() };
+    let Some(best) = all.next() else { return Judgement::default() };
     let mut tables = vec![best.candidate.entity.table().name()];
     let (own, others): (Vec<_>, Vec<_>) = all
         .filter(Verified::is_convincing)
@@ -87,14 +94,9 @@ pub fn judge<'a>(worded: &Worded, are_collections: bool, mut all: Vec<Verified<'
     let is_plain =
         best.is_distinctive(worded) || best.candidate.score > 0 && best.found >= MANY && best.share() >= 0.9;
 
-    let doubt = match not_a_cache(&worded.all, &best.candidate.entity.words) {
-        Some(word) => Some(format!(
-            "`{word}` suggests that these keys are no copies of rows, so deleting one would lose it"
-        )),
-        None if are_collections && best.candidate.key.kind != KeyKind::Indexed => Some(
-            "these keys hold lists or sets, which are seldom copies of one row, so deleting one may lose it"
-                .into(),
-        ),
+    let sign = originals::sign_of(worded, &best, contents);
+    let doubt = match &sign {
+        Some(sign) => Some(format!("{sign}, so deleting one may lose it")),
         None if !best.is_convincing() => Some("most of the keys have no row".into()),
         None if !rivals.is_empty() => {
             Some(format!("the same values are in {} tables; keep the right one", rivals.len() + 1))
@@ -128,5 +130,5 @@ pub fn judge<'a>(worded: &Worded, are_collections: bool, mut all: Vec<Verified<'
     });
     let mut verdicts = vec![(best, doubt.clone())];
     verdicts.extend(rivals.chain(second_reading).chain(also));
-    verdicts
+    Judgement { verdicts, are_originals: sign.is_some() }
 }

@@ -5,6 +5,7 @@ mod candidate;
 mod family;
 mod guess;
 mod judge;
+mod originals;
 mod pile;
 mod schema;
 mod verify;
@@ -25,7 +26,7 @@ use verify::Verified;
 
 use super::check;
 use crate::config::Config;
-use crate::mysql::{self, Session};
+use crate::mysql::Session;
 use crate::redis::Cache;
 use crate::rules::{Matcher, TablePattern};
 
@@ -38,7 +39,9 @@ const MAX_SHARD_READS: usize = 20_000;
 const MAX_UNMATCHED: usize = 30;
 
 struct Drafter<'a> {
+    config: &'a Config,
     session: Session,
+    cache: &'a Cache,
     schema: &'a Schema,
     progress: &'a ProgressBar,
     blind_families: usize,
@@ -66,9 +69,17 @@ pub async fn make(config: &Config, sample: usize, progress: &ProgressBar) -> any
         piles => piles.with_context(|| config.redis.to_string())?,
     };
 
-    let mut drafter = Drafter { session, schema: &schema, progress, blind_families: 0, shard_reads: 0 };
+    let mut drafter = Drafter {
+        config,
+        session,
+        cache: &cache,
+        schema: &schema,
+        progress,
+        blind_families: 0,
+        shard_reads: 0,
+    };
     for pile in &piles {
-        drafter.explain(pile, &mut draft).await.with_context(|| config.mysql.to_string())?;
+        drafter.explain(pile, &mut draft).await?;
     }
     draft.guesses = guess::merge(std::mem::take(&mut draft.guesses));
     draft.unmatched.sort_by_key(|family| std::cmp::Reverse(family.keys));
@@ -77,7 +88,7 @@ pub async fn make(config: &Config, sample: usize, progress: &ProgressBar) -> any
 }
 
 impl Drafter<'_> {
-    async fn explain(&mut self, pile: &Pile, draft: &mut Draft) -> Result<(), mysql::Error> {
+    async fn explain(&mut self, pile: &Pile, draft: &mut Draft) -> anyhow::Result<()> {
         let mut guesses = Vec::new();
         let mut left =
             self.match_keys(pile, pile.keys.iter().map(String::as_str).collect(), &mut guesses).await?;
@@ -93,10 +104,9 @@ impl Drafter<'_> {
         let hashes = HashSet::<String>::from_iter(explained.into_iter().map(hash_of));
         left.unmatched.retain(|key| !hashes.contains(*key));
 
-        let is_precious = |key: &&&str| {
-            pile.collections.contains(**key) || words::not_a_cache(&words::words(key), &[]).is_some()
-        };
-        doubt_wide_sweeps(&mut guesses, left.unmatched.iter().chain(&left.doubtful).filter(is_precious));
+        let is_precious =
+            |key: &&&str| pile.is_collection(key) || words::not_a_cache(&words::words(key), &[]).is_some();
+        doubt_wide_sweeps(&mut guesses, left.unmatched.iter().filter(is_precious).chain(&left.originals));
         draft.guesses.extend(guesses);
         let mut shapes = BTreeMap::<_, usize>::new();
         for family in self.sort(&left.unmatched, Cut::Coarse) {
@@ -127,7 +137,7 @@ impl Drafter<'_> {
         pile: &Pile,
         keys: Vec<&'k str>,
         guesses: &mut Vec<Guess>,
-    ) -> Result<Left<'k>, mysql::Error> {
+    ) -> anyhow::Result<Left<'k>> {
         let (mut left, mut keys) = (Left::default(), keys);
         for cut in [Cut::Coarse, Cut::Medium, Cut::Fine] {
             let families = self.sort(&std::mem::take(&mut keys), cut);
@@ -137,7 +147,7 @@ impl Drafter<'_> {
                     number + 1,
                     families.len()
                 ));
-                let found = self.match_family(pile, family).await?;
+                let (found, are_originals) = self.match_family(pile, family).await?;
                 let may_be_finer = cut != Cut::Fine
                     && family.parts.iter().any(|part| match part {
                         Part::Hole(class) => *class == Class::Text,
@@ -147,8 +157,8 @@ impl Drafter<'_> {
                         Part::Mark(_) => false,
                     });
                 match found.first() {
-                    Some(best) if best.doubt.is_none() => {}
-                    Some(_) => left.doubtful.extend(keys_of(family)),
+                    Some(_) if are_originals => left.originals.extend(keys_of(family)),
+                    Some(_) => {}
                     None if may_be_finer => keys.extend(keys_of(family)),
                     None => left.unmatched.extend(keys_of(family)),
                 }
@@ -158,13 +168,14 @@ impl Drafter<'_> {
         Ok(left)
     }
 
-    async fn match_family(&mut self, pile: &Pile, family: &Family<'_>) -> Result<Vec<Guess>, mysql::Error> {
+    /// With whether its keys may be the only copy of something.
+    async fn match_family(&mut self, pile: &Pile, family: &Family<'_>) -> anyhow::Result<(Vec<Guess>, bool)> {
         let worded = Worded::new(family);
         // A field is worth a rule only if it is what names the row.
         let field_start =
             family.parts.iter().position(|part| matches!(part, Part::Mark(mark) if mark.starts_with(FIELD)));
         if worded.all.is_empty() || !family.holes().any(|at| Some(at) > field_start) {
-            return Ok(Vec::new());
+            return Ok(Default::default());
         }
         let mut verified = self.verify_all(&worded, worded.hinted(self.schema), field_start).await?;
         if !verified.iter().any(Verified::settles)
@@ -174,13 +185,14 @@ impl Drafter<'_> {
             self.blind_families += 1;
             verified.extend(self.verify_all(&worded, worded.unhinted(self.schema), field_start).await?);
         }
-        let verdicts =
-            judge::judge(&worded, pile.collections.contains(family.members[0].key), verified).into_iter();
-        Ok(verdicts
-            .filter_map(|verdict| {
-                Guess::new(self.schema, verdict, family.members.len(), (pile.db, pile.java))
-            })
-            .collect())
+        if verified.is_empty() {
+            return Ok(Default::default());
+        }
+        let contents =
+            pile.contents(self.cache, family).await.with_context(|| self.config.redis.to_string())?;
+        let judgement = judge::judge(&worded, &contents, verified);
+        let guess = |verdict| Guess::new(self.schema, verdict, family.members.len(), (pile.db, pile.java));
+        Ok((judgement.verdicts.into_iter().filter_map(guess).collect(), judgement.are_originals))
     }
 
     /// Takes the candidates in order, and keeps those that are worth showing.
@@ -189,7 +201,7 @@ impl Drafter<'_> {
         worded: &Worded<'f>,
         candidates: Vec<Candidate<'f>>,
         field_start: Option<usize>,
-    ) -> Result<Vec<Verified<'f>>, mysql::Error> {
+    ) -> anyhow::Result<Vec<Verified<'f>>> {
         let (mut verified, mut runners_up) = (Vec::<Verified>::new(), 0);
         for candidate in
             candidates.into_iter().filter(|one| one.parts.iter().any(|&at| Some(at) > field_start))
@@ -200,7 +212,9 @@ impl Drafter<'_> {
                 continue;
             }
             self.shard_reads += more_shards;
-            let one = verify::verify(&mut self.session, worded, candidate).await?;
+            let one = verify::verify(&mut self.session, worded, candidate)
+                .await
+                .with_context(|| self.config.mysql.to_string())?;
             verified.extend(one.filter(|one| one.is_convincing() || one.candidate.is_named));
         }
         Ok(verified)
@@ -210,7 +224,7 @@ impl Drafter<'_> {
 /// Keys that got no sure rule.
 #[derive(Default)]
 struct Left<'k> {
-    doubtful: Vec<&'k str>,
+    originals: Vec<&'k str>,
     unmatched: Vec<&'k str>,
 }
 

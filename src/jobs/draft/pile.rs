@@ -1,9 +1,9 @@
 //! The sample that a draft is made from.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 use super::Draft;
-use super::family::FIELD;
+use super::family::{FIELD, Family};
 use crate::config::Config;
 use crate::jobs::census::{is_own, sweeps_by_db};
 use crate::redis::{self, Cache, Cursor};
@@ -13,6 +13,8 @@ const MAX_KEY_BYTES: usize = 1024;
 /// Hashes whose fields are sampled, of one shape and in all.
 const HASHES_EACH: usize = 10;
 const MAX_HASHES: usize = 1000;
+/// Keys of a family whose values are looked at.
+const VALUES_EACH: usize = 10;
 
 /// Keys of one database, as text. Those that Java serialized are apart from the rest.
 #[derive(Default)]
@@ -22,8 +24,60 @@ pub struct Pile {
     pub keys: Vec<String>,
     /// Each with [`FIELD`] and one of its fields behind it.
     pub hashes: Vec<String>,
-    /// Those that hold lists, sets or streams.
-    pub collections: HashSet<String>,
+    /// For each of those keys and fields.
+    stored: HashMap<String, Stored>,
+}
+
+/// How Redis has it.
+struct Stored {
+    key: Vec<u8>,
+    field: Option<Vec<u8>>,
+    kind: String,
+}
+
+/// What a family's keys hold. It is judged, and never shown.
+pub struct Contents<'a> {
+    pub has_collections: bool,
+    pub has_streams: bool,
+    /// A few keys, each with the start of its value, or with the names of its fields.
+    pub values: Vec<(&'a str, String)>,
+}
+
+impl Pile {
+    fn holds(&self, key: &str, kinds: &[&str]) -> bool {
+        self.stored.get(key).is_some_and(|stored| kinds.contains(&&*stored.kind))
+    }
+
+    pub fn is_collection(&self, key: &str) -> bool {
+        self.holds(key, &["list", "set", "zset", "stream"])
+    }
+
+    pub async fn contents<'a>(
+        &self,
+        cache: &Cache,
+        family: &Family<'a>,
+    ) -> Result<Contents<'a>, redis::Error> {
+        let (cache, mut values) = (cache.db(self.db), Vec::new());
+        let mut keys = family.members.iter().map(|member| member.key);
+        for text in keys.clone().step_by(family.members.len().div_ceil(VALUES_EACH)) {
+            let value = match &self.stored[text] {
+                Stored { key, field: None, kind } if kind == "hash" => {
+                    Some(some_fields(&cache, key).await.join(&b' '))
+                }
+                Stored { key, field, .. } => cache.peek(key, field.as_deref()).await?,
+            };
+            values.extend(value.map(|value| (text, String::from_utf8_lossy(&value).into_owned())));
+        }
+        Ok(Contents {
+            has_collections: keys.clone().any(|key| self.is_collection(key)),
+            has_streams: keys.any(|key| self.holds(key, &["stream"])),
+            values,
+        })
+    }
+}
+
+async fn some_fields(cache: &Cache, hash: &[u8]) -> Vec<Vec<u8>> {
+    Cursor::fields(hash, b"").next(cache).await.ok().flatten().unwrap_or_default()
 }
 
 /// Samples each database, less the keys that the config's rules match already.
@@ -54,19 +108,22 @@ pub async fn gather(
             let Some((text, java)) = as_text(key) else { continue };
             let pile = &mut both[usize::from(java)];
             pile.keys.push(text.to_owned());
-            if matches!(kind.as_deref(), Some("list" | "set" | "zset" | "stream")) {
-                pile.collections.insert(text.to_owned());
-            }
-            if kind.as_deref() == Some("hash") && budget > 0 {
+            let kind = kind.unwrap_or_default();
+            let stored = |field| Stored { key: key.clone(), field, kind: kind.clone() };
+            pile.stored.insert(text.to_owned(), stored(None));
+            if kind == "hash" && budget > 0 {
                 let shape = String::from_iter(text.chars().take_while(|c| !c.is_ascii_digit()).take(24));
                 let count = opened.entry(shape).or_default();
                 if *count < HASHES_EACH {
                     (*count, budget) = (*count + 1, budget - 1);
-                    let fields =
-                        Cursor::fields(key, b"").next(&cache).await.ok().flatten().unwrap_or_default();
-                    let fields =
-                        fields.iter().filter_map(|field| as_text(field)).filter(|(_, own)| *own == java);
-                    pile.hashes.extend(fields.map(|(field, _)| format!("{text}{FIELD}{field}")));
+                    for field in some_fields(&cache, key).await {
+                        let Some((name, _)) = as_text(&field).filter(|(_, own)| *own == java) else {
+                            continue;
+                        };
+                        let entry = format!("{text}{FIELD}{name}");
+                        pile.stored.insert(entry.clone(), stored(Some(field)));
+                        pile.hashes.push(entry);
+                    }
                 }
             }
         }

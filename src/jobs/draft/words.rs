@@ -1,38 +1,27 @@
 //! What the words of a key say about its table. Pure.
 
+use std::sync::LazyLock;
+
 /// Keys with these words are the only copy of something, so deleting one loses it.
-const NOT_CACHES: [&str; 30] = [
-    "session",
-    "sess",
-    "lock",
-    "mutex",
-    "lease",
-    "rate",
-    "ratelimit",
-    "limit",
-    "limiter",
-    "throttle",
-    "quota",
-    "queue",
-    "job",
-    "token",
-    "csrf",
-    "otp",
-    "nonce",
-    "captcha",
-    "counter",
-    "view",
-    "hit",
-    "attempt",
-    "idempotency",
-    "online",
-    "presence",
-    "cart",
-    "celery",
-    "sidekiq",
-    "resque",
-    "bull",
-];
+static NOT_CACHES: LazyLock<Vec<String>> = LazyLock::new(|| {
+    words(
+        "session sess cart draft online presence heartbeat \
+         lock locked redlock redisson mutex semaphore lease 锁 \
+         rate ratelimit limit limiter throttle quota cooldown attempt counter view hit \
+         token csrf otp nonce captcha verify verification reset idempotency dedup dedupe \
+         blacklist blocklist denylist ban banned revoked \
+         queue job celery sidekiq resque bull",
+    )
+});
+
+/// These say how a row is found or shown, rather than that a key holds something else.
+static PLAIN: LazyLock<Vec<String>> = LazyLock::new(|| {
+    words(
+        "cache cached app api db model entity object obj record row data item \
+         by for of id pk key mail get find lookup list all page \
+         info detail profile summary basic full meta card json html",
+    )
+});
 
 /// From here on, a key names its table.
 pub const NAMED: u32 = 8;
@@ -98,7 +87,12 @@ pub fn abbreviates(word: &str, name: &str) -> bool {
 
 /// The key's word that says it is no copy of a row, unless the table has that word too.
 pub fn not_a_cache<'a>(key: &'a [String], table: &[String]) -> Option<&'a String> {
-    key.iter().find(|word| NOT_CACHES.contains(&word.as_str()) && !table.contains(word))
+    key.iter().find(|word| NOT_CACHES.contains(word) && !table.contains(word))
+}
+
+/// Whether the word tells nothing of what a key holds, as those of `v2` and `by_id` don't.
+pub fn is_plain(word: &String) -> bool {
+    word.len() == 1 || word.chars().all(|c| c.is_ascii_digit()) || PLAIN.contains(word)
 }
 
 #[cfg(test)]

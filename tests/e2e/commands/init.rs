@@ -69,6 +69,25 @@ fn a_draft_finds_the_rules_of_a_mixed_cache_and_spares_the_rest() -> Result<()> 
         world.cache.hset("prices", id, "cached")?;
         world.put(&[[&b"\xac\xed\0\x05t\0\x0aproduct:"[..], id.to_string().as_bytes()].concat()])?;
     }
+    // Each of these has a row, and is no copy of it.
+    for id in 10..30 {
+        let strings = [
+            (format!("likes:product:{id}"), (id * 7).to_string()),
+            (format!("user:{id}:2fa"), "JBSWY3DP".into()),
+            (format!("user:{id}:wizard"), r#"{"step":2}"#.into()),
+            (format!("blacklist:user:{id}"), "true".into()),
+            (format!("sms:code:User{id}@Example.org"), "x4711".into()),
+        ];
+        world.cache.mset(&strings)?;
+        world.cache.hset("product_upvotes", id, id * 7)?;
+        let stream = format!("order:{id}:order_items");
+        redis::cmd("XADD").arg(&stream).arg(&["*", "a", "b"]).exec(&mut world.cache)?;
+        others.extend(strings.map(|(key, _)| key).into_iter().chain([stream]));
+        // The values vouch for these.
+        world.cache.set(format!("product:{id}:teaser"), r#"{"categoryId":3}"#)?;
+        world.cache.hset(format!("user:{id}:badge"), "email", "x")?;
+    }
+    others.push("product_upvotes".into());
     redis::pipe()
         .cmd("SELECT")
         .arg(2)
@@ -82,7 +101,13 @@ fn a_draft_finds_the_rules_of_a_mixed_cache_and_spares_the_rest() -> Result<()> 
     let text = draft["config"].as_str().unwrap_or_default();
     let sure = draft["rules"].as_array().into_iter().flatten().filter(|rule| rule["doubt"].is_null());
     let mut sure = Vec::from_iter(sure.map(|rule| format!("{} {}", rule["table"], rule["template"])));
-    let more = [("c.products", "prices"), ("c.products", "product:{id}"), ("c.categories", "category/{id}")];
+    let more = [
+        ("c.products", "prices"),
+        ("c.products", "product:{id}"),
+        ("c.categories", "category/{id}"),
+        ("c.products", "product:{id}:teaser"),
+        ("c.auth_user", "user:{id}:badge"),
+    ];
     let expected = CACHED.iter().map(|&(_, table, template)| (table, template)).chain(more);
     let mut expected = Vec::from_iter(expected.map(|(table, template)| format!("{table:?} {template:?}")));
     sure.sort();
@@ -93,7 +118,7 @@ fn a_draft_finds_the_rules_of_a_mixed_cache_and_spares_the_rest() -> Result<()> 
     {
         assert!(text.contains(part), "{part} is not in:\n{text}");
     }
-    assert!(!text.contains("demo-password"), "{text}");
+    assert!(!text.contains("demo-password") && !text.contains("JBSWY3DP"), "{text}");
 
     daemon.write_config(&format!("{text}[delete]\ndelay = \"1ms\"\n"))?;
     assert_eq!(report(&daemon, "check")?["warnings"], json!([]));
@@ -106,8 +131,10 @@ fn a_draft_finds_the_rules_of_a_mixed_cache_and_spares_the_rest() -> Result<()> 
     let (code, text) = outcome(&daemon, "init -o config.toml")?;
     assert!(code == 1 && text.contains("replaces no file"), "{text}");
 
-    let (code, text) = outcome(&daemon, "init mysql://u:hunter2@db")?;
-    assert!(code == 2 && !text.contains("hunter2"), "{text}");
+    for start in ["init ", "check ", "sweep ", "explain id=1 ", "status -c ", "tail --config="] {
+        let (code, text) = outcome(&daemon, &format!("{start}mysql://u:hunter2@db"))?;
+        assert!(code == 2 && !text.contains("hunter2"), "{text}");
+    }
 
     // With only flags, or only a file, and the password from the environment afterwards.
     world.put(&["product:1"])?;
@@ -124,5 +151,12 @@ fn a_draft_finds_the_rules_of_a_mixed_cache_and_spares_the_rest() -> Result<()> 
     let (code, text) = outcome(&bare, "init --config config.toml")?;
     assert!(code == 0 && text.contains("\"product:{id}\",") && !text.contains("demo-password"), "{text}");
     bare.environment.push(("UNSTALE_MYSQL__PASSWORD", "demo-password".into()));
-    bare.run("check --config a.toml").map(drop)
+    bare.run("check --config a.toml")?;
+
+    bare.environment.push(("UNSTALE_REDIS__URL", world.redis.url().replace("://", "://nobody:hunter2@")));
+    for command in ["status", "explain products id=1"] {
+        let (code, text) = outcome(&bare, &format!("{command} --config a.toml"))?;
+        assert!(code == 78 && !text.contains("hunter2"), "{text}");
+    }
+    Ok(())
 }
