@@ -1,4 +1,4 @@
-use std::io::{BufRead, BufWriter, Write};
+use std::io::BufRead;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
@@ -7,7 +7,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 use unstale_client::bloom::{Answer, Doubt, Filter};
 
-use super::{ConfigFile, Output};
+use super::{ConfigFile, Output, terminal};
 use crate::config::{Config, Problem, Problems};
 use crate::jobs::bloom::{State, request_rebuild, state_field};
 use crate::redis::{self, Cache, Marks};
@@ -58,7 +58,6 @@ async fn test(config: &Config, options: &Options) -> anyhow::Result<()> {
     let (filter, mut lines) =
         (Filter::new(&Cache::new(&config.redis).redis, &config.name, &options.name), read_lines());
     let (mut items, mut has_warned) = (Vec::new(), false);
-    let mut out = BufWriter::new(std::io::stdout().lock());
     while lines.recv_many(&mut items, MAX_LINES).await > 0 {
         let items: Vec<_> =
             items.drain(..).collect::<Result<_, _>>().context("standard input can't be read")?;
@@ -68,19 +67,19 @@ async fn test(config: &Config, options: &Options) -> anyhow::Result<()> {
                 bail!(Problems::from(Problem::new(&config.redis, redis::Error::Login.to_string())))
             }
             Some(why) if !std::mem::replace(&mut has_warned, true) => {
-                drop(writeln!(std::io::stderr(), "warning: {why}, so answers are `maybe`"))
+                terminal::remark(format!("warning: {why}, so answers are `maybe`"))
             }
             _ => {}
         }
-        let mut print = |(item, answer): (&Vec<u8>, Answer)| {
+        let line = |(item, answer): (&Vec<u8>, Answer)| {
             let word = if answer == Answer::Absent { "absent" } else { "maybe" };
             if options.output.json {
-                writeln!(out, "{}", json!({ "item": String::from_utf8_lossy(item), "answer": word }))
+                format!("{}\n", json!({ "item": String::from_utf8_lossy(item), "answer": word }))
             } else {
-                writeln!(out, "{word}")
+                format!("{word}\n")
             }
         };
-        if items.iter().zip(answers).try_for_each(&mut print).and_then(|()| out.flush()).is_err() {
+        if !terminal::print(String::from_iter(items.iter().zip(answers).map(line))) {
             break;
         }
     }
@@ -106,7 +105,7 @@ fn read_lines() -> mpsc::Receiver<std::io::Result<Vec<u8>>> {
 
 async fn rebuild(config: &Config, options: &Options) -> anyhow::Result<()> {
     let (server, started) = (Cache::new(&config.redis), Instant::now());
-    let bar = super::terminal::bar("rows", 0);
+    let bar = terminal::bar("rows", 0);
     let (mut awaited, mut last_seen) = (None::<(String, u64)>, started);
     let state = loop {
         let found =

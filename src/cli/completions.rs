@@ -1,5 +1,3 @@
-use std::io::Write;
-
 use clap::CommandFactory;
 
 #[derive(clap::Args)]
@@ -12,5 +10,5 @@ pub fn run(options: Options) {
     // The generator panics if it can't write, as to a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(options.shell, &mut super::Command::command(), "unstale", &mut script);
-    let _ = std::io::stdout().write_all(&script);
+    super::terminal::print(script);
 }

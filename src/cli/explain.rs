@@ -6,11 +6,10 @@ use unstale_client::bloom::Answer;
 
 use super::terminal::{self, Reached, bytes_json, counted, merged};
 use super::{ConfigFile, Output};
-use crate::config::{Config, Problem, Problems};
+use crate::config::{Config, Problems};
 use crate::jobs::check;
 use crate::jobs::explain::{Entry, Item, explain};
 use crate::mysql::{Catalog, Session, Table};
-use crate::redis;
 use crate::rules::{readable, suggest};
 
 #[derive(clap::Args)]
@@ -42,14 +41,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let mut problems = Problems::default();
     check::add_mismatches(&config, [&table], &mut problems);
     problems.into_result()?;
-    let explanation = explain(&config, &mut catalog.into_session(), &table, &options.values, &progress)
-        .await
-        .map_err(|error| match error.downcast_ref() {
-            Some(login @ redis::Error::Login) => {
-                Problems::from(Problem::new(&config.redis, login.to_string())).into()
-            }
-            _ => error,
-        })?;
+    let explanation =
+        explain(&config, &mut catalog.into_session(), &table, &options.values, &progress).await?;
     drop(progress);
 
     let origin = match explanation.is_stored {

@@ -28,18 +28,11 @@ pub struct Options {
     /// How many keys to sample in each Redis database
     #[arg(long, value_name = "KEYS", default_value = "100000")]
     sample: NonZeroUsize,
-    /// Clap would print a misplaced URL, with its password.
-    #[arg(hide = true)]
-    misplaced: Vec<String>,
     #[command(flatten)]
     output: Output,
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
-    if !options.misplaced.is_empty() {
-        let message = "`init` takes only options; name the servers with --mysql URL and --redis URL\n";
-        clap::Error::raw(clap::error::ErrorKind::UnknownArgument, message).exit();
-    }
     if let Some(path) = &options.destination {
         ensure!(!path.exists(), "{} exists, and a draft replaces no file; name a new one", path.display());
     }

@@ -16,13 +16,13 @@ mod tail;
 mod terminal;
 mod warm;
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Parser};
 
 use crate::config::{Config, Problems};
+use crate::redis;
 
 /// `EX_CONFIG` of sysexits.h. Restarting will not help.
 const BAD_CONFIGURATION: u8 = 78;
@@ -81,17 +81,29 @@ struct Output {
 }
 
 impl Output {
-    /// A closed pipe is the reader's choice, not an error.
     fn print(self, json: &serde_json::Value, text: &str) {
-        let _ = if self.json {
-            writeln!(std::io::stdout(), "{json}")
-        } else {
-            writeln!(std::io::stdout(), "{text}")
-        };
+        terminal::print(if self.json { format!("{json}\n") } else { format!("{text}\n") });
+    }
+}
+
+/// An error would quote a server's URL that is given in place of something else, password and all.
+fn refuse_misplaced_urls() {
+    let line = Vec::from_iter(std::env::args_os().map(|word| word.to_string_lossy().into_owned()));
+    let is_misplaced = |pair: &[String]| {
+        let joined = pair[1].split_once('=').filter(|_| pair[1].starts_with('-'));
+        let (option, value) = joined.unwrap_or((&pair[0], &pair[1]));
+        let scheme = value.split_once("://").map_or("", |(scheme, _)| scheme);
+        ["mysql", "redis", "rediss"].contains(&scheme) && !["--mysql", "--redis"].contains(&option)
+    };
+    if line.windows(2).any(is_misplaced) {
+        let message = "a server's URL does not belong there; `init` takes --mysql URL and --redis URL, \
+                       and other commands read the config or UNSTALE_MYSQL__URL and UNSTALE_REDIS__URL\n";
+        clap::Error::raw(clap::error::ErrorKind::UnknownArgument, message).exit();
     }
 }
 
 pub fn main() -> ExitCode {
+    refuse_misplaced_urls();
     let command = Command::parse();
     let result =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into).and_then(
@@ -108,8 +120,10 @@ pub fn main() -> ExitCode {
             || vec![format!("{error:#}")],
             |problems| problems.0.iter().map(ToString::to_string).collect(),
         );
-        lines.iter().for_each(|line| drop(writeln!(std::io::stderr(), "error: {line}")));
-        if problems.is_some() { BAD_CONFIGURATION.into() } else { ExitCode::FAILURE }
+        lines.iter().for_each(|line| terminal::remark(format!("error: {line}")));
+        let is_wrong_redis =
+            matches!(error.downcast_ref(), Some(redis::Error::Login | redis::Error::Unfit(_)));
+        if problems.is_some() || is_wrong_redis { BAD_CONFIGURATION.into() } else { ExitCode::FAILURE }
     })
 }
 

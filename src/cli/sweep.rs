@@ -47,8 +47,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let time = Duration::from_secs(matched.div_ceil(config.sweep_keys_per_second.get().into()));
     let pace =
         format!("about {} at {} a second", humantime::format_duration(time), config.sweep_keys_per_second);
+    drop(progress);
     if options.dry_run {
-        drop(progress);
         let pace = if matched == 0 { String::new() } else { format!(", in {pace}") };
         options.output.print(
             &json!({ "dry_run": true, "matched": matched, "rules": rules }),
@@ -57,7 +57,6 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         return Ok(());
     }
 
-    drop(progress);
     let mut sweeper = Sweeper::new(&config, bindings);
     sweeper.progress = terminal::bar("keys", matched);
     let pass_over_all = async |round| {
@@ -75,12 +74,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let first = pass_over_all(Round::First).await?;
     sweeper.progress.finish_and_clear();
     if !options.output.json {
-        let text = format!(
-            "{lines}deleted {}; sweeping again in {}",
-            counted(first, "key"),
-            humantime::format_duration(delay)
-        );
-        options.output.print(&json!(null), &text);
+        let delay = humantime::format_duration(delay);
+        terminal::print(format!("{lines}deleted {}; sweeping again in {delay}\n", counted(first, "key")));
     }
     let progress = terminal::progress("waiting for the second pass");
     let servers = Servers::new(&config.mysql);

@@ -1,6 +1,6 @@
 //! What the commands share in how they show things.
 
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -25,6 +25,19 @@ pub fn bar(things: &str, length: u64) -> ProgressBar {
     let template = format!("{{wide_bar}} {{human_pos}} of about {{human_len}} {things}, {{eta}} left");
     let style = ProgressStyle::with_template(&template).expect("it is valid");
     ProgressBar::new(length).with_style(style).with_finish(ProgressFinish::AndClear)
+}
+
+/// Writes to standard output, and returns whether anybody still reads. A closed pipe is the reader's choice.
+/// Any other failure ends the program, since a script would take what is cut short for the whole.
+pub fn print(text: impl AsRef<[u8]>) -> bool {
+    let mut out = std::io::stdout().lock();
+    match out.write_all(text.as_ref()).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            remark(format!("error: standard output can't be written: {error}"));
+            std::process::exit(1)
+        }
+        written => written.is_ok(),
+    }
 }
 
 /// For the person, not for the pipe.

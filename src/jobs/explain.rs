@@ -98,7 +98,9 @@ async fn complete(
                 String::from_utf8_lossy(text)
             );
         }
-        values.insert(place, value);
+        if values.insert(place, value).is_some() {
+            bail!("`{}` is given twice; explain one row at a time", columns[place].name.escape_debug());
+        }
     }
     let known = |places: Vec<usize>| {
         let known = places.iter().map(|place| values.get(place)?.clone()).collect::<Option<Vec<_>>>()?;

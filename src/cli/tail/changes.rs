@@ -17,9 +17,8 @@ const MAX_SHOWN: usize = 20;
 
 pub async fn show(tail: &Tail, seen: Seen) -> String {
     let mut jobs = seen.stale.jobs;
-    for found in look_up(tail, &jobs).await {
-        jobs.push(found);
-    }
+    let found = look_up(tail, &jobs).await;
+    jobs.extend(found);
     let keys = BTreeSet::from_iter(jobs.iter().flat_map(keys_of));
     let swept = jobs.iter().flat_map(|job| sought_by(&job.sweep, &tail.bindings));
     let swept = BTreeSet::from_iter(

@@ -2,14 +2,13 @@ mod changes;
 mod rates;
 
 use std::cell::RefCell;
-use std::io::Write;
 use std::rc::Rc;
 use std::time::Duration;
 
 use rates::Rates;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::terminal::{self, remark};
+use super::terminal::{self, print, remark};
 use super::{ConfigFile, Output};
 use crate::change::Position;
 use crate::config::{Config, parse_duration};
@@ -79,12 +78,12 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         for seen in seen {
             text += &changes::show(&tail, seen).await;
         }
-        print(&text)
+        print(text)
     });
     let show_rates = async {
         loop {
             tokio::time::sleep(options.every).await;
-            if !print(&rates.replace(Rates::new()).show(&tail.config, tail.output)) {
+            if !print(rates.replace(Rates::new()).show(&tail.config, tail.output)) {
                 break;
             }
         }
@@ -96,11 +95,6 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         _ = interrupt.recv() => {}
     }
     Ok(())
-}
-
-/// Returns whether anybody still reads.
-fn print(text: &str) -> bool {
-    std::io::stdout().write_all(text.as_bytes()).is_ok()
 }
 
 impl Tail {

@@ -20,7 +20,7 @@ pub async fn log(
     let (mut findings, place) = (Findings::default(), &config.mysql);
     let longest_delay = config.rules.delays().pop_last().unwrap_or_default();
     let keeps =
-        |time| format!("the log is kept for {}", format_duration(time).to_string().replace("days", " days"));
+        |time| format!("the log is kept for {}", format_duration(time).to_string().replace("day", " day"));
     match session.retention().await? {
         Retention::RdsDefault => findings.warnings.add(
             place,

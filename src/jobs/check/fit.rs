@@ -29,7 +29,6 @@ struct Remarks {
     idle_rules: Problems,
     idle_templates: Problems,
     big: Problems,
-
     slow_patterns: Problems,
     patterns: Problems,
     wide_cascades: Problems,
@@ -262,11 +261,13 @@ impl<'a> Fit<'a> {
                     Reach::Matching(patterns) => patterns
                         .iter()
                         .filter(|pattern| !matches!(pattern.removal, Removal::KeyIfTouched(_)))
-                        .find(|pattern| {
+                        .filter(|pattern| {
                             pattern.wider.as_ref().is_none_or(|all| {
                                 (&all.key, &all.removal) == (&pattern.key, &pattern.removal)
                             })
                         })
+                        // A stream is only told, so it is the least of the costs.
+                        .min_by_key(|pattern| pattern.removal == Removal::Stream)
                         .map(|pattern| format!("all of `{}`", readable(&sketch(&pattern.key)))),
                 };
                 let known = worst.entry(rule).or_insert((parent, None));

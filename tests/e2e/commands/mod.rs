@@ -100,3 +100,17 @@ fn a_rule_that_stops_fitting_its_table_shows_and_sweeps() -> Result<()> {
     world.sql.run("ALTER TABLE t RENAME COLUMN pk TO id")?;
     daemon.wait_for_readyz(200, "leader")
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn output_that_is_cut_short_is_a_failure() -> Result<()> {
+    for args in [&["completions", "bash"][..], &["check", "--offline"]] {
+        let output = std::process::Command::new(env!("CARGO_BIN_EXE_unstale"))
+            .args(args)
+            .stdout(std::fs::File::create("/dev/full")?)
+            .output()?;
+        assert_eq!(output.status.code(), Some(1));
+        assert!(String::from_utf8(output.stderr)?.contains("standard output can't be written"));
+    }
+    Ok(())
+}
