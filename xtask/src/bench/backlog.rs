@@ -3,6 +3,8 @@
 use std::time::Instant;
 
 use anyhow::Result;
+use futures_util::TryStreamExt;
+use mysql_async::{BinlogStreamRequest, Conn, Opts, OptsBuilder};
 use redis::TypedCommands;
 use xtask::daemon::Daemon;
 use xtask::mark::MARK;
@@ -24,7 +26,7 @@ pub struct Backlog {
     /// Beside the id and the counter.
     columns: usize,
     /// Commits go round this many tables.
-    tables: u64,
+    pub tables: u64,
     config: String,
 }
 
@@ -163,6 +165,21 @@ pub fn copy_log(bench: &Bench, file: &str) -> Result<f64> {
     let started = Instant::now();
     output(copy.current_dir(&folder).env("MYSQL_PWD", "demo-password"))?;
     Ok(started.elapsed().as_secs_f64())
+}
+
+/// The seconds that `mysql_async` takes to hand over each event from that file on.
+pub fn read_events(bench: &Bench, file: &str) -> Result<f64> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let conn =
+            Conn::new(OptsBuilder::from_opts(Opts::from_url(&bench.mysql.url())?).prefer_socket(false))
+                .await?;
+        let request =
+            BinlogStreamRequest::new(3000).with_filename(file.as_bytes()).with_pos(4).with_non_blocking();
+        let started = Instant::now();
+        let mut events = conn.get_binlog_stream(request).await?;
+        while events.try_next().await?.is_some() {}
+        Ok(started.elapsed().as_secs_f64())
+    })
 }
 
 /// A daemon that can be launched from one place in the log, again and again.

@@ -45,27 +45,27 @@ fn on_keys(bench: &Bench, keys: u64) -> Result<()> {
 
 /// Fails unless each command gives the right answer.
 fn time_all(bench: &Bench, rules: &str, table: &str, (templates, keys): (u64, u64)) -> Result<()> {
-    let daemon = Daemon::new(&bench.binary, "", bench.mysql.url(), bench.redis.url())?;
+    let mut daemon = Daemon::new(&bench.binary, "", bench.mysql.url(), bench.redis.url())?;
     let show =
         |label: &str, started: Instant| println!("{label:<22} {:>7.2}", started.elapsed().as_secs_f64());
-    let time = |label: &str, args: &str| {
+    let time = |daemon: &Daemon, label: &str, args: &str| {
         let started = Instant::now();
         let report: Value = serde_json::from_str(&daemon.run(&format!("{args} --json"))?)?;
         show(label, started);
         anyhow::Ok(report)
     };
-    let draft = time("init", "init")?;
+    let draft = time(&daemon, "init", "init")?;
     let sure = draft["rules"].as_array().into_iter().flatten().filter(|rule| rule["doubt"].is_null()).count();
     ensure!(sure as u64 == templates, "init drafted {sure} of {templates} templates");
 
     daemon.write_config(rules)?;
-    time("check --offline", "check --offline")?;
-    time("check", "check")?;
+    time(&daemon, "check --offline", "check --offline")?;
+    time(&daemon, "check", "check")?;
     ensure!(
-        time("explain", &format!("explain {table} id=0"))?["keys"][0]["cached"] == true,
+        time(&daemon, "explain", &format!("explain {table} id=0"))?["keys"][0]["cached"] == true,
         "no key is explained"
     );
-    ensure!(time("sweep --dry-run", "sweep --dry-run")?["matched"] == keys, "the dry run miscounts");
+    ensure!(time(&daemon, "sweep --dry-run", "sweep --dry-run")?["matched"] == keys, "the dry run miscounts");
 
     let (started, mut greeting) = (Instant::now(), String::new());
     let mut tail = daemon.command("tail").stderr(Stdio::piped()).spawn()?;
@@ -73,5 +73,11 @@ fn time_all(bench: &Bench, rules: &str, table: &str, (templates, keys): (u64, u6
     show("tail, until it reads", started);
     tail.kill().and_then(|()| tail.wait()).and(read)?;
     ensure!(greeting.starts_with("tailing"), "{greeting}");
-    time("adopt", "adopt").map(drop)
+    time(&daemon, "adopt", "adopt")?;
+    let started = Instant::now();
+    daemon.start()?;
+    show("run, until it is ready", started);
+    time(&daemon, "sync", "sync")?;
+    ensure!(time(&daemon, "status", "status")?["running"] == true, "no daemon is seen");
+    Ok(())
 }

@@ -4,6 +4,7 @@ mod backlog;
 mod bloom;
 mod cluster;
 mod commands;
+mod features;
 mod latency;
 mod memory;
 pub mod peers;
@@ -32,6 +33,7 @@ pub struct Options {
 enum Part {
     Backlog,
     Rules,
+    Features,
     Cluster,
     Latency,
     Memory,
@@ -61,6 +63,9 @@ pub fn run(options: Options) -> Result<()> {
     }
     if wanted(Part::Rules) {
         backlog::run(&bench, backlog::of_rules(options.scale))?;
+    }
+    if wanted(Part::Features) {
+        features::run(&bench, options.scale)?;
     }
     if wanted(Part::Cluster) {
         cluster::run(&bench, options.scale)?;
@@ -105,11 +110,15 @@ impl Bench {
         let mut sql = self.mysql.root()?;
         let definitions: String = columns.iter().map(|(definition, _)| format!(", {definition}")).collect();
         let values: String = columns.iter().map(|(_, value)| format!(", {value}")).collect();
+        let (recursion, logs) = match self.mysql.flavor {
+            Flavor::Mysql(_) => ("cte_max_recursion_depth", "BINARY LOGS AND GTIDS"),
+            Flavor::Mariadb => ("max_recursive_iterations", "MASTER"),
+        };
         sql.run(&format!(
-            "SET sql_log_bin = 0, cte_max_recursion_depth = {rows}; DROP DATABASE IF EXISTS bench; CREATE DATABASE bench; USE bench;
+            "SET sql_log_bin = 0, {recursion} = {rows}; DROP DATABASE IF EXISTS bench; CREATE DATABASE bench; USE bench;
              CREATE TABLE t (id BIGINT PRIMARY KEY, v INT NOT NULL{definitions});
              INSERT INTO t WITH RECURSIVE s (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM s WHERE n + 1 < {rows}) SELECT n, 0{values} FROM s;
-             SET sql_log_bin = 1; RESET BINARY LOGS AND GTIDS"
+             SET sql_log_bin = 1; RESET {logs}"
         ))?;
         Ok(sql)
     }

@@ -6,15 +6,13 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use futures_util::TryStreamExt;
-use mysql_async::{BinlogStreamRequest, Conn, Opts, OptsBuilder};
 use redis::TypedCommands;
 use xtask::process::{Process, Signal};
 use xtask::servers::Kafka;
 
 use super::contestant::{Goal, Role, Running, forget_positions, log_end};
 use super::{Field, ROUNDS};
-use crate::bench::backlog::{Backlog, Replay, copy_log};
+use crate::bench::backlog::{Backlog, Replay, copy_log, read_events};
 use crate::bench::{Bench, RULE};
 
 /// One row in this many is cached.
@@ -185,21 +183,6 @@ fn take_turn(bench: &Bench, running: &mut Running, rows: u64, limit: Option<Dura
 /// Rows change in order, and the next backlog starts again from the first: so the stretch may wrap round.
 fn is_one_stretch(gone: &[bool]) -> bool {
     gone.iter().zip(gone.iter().cycle().skip(1)).filter(|(this, next)| this != next).count() <= 2
-}
-
-/// The seconds that `mysql_async` takes to hand over each event from that file on.
-fn read_events(bench: &Bench, file: &str) -> Result<f64> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let conn =
-            Conn::new(OptsBuilder::from_opts(Opts::from_url(&bench.mysql.url())?).prefer_socket(false))
-                .await?;
-        let request =
-            BinlogStreamRequest::new(3000).with_filename(file.as_bytes()).with_pos(4).with_non_blocking();
-        let started = Instant::now();
-        let mut events = conn.get_binlog_stream(request).await?;
-        while events.try_next().await?.is_some() {}
-        Ok(started.elapsed().as_secs_f64())
-    })
 }
 
 #[cfg(test)]
