@@ -74,16 +74,16 @@ pub fn run(bench: &Bench, scale: f64) -> Result<()> {
         "--tls-auth-clients",
         "no",
     ];
-    let with = |flavor| {
+    let with = |flavor, for_redis: &[&str]| {
         let options =
             ["--innodb-buffer-pool-size=1G", &format!("--ssl-cert={cert}"), &format!("--ssl-key={key}")];
         anyhow::Ok(Bench {
             binary: bench.binary.clone(),
             mysql: Mysql::start(flavor, &options)?,
-            redis: Redis::start(&tls)?,
+            redis: Redis::start(for_redis)?,
         })
     };
-    let (on_mysql, on_mariadb) = (with(Flavor::mysql())?, with(Flavor::Mariadb)?);
+    let (on_mysql, on_mariadb) = (with(Flavor::mysql(), &tls)?, with(Flavor::Mariadb, &[])?);
     let groups: [(&Bench, f64, &[Feature]); 5] = [
         (&on_mysql, 1e5, &[Keys, HashFields, Tls, RedisOneMsAway]),
         (&on_mysql, 1e5, &[Compressed]),
