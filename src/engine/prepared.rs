@@ -18,11 +18,15 @@ impl Transaction {
 }
 
 #[derive(Default)]
-pub struct Prepared(BTreeMap<Xid, Transaction>);
+pub struct Prepared {
+    transactions: BTreeMap<Xid, Transaction>,
+    /// Of all of them together.
+    size: usize,
+}
 
 impl Prepared {
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.transactions.len()
     }
 
     /// Past `limit` bytes in all, the largest transaction forgets its keys and items.
@@ -36,22 +40,26 @@ impl Prepared {
     ) {
         let new =
             || Transaction { hold: hold.clone(), work: Bag::default(), additions: Additions::default() };
-        let transaction = self.0.entry(xid).or_insert_with(new);
+        let transaction = self.transactions.entry(xid).or_insert_with(new);
+        self.size -= transaction.size();
         transaction.work.extend(work);
         transaction.additions.merge(additions);
-        if self.0.values().map(Transaction::size).sum::<usize>() > limit
-            && let Some(largest) = self.0.values_mut().max_by_key(|transaction| transaction.size())
+        self.size += transaction.size();
+        if self.size > limit
+            && let Some(largest) = self.transactions.values_mut().max_by_key(|transaction| transaction.size())
         {
+            self.size -= largest.size();
             largest.work.collapse();
             largest.additions.collapse();
+            self.size += largest.size();
         }
     }
 
     pub fn remove(&mut self, xid: &Xid) -> Option<Transaction> {
-        self.0.remove(xid)
+        self.transactions.remove(xid).inspect(|transaction| self.size -= transaction.size())
     }
 
     pub fn holds(&self) -> impl Iterator<Item = &Hold> {
-        self.0.values().map(|transaction| &transaction.hold)
+        self.transactions.values().map(|transaction| &transaction.hold)
     }
 }
