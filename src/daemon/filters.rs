@@ -26,6 +26,11 @@ pub async fn keep<'a>(daemon: &Daemon, filters: &Filters<'a>) -> Infallible {
 }
 
 pub fn show(daemon: &Daemon, filters: &Filters) {
-    filters.iter().for_each(|filter| daemon.status.show_filter(filter.name(), &filter.gauges()));
-    daemon.status.health.awaits(Part::Filters, filters.iter().any(|filter| !filter.gauges().ready));
+    let mut all_ready = true;
+    for filter in filters.iter() {
+        let gauges = filter.gauges();
+        daemon.status.show_filter(filter.name(), &gauges);
+        all_ready &= gauges.ready;
+    }
+    daemon.status.health.awaits(Part::Filters, !all_ready);
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use tokio::sync::{Mutex, Notify};
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, timeout, timeout_at};
 use unstale_client::bloom::Layout;
 use unstale_client::mark::bloom_field;
 
@@ -205,7 +205,7 @@ impl<'a> Filter<'a> {
         self.remove_retired(context).await?;
         let Some(reason) = self.reason_to_build(context).await? else { return Ok(()) };
         while Instant::now() < self.rest_until.get() && !self.is_requested() {
-            let _ = timeout(INSPECT_INTERVAL / 20, sleep_until(self.rest_until.get())).await;
+            let _ = timeout_at(self.rest_until.get(), self.wake.notified()).await;
         }
 
         let _only_build = context.building.lock().await;
