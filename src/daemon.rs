@@ -27,12 +27,11 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::spawn_local;
 
-use crate::config::{Config, Problem, Problems};
+use crate::config::{Config, Findings, Problem, Problems};
 use crate::http::{self, Part, Role, Status};
 use crate::jobs::check;
 use crate::jobs::sweep::Sweeper;
 use crate::kafka::{Queue, Topics};
-use crate::mysql::Findings;
 use crate::redis::{Cache, Marks};
 use crate::rules::Bindings;
 use orders::{Order, Orders};

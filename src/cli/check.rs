@@ -3,9 +3,9 @@ use std::process::ExitCode;
 use serde_json::json;
 
 use super::{BAD_CONFIGURATION, ConfigFile, Output, terminal};
-use crate::config::{Config, Problems};
+use crate::config::{Config, Findings, Problems};
 use crate::jobs::check::{self, Away, advice, fit};
-use crate::mysql::{Findings, Reconnecting};
+use crate::mysql::Reconnecting;
 use crate::redis::{self, Cache, Marks};
 
 #[derive(clap::Args)]

@@ -18,7 +18,7 @@ use std::time::Duration;
 use ::config::{Environment, Source};
 use document::{Content, Node};
 pub use example::PlacedExample;
-pub use problem::{Problem, Problems};
+pub use problem::{Findings, Problem, Problems};
 pub use rewrite::{Rewritten, quoted};
 pub use rule::RulePlaces;
 pub use servers::{Kafka, Mysql, Redis};

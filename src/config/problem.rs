@@ -49,3 +49,23 @@ impl From<Problem> for Problems {
         Self(vec![problem])
     }
 }
+
+/// What came of holding a config against a server.
+#[derive(Debug, Default)]
+pub struct Findings {
+    pub problems: Problems,
+    /// What works, but worse than it could.
+    pub warnings: Problems,
+    /// What is worth knowing, though nothing is wrong.
+    pub advice: Problems,
+    /// In a failover, a server is a replica only for a moment.
+    pub is_replica: bool,
+}
+
+impl Findings {
+    pub fn merge(&mut self, other: Self) {
+        self.problems.0.extend(other.problems.0);
+        self.warnings.0.extend(other.warnings.0);
+        self.advice.0.extend(other.advice.0);
+    }
+}

@@ -19,7 +19,7 @@ pub use replica::Committed;
 pub use scan::ROWS_PER_SCAN;
 pub use schema::{Catalog, Table};
 pub use session::{Reconnecting, Session};
-pub use settings::{Findings, check_settings};
+pub use settings::check_settings;
 pub use sql::literal;
 pub use survey::{Part, Retention, TableIndex, Wanted};
 pub use value::{Load, Loaded};

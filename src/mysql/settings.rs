@@ -6,27 +6,8 @@ use mysql_async::Row;
 
 use super::session::{Flavor, text};
 use super::{Catalog, Error, Session};
-use crate::config::{self, Problems};
+use crate::config::{self, Findings};
 use crate::rules::{Rules, TablePattern};
-
-#[derive(Debug, Default)]
-pub struct Findings {
-    pub problems: Problems,
-    /// What works, but worse than it could.
-    pub warnings: Problems,
-    /// What is worth knowing, though nothing is wrong.
-    pub advice: Problems,
-    /// In a failover, a server is a replica only for a moment.
-    pub is_replica: bool,
-}
-
-impl Findings {
-    pub fn merge(&mut self, other: Self) {
-        self.problems.0.extend(other.problems.0);
-        self.warnings.0.extend(other.warnings.0);
-        self.advice.0.extend(other.advice.0);
-    }
-}
 
 const SYNTAX_ERROR: u16 = 1064;
 const NEEDS_PRIVILEGE: u16 = 1227;

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use humantime::format_duration;
 
-use crate::config::Config;
-use crate::mysql::{self, Findings, Retention, Session};
+use crate::config::{Config, Findings};
+use crate::mysql::{self, Retention, Session};
 use crate::redis::{self, Cache, Found, Need};
 use crate::rules::TargetKind;
 

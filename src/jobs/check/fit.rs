@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::change::{Reach, Removal, RuleId, Sweep};
-use crate::config::{Config, Problem, Problems};
+use crate::config::{Config, Findings, Problem, Problems};
 use crate::jobs::census::{Census, Count, Sought, is_own, sought_by, sweeps_by_db};
-use crate::mysql::{Catalog, Findings};
+use crate::mysql::Catalog;
 use crate::redis::{Cache, Error, Sample};
 use crate::rules::{Bindings, Owner, readable, sketch};
 

@@ -8,9 +8,9 @@ use std::rc::Rc;
 
 use super::visible::Servers;
 use crate::change::{Keys, TableName};
-use crate::config::{Config, Problem, Problems};
+use crate::config::{Config, Findings, Problem, Problems};
 use crate::kafka::{self, Topics};
-use crate::mysql::{self, Catalog, Findings, Reconnecting, Session, Table};
+use crate::mysql::{self, Catalog, Reconnecting, Session, Table};
 use crate::redis::{self, Cache, Found, Marks, Scan};
 use crate::rules::{Bindings, Owner, suggest};
 
