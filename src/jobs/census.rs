@@ -3,12 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use indicatif::ProgressBar;
-use unstale_client::bloom::parse_shard_key;
-use unstale_client::mark;
 
 use super::sweep::compile;
 use crate::change::{Outline, Removal, RuleId, Stale, Sweep};
-use crate::redis::{Cache, Cursor, Error, Scan};
+use crate::redis::{Cache, Cursor, Error, Scan, is_own};
 use crate::rules::{Bindings, Matcher};
 
 /// Keys of one shape, and what a sweep would do with them.
@@ -57,11 +55,6 @@ pub fn sought_by(sweep: &Sweep, bindings: &Bindings) -> BTreeMap<Sought, BTreeSe
         }
     }
     sought
-}
-
-/// Whether it is a mark or a shard of the daemon with this name.
-pub fn is_own(name: &str, key: &[u8]) -> bool {
-    key.starts_with(name.as_bytes()) && (mark::is_key(name, key) || parse_shard_key(name, key).is_some())
 }
 
 impl<'a> Census<'a> {

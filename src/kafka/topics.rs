@@ -24,6 +24,10 @@ impl Topics {
         Ok(Self { probe: clients.create()?, clients })
     }
 
+    pub fn name(&self, delay: Duration) -> String {
+        self.clients.topic(delay)
+    }
+
     pub async fn exists(&self, delay: Duration) -> Result<bool, Error> {
         let topic = self.clients.topic(delay);
         let found = self.probe.call(move |probe| {

@@ -1,7 +1,7 @@
 //! Finds out what this user may do, without doing it. Redis checks rights before it reads a command's
 //! arguments, so each trial is one that changes nothing, or one that is sure to be rejected after that.
 
-use super::{Cache, Error};
+use super::{Cache, Error, probe_key};
 
 /// A part of the daemon's work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,7 +50,7 @@ fn is_forbidden<T>(reply: &Result<T, String>) -> bool {
 impl Cache {
     /// The commands for this work that are refused or renamed, as an ACL names them.
     pub async fn missing_commands(&self, name: &str, need: Need) -> Result<Vec<String>, Error> {
-        let key = format!("{name}:probe");
+        let key = probe_key(name);
         let command = |trial: &&str| {
             let words = trial.split(' ').map(|word| if word == "KEY" { &key } else { word });
             redis::Cmd::new().arg(Vec::from_iter(words)).take()

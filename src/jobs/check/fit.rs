@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use crate::change::{Reach, Removal, RuleId, Sweep};
 use crate::config::{Config, Findings, Problem, Problems};
-use crate::jobs::census::{Census, Count, Sought, is_own, sought_by, sweeps_by_db};
+use crate::jobs::census::{Census, Count, Sought, sought_by, sweeps_by_db};
 use crate::mysql::Catalog;
-use crate::redis::{Cache, Error, Sample};
+use crate::redis::{Cache, Error, Sample, is_own};
 use crate::rules::{Bindings, Owner, readable, sketch};
 
 const SAMPLE: usize = 100_000;

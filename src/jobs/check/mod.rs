@@ -202,7 +202,7 @@ pub async fn redis(config: &Config, cache: &Cache) -> Result<Findings, Away> {
 
 /// Tries the commands of deletes and sweeps, on a key of the daemon's own that never exists.
 async fn probe(cache: &Cache, name: &str) -> Result<(), redis::Error> {
-    let key = format!("{name}:probe");
+    let key = redis::probe_key(name);
     // A node of a Cluster that is away is no reason not to start.
     if !cache.redis.map().await?.is_cluster() {
         Scan::new(key.as_bytes()).next(cache).await?;
@@ -237,10 +237,9 @@ pub async fn kafka(config: &Config) -> Result<Findings, Away> {
                 findings.advice.add(
                     settings,
                     format!(
-                        "the delay {} has no topic yet; `run` creates `{}.delay.{}ms`, if Kafka lets it",
+                        "the delay {} has no topic yet; `run` creates `{}`, if Kafka lets it",
                         humantime::format_duration(delay),
-                        config.name,
-                        delay.as_millis()
+                        topics.name(delay)
                     ),
                 );
             }

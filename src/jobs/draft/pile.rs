@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 use super::Draft;
 use super::family::{FIELD, Family};
 use crate::config::Config;
-use crate::jobs::census::{is_own, sweeps_by_db};
-use crate::redis::{self, Cache, Cursor};
+use crate::jobs::census::sweeps_by_db;
+use crate::redis::{self, Cache, Cursor, is_own};
 use crate::rules::{Bindings, Matcher, java_text};
 
 const MAX_KEY_BYTES: usize = 1024;

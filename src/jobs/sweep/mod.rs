@@ -12,11 +12,10 @@ use tokio::time::Instant;
 use unstale_client::Pace;
 
 use super::Error;
-use super::census::is_own;
 use crate::change::{Keys, Op, Outline, Pattern, Removal, Round, Sweep};
 use crate::config::Config;
 use crate::mysql::{Reconnecting, wait_until_visible};
-use crate::redis::{self, Cache, Cursor, Deleted, Scan};
+use crate::redis::{self, Cache, Cursor, Deleted, Scan, is_own};
 use crate::rules::{Bindings, Matcher};
 
 /// Each second's deletes are spread over this many commands.
