@@ -3,7 +3,8 @@
 use unstale_client::bloom::Spelling;
 
 use super::document::{Node, Section};
-use super::{Problems, RulePlaces, choose, parse_name};
+use super::value::{choose, parse_name};
+use super::{Problems, RulePlaces};
 use crate::rules::{Bloom, Template};
 
 const MAX_FILTERS: usize = 500;

@@ -7,9 +7,10 @@ mod problem;
 mod rewrite;
 mod rule;
 mod servers;
+mod value;
 
 use std::collections::BTreeMap;
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::num::NonZeroU32;
 use std::path::Path;
 use std::rc::Rc;
@@ -22,6 +23,8 @@ pub use problem::{Findings, Problem, Problems};
 pub use rewrite::{Rewritten, quoted};
 pub use rule::RulePlaces;
 pub use servers::{Kafka, Mysql, Redis};
+pub use value::parse_duration;
+use value::{choose, parse_address, parse_delay, parse_level, parse_name, parse_rate};
 
 use crate::change::{Op, Route};
 use crate::rules::{Owner, Rules, TargetKind};
@@ -29,7 +32,6 @@ use crate::rules::{Owner, Rules, TargetKind};
 const SECTIONS: [&str; 11] =
     ["name", "mysql", "redis", "kafka", "delete", "sweep", "audit", "http", "log", "rule", "bloom"];
 const FILE_SETTINGS: [&str; 4] = ["password_file", "ca_file", "cert_file", "key_file"];
-const MAX_DELAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Clone)]
 pub struct Config {
@@ -239,56 +241,6 @@ fn overlay(root: &mut Node, environment: Environment) -> Result<(), Problem> {
         root.set(&path, Node { place, content: Content::Text(value.to_string()) });
     }
     Ok(())
-}
-
-fn parse_name(text: &str) -> Result<String, String> {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-    if (1..=100).contains(&text.len()) && text.chars().all(allowed) {
-        Ok(text.to_owned())
-    } else {
-        Err("`name` goes into Redis keys and Kafka topics; use up to 100 letters, digits, `.`, `_` and `-`"
-            .into())
-    }
-}
-
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    humantime::parse_duration(text.trim())
-        .map_err(|_| format!("{text:?} is not a length of time; write it like \"2s\" or \"500ms\""))
-}
-
-fn parse_delay(text: &str) -> Result<Duration, String> {
-    match parse_duration(text)? {
-        delay if delay > MAX_DELAY => Err(format!("a delay of {text:?} is past the limit; use 24h at most")),
-        delay => Ok(Duration::from_millis(delay.as_micros().div_ceil(1000) as u64)),
-    }
-}
-
-fn parse_rate(text: &str) -> Result<NonZeroU32, String> {
-    text.parse().map_err(|_| "`keys_per_second` must be a whole number above 0, such as 5000".into())
-}
-
-fn parse_address(text: &str) -> Result<SocketAddr, String> {
-    let address = text.to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
-    address
-        .ok_or_else(|| format!("{text:?} is not an address to listen on; write it like \"127.0.0.1:9464\""))
-}
-
-fn parse_level(text: &str) -> Result<tracing::Level, String> {
-    use tracing::Level;
-    choose(
-        text,
-        &[("error", Level::ERROR), ("warn", Level::WARN), ("info", Level::INFO), ("debug", Level::DEBUG)],
-    )
-}
-
-fn choose<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
-    let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
-    chosen.map(|(_, value)| *value).ok_or_else(|| {
-        format!(
-            "unknown value {text:?}; {}",
-            crate::rules::suggest(text, choices.iter().map(|(name, _)| name))
-        )
-    })
 }
 
 #[cfg(test)]

@@ -17,6 +17,10 @@ const SECRET_WORDS: [&str; 9] = [
     "credential",
 ];
 
+pub(super) fn may_be_secret(setting: &str) -> bool {
+    SECRET_WORDS.iter().any(|word| setting.contains(word))
+}
+
 pub struct Rewritten {
     pub text: String,
     /// The variables that can give what was left out.
@@ -53,7 +57,7 @@ impl Rewritten {
                 .into_iter()
                 .for_each(|(inner, node)| self.add(section, &format!("{name}.{inner}"), node));
         }
-        if SECRET_WORDS.iter().any(|word| name.contains(word)) && !name.ends_with("_file") {
+        if may_be_secret(name) && !name.ends_with("_file") {
             return self.omit(section, name);
         }
         let had_password = ["url", "replicas"].contains(&name) && remove_passwords(&mut node);

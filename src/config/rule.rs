@@ -1,7 +1,8 @@
 //! `[[rule]]`.
 
+use super::Problems;
 use super::document::{Content, Node, Section};
-use super::{Problems, choose, parse_delay, parse_duration};
+use super::value::{choose, parse_delay, parse_duration};
 use crate::change::{ChangeKind, Route};
 use crate::rules::{Condition, Encoding, Rule, Target, TargetKind, Template, ValueQuery};
 

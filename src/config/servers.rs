@@ -11,6 +11,7 @@ use url::Url;
 
 use super::Problems;
 use super::document::{Content, Node, Section};
+use super::rewrite::may_be_secret;
 use crate::rules::TablePattern;
 
 #[derive(Clone)]
@@ -221,7 +222,7 @@ impl Kafka {
                  give credentials as \"sasl.username\" and \"sasl.password\""
                 .into());
         }
-        let secret = ["password", "secret", "jaas", "pem"].iter().any(|word| name.contains(word));
+        let secret = may_be_secret(name);
         match rdkafka::ClientConfig::new().set(name, value).create_native_config() {
             Ok(_) => Ok(()),
             Err(rdkafka::error::KafkaError::ClientConfig(_, why, ..)) if !secret || !why.contains(value) => {
