@@ -6,7 +6,7 @@ use mysql_async::consts::{ColumnFlags, ColumnType as Wire};
 use mysql_async::prelude::Queryable;
 
 use super::session::{fill_row, in_time};
-use super::sql::{literal, quote, quote_table};
+use super::sql::{literal, quote, quote_table, quote_wanted};
 use super::{Error, Session};
 use crate::change::{Column, ColumnKind, Row, Touched, Value};
 use crate::rules::{Finder, Query, TableRules};
@@ -61,7 +61,6 @@ impl Session {
         mut each: impl FnMut(&Row),
     ) -> Result<(), Error> {
         let list = |items: &mut dyn Iterator<Item = String>| format!("({})", Vec::from_iter(items).join(","));
-        let wanted = Vec::from_iter(table.wanted.iter().map(|&column| quote(&table.columns[column].name)));
         let identity = |values: &Vec<Vec<u8>>| {
             list(
                 &mut finder
@@ -72,7 +71,7 @@ impl Session {
         };
         let mut sql = format!(
             "SELECT {} FROM {} WHERE {} IN {}",
-            wanted.join(", "),
+            quote_wanted(table).join(", "),
             quote_table(&table.table),
             list(&mut finder.columns().map(|column| quote(&column.name))),
             list(&mut identities.iter().map(identity))

@@ -2,7 +2,7 @@
 
 use mysql_async::Row;
 
-use super::session::{Flavor, text};
+use super::session::{Flavor, text_named};
 use super::{Error, Session};
 use crate::change::{Gtids, LogEnd, LogPoint};
 
@@ -57,17 +57,8 @@ impl Session {
             );
         }
         let channels: Vec<Row> = self.rows("SHOW REPLICA STATUS").await?;
-        let field = |channel: &Row, name: &str| {
-            text(
-                channel,
-                channel
-                    .columns_ref()
-                    .iter()
-                    .position(|column| column.name_str() == name)
-                    .unwrap_or(usize::MAX),
-            )
-        };
-        let channel = channels.iter().find(|channel| field(channel, "Source_UUID") == committed.end.server);
+        let channel =
+            channels.iter().find(|channel| text_named(channel, "Source_UUID") == committed.end.server);
         let channel = channel.ok_or_else(|| {
             Error::Failed(
                 "it does not replicate straight from the tailed server; \
@@ -76,8 +67,8 @@ impl Session {
             )
         })?;
         Ok(LogPoint::new(
-            &field(channel, "Relay_Source_Log_File"),
-            field(channel, "Exec_Source_Log_Pos").parse().unwrap_or(0),
+            &text_named(channel, "Relay_Source_Log_File"),
+            text_named(channel, "Exec_Source_Log_Pos").parse().unwrap_or(0),
         ) >= committed.end.point())
     }
 }

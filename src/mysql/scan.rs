@@ -3,8 +3,8 @@
 use mysql_async::prelude::Queryable;
 
 use super::schema::{ColumnType, Table};
-use super::session::{Flavor, bytes, fill_row, in_time, text};
-use super::sql::{quote, quote_table};
+use super::session::{Flavor, bytes, fill_row, in_time, text, text_named};
+use super::sql::{quote, quote_table, quote_wanted};
 use super::{Error, Session};
 use crate::change::Row;
 
@@ -43,8 +43,7 @@ impl Session {
         mut each: impl AsyncFnMut(&Row) -> Result<(), E>,
     ) -> Result<(), E> {
         let key = self.primary_key(table).await?;
-        let wanted = table.rules.wanted.iter().map(|&column| quote(&table.rules.columns[column].name));
-        let mut selected: Vec<_> = wanted.collect();
+        let mut selected = quote_wanted(&table.rules);
         let slots = selected.len();
         let mut place_of = |column: &KeyColumn| {
             let expression = if column.is_number {
@@ -126,12 +125,7 @@ impl Session {
         let plan: mysql_async::Row = self
             .row(&format!("EXPLAIN FORMAT=TRADITIONAL SELECT 1 FROM {}", quote_table(table.name())))
             .await?;
-        Ok(plan
-            .columns_ref()
-            .iter()
-            .position(|column| column.name_ref() == b"rows")
-            .and_then(|rows| text(&plan, rows).parse().ok())
-            .unwrap_or(0))
+        Ok(text_named(&plan, "rows").parse().unwrap_or(0))
     }
 
     /// The number of rows, or a guess if counting them takes long.

@@ -180,6 +180,12 @@ pub(super) fn text(row: &Row, index: usize) -> String {
     String::from_utf8_lossy(bytes(row, index).unwrap_or_default()).into_owned()
 }
 
+/// The same, by the column's name.
+pub(super) fn text_named(row: &Row, name: &str) -> String {
+    let index = row.columns_ref().iter().position(|column| column.name_str() == name);
+    index.map(|index| text(row, index)).unwrap_or_default()
+}
+
 fn unexpected(sql: &str) -> Error {
     Error::Away(format!("unexpected answer to {:?}", sql.chars().take(60).collect::<String>()))
 }

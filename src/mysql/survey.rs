@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use super::schema::{Cascades, ColumnType};
+use super::schema::ColumnType;
 use super::sql::{literal, quote, quote_table};
-use super::{Catalog, Error, Session, Table};
-use crate::change::{Change, ChangeKind, Row, Stale, TableName, Value};
-use crate::rules::Buffers;
+use super::{Error, Session, Table};
+use crate::change::{Row, TableName, Value};
 
 const TABLES_PER_STATEMENT: usize = 64;
 /// No longer value is a part of a key.
@@ -150,25 +149,5 @@ impl Session {
     pub async fn has_log_file(&mut self, name: &str) -> Result<bool, Error> {
         let files: Vec<mysql_async::Row> = self.rows("SHOW BINARY LOGS").await?;
         Ok(files.iter().any(|file| super::session::text(file, 0) == name))
-    }
-}
-
-impl Table {
-    /// Whether the column holds bytes rather than text.
-    pub fn is_binary(&self, place: usize) -> bool {
-        matches!(self.types[place], ColumnType::Binary(_) | ColumnType::Varying)
-            && self.charsets[place] == "binary"
-    }
-}
-
-impl Catalog {
-    /// What deleting some row of the table makes stale by way of foreign keys.
-    pub fn cascade_of_delete(&self, parent: &TableName) -> Stale {
-        let (mut row, mut stale) = (Row::default(), Stale::default());
-        row.reset(1);
-        row.set(0, Value::Known(b"1"));
-        let change = Change { kind: ChangeKind::Delete, row: &row, updated: None, touched: None };
-        Cascades::of(self, parent, |_| 0).follow(&change, &mut Buffers::default(), &mut stale);
-        stale
     }
 }

@@ -6,7 +6,7 @@ use mysql_async::prelude::Queryable;
 use mysql_async::{QueryResult, TextProtocol};
 
 use super::session::{bytes, fill_row, in_time};
-use super::sql::{literal, quote, quote_table};
+use super::sql::{literal, quote, quote_table, quote_wanted};
 use super::{Error, Session};
 use crate::change::{Row, Value};
 use crate::rules::{BoundValue, Proof, Query, TableRules};
@@ -84,12 +84,11 @@ impl Load<'_> {
         let Self { table, bound, values, .. } = self;
         let literal = |index: usize| literal(values[index], &bound.columns[index].kind);
         let proof = (bound.proof != Proof::None).then(|| {
-            let wanted = table.wanted.iter().map(|&column| quote(&table.columns[column].name));
             let has = (0..values.len())
                 .map(|index| format!(" AND {} <=> {}", quote(&bound.columns[index].name), literal(index)));
             format!(
                 "SELECT {} FROM {} WHERE TRUE{} LIMIT {MAX_WITNESSES}",
-                Vec::from_iter(wanted).join(", "),
+                quote_wanted(table).join(", "),
                 quote_table(&table.table),
                 String::from_iter(has)
             )

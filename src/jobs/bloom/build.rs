@@ -67,7 +67,7 @@ pub async fn run<'f>(
     wait_until_surely_visible(&mut session).await?;
     let only_this = Rules { blooms: vec![bloom.clone()], ..Rules::default() };
     let catalog = Catalog::read(session, Rc::new(only_this), Rc::default()).await?;
-    let tables: Vec<_> = catalog.tables().filter(|table| !table.rules.is_empty()).cloned().collect();
+    let tables: Vec<_> = catalog.mapped().cloned().collect();
     if let Some(mismatch) = catalog.first_mismatch() {
         return Err(Error::Unfit(mismatch));
     }

@@ -79,6 +79,18 @@ impl Cascades {
     }
 }
 
+impl Catalog {
+    /// What deleting some row of the table makes stale by way of foreign keys.
+    pub fn cascade_of_delete(&self, parent: &TableName) -> Stale {
+        let (mut row, mut stale) = (Row::default(), Stale::default());
+        row.reset(1);
+        row.set(0, Value::Known(b"1"));
+        let change = Change { kind: ChangeKind::Delete, row: &row, updated: None, touched: None };
+        Cascades::of(self, parent, |_| 0).follow(&change, &mut Buffers::default(), &mut stale);
+        stale
+    }
+}
+
 fn values<'a>(links: &Links, row: Option<&'a Row>) -> Vec<(usize, Value<'a>)> {
     links
         .iter()

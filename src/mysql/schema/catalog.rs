@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use mysql_async::Row;
 
-use super::{Charset, ColumnType, Spelling, Zone};
+use super::{Charset, ColumnType, Spelling, Table, Zone};
 use crate::change::{Cause, Column, ColumnKind, LogPoint, Stale, TableName, Value};
 use crate::mysql::session::text;
 use crate::mysql::sql::{ForeignKey, literal, quote_table};
@@ -16,25 +16,6 @@ use crate::rules::{Bindings, Index, Owner, Rules, TableRules};
 const FEW_TABLES: usize = 20;
 /// The table is gone, or hidden from this account.
 const ABSENT: [u16; 6] = [1044, 1049, 1142, 1143, 1146, 1932];
-
-#[derive(Debug)]
-pub struct Table {
-    pub rules: Rc<TableRules>,
-    pub types: Vec<ColumnType>,
-    /// `binary` for all but text.
-    pub charsets: Vec<String>,
-    pub foreign_keys: Vec<ForeignKey>,
-}
-
-impl Table {
-    pub fn name(&self) -> &TableName {
-        &self.rules.table
-    }
-
-    pub fn place_of(&self, column: &str) -> Option<usize> {
-        self.rules.columns.iter().position(|known| known.is_named(column))
-    }
-}
 
 struct Entry {
     table: Rc<Table>,
@@ -290,6 +271,11 @@ impl Catalog {
         self.tables.values().map(|entry| &entry.table)
     }
 
+    /// Less those that are kept only because they cascade.
+    pub fn mapped(&self) -> impl Iterator<Item = &Rc<Table>> {
+        self.tables().filter(|table| !table.rules.is_empty())
+    }
+
     /// Why some rule or filter does not fit the schema, if one does not.
     pub fn first_mismatch(&self) -> Option<String> {
         let bound: BTreeSet<_> = self.tables().flat_map(|table| table.rules.owners()).collect();
@@ -313,7 +299,7 @@ impl Catalog {
         self.index.owners_of(name)
     }
 
-    pub fn is_mapped(&self, name: &TableName) -> bool {
+    fn is_mapped(&self, name: &TableName) -> bool {
         !self.owners_of(name).is_empty()
     }
 

@@ -4,12 +4,14 @@ mod cascade;
 mod catalog;
 mod charset;
 mod column;
+mod table;
 mod zone;
 
 pub use cascade::Cascades;
-pub use catalog::{Catalog, Table};
+pub use catalog::Catalog;
 pub use charset::Charset;
 pub use column::{ColumnType, Spelling};
+pub use table::Table;
 pub use zone::Zone;
 
 /// A derived table `numbers` whose column `n` runs from 0 to 65535.

@@ -1,4 +1,5 @@
-//! Just enough of MySQL's SQL to tell what a logged statement can have changed. Pure.
+//! Just enough of MySQL's SQL to tell what a logged statement can have changed, and to
+//! put names and values into queries. Pure.
 
 mod alter;
 mod foreign_key;
@@ -10,6 +11,7 @@ pub use lexer::{Lexer, Mode, Token};
 pub use statement::{Effect, Statement};
 
 use crate::change::{ColumnKind, TableName, Value};
+use crate::rules::TableRules;
 
 /// A name as it goes into a query.
 pub fn quote(name: &str) -> String {
@@ -36,6 +38,11 @@ pub fn literal(value: Value, kind: &ColumnKind) -> String {
 
 pub fn quote_table(name: &TableName) -> String {
     format!("{}.{}", quote(&name.db), quote(&name.table))
+}
+
+/// The columns that fill a row's slots, in order.
+pub fn quote_wanted(table: &TableRules) -> Vec<String> {
+    table.wanted.iter().map(|&column| quote(&table.columns[column].name)).collect()
 }
 
 #[cfg(test)]

@@ -1,0 +1,33 @@
+//! One table's definition, with its rules.
+
+use std::rc::Rc;
+
+use super::ColumnType;
+use crate::change::TableName;
+use crate::mysql::sql::ForeignKey;
+use crate::rules::TableRules;
+
+#[derive(Debug)]
+pub struct Table {
+    pub rules: Rc<TableRules>,
+    pub types: Vec<ColumnType>,
+    /// `binary` for all but text.
+    pub charsets: Vec<String>,
+    pub foreign_keys: Vec<ForeignKey>,
+}
+
+impl Table {
+    pub fn name(&self) -> &TableName {
+        &self.rules.table
+    }
+
+    pub fn place_of(&self, column: &str) -> Option<usize> {
+        self.rules.columns.iter().position(|known| known.is_named(column))
+    }
+
+    /// Whether the column holds bytes rather than text.
+    pub fn is_binary(&self, place: usize) -> bool {
+        matches!(self.types[place], ColumnType::Binary(_) | ColumnType::Varying)
+            && self.charsets[place] == "binary"
+    }
+}
