@@ -52,12 +52,18 @@ pub fn could_print(column: &Column, text: &[u8]) -> bool {
         || Shape::of(&column.kind).matches(&String::from_utf8_lossy(text))
 }
 
+/// MySQL prints a boolean as a number.
+pub(super) fn as_printed(value: &str) -> &str {
+    match value {
+        "true" => "1",
+        "false" => "0",
+        other => other,
+    }
+}
+
 /// A value of the config, in comparable form.
 fn written(column: &Column, text: &str) -> Result<Vec<u8>, String> {
-    let number = [("true", "1"), ("false", "0")]
-        .into_iter()
-        .find(|(word, _)| *word == text)
-        .map_or(text, |(_, number)| number);
+    let number = as_printed(text);
     let ready = |text: &[u8]| comparable(column, text).into_owned();
     match &column.kind {
         ColumnKind::Bits => number

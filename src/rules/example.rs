@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::condition::as_printed;
 use super::{Condition, Encoding, Rule, Specimen, Target, TargetKind, Template, readable, sketch};
 use crate::change::{Column, ColumnKind, Row, TableName, Value};
 
@@ -80,14 +81,6 @@ impl Example {
         } else {
             Err(format!("for this row the rule {}; mend the rule or the example", differences.join(", and ")))
         }
-    }
-}
-
-fn as_printed(value: &str) -> &str {
-    match value {
-        "true" => "1",
-        "false" => "0",
-        other => other,
     }
 }
 
