@@ -6,7 +6,7 @@ use std::rc::Rc;
 use indicatif::ProgressBar;
 use serde_json::json;
 
-use super::warm::{Paced, Scope, report};
+use super::scope::{Paced, Scope, report};
 use super::{ConfigFile, Output, terminal};
 use crate::change::{Keys, Route};
 use crate::jobs::value::{Auditor, Finders, Findings, Tables};

@@ -1,16 +1,12 @@
-use std::rc::Rc;
-
-use anyhow::bail;
 use serde_json::{Value, json};
 use unstale_client::bloom::Answer;
 
 use super::terminal::{self, Reached, bytes_json, counted, merged};
-use super::{ConfigFile, Output};
+use super::{ConfigFile, Output, tables};
 use crate::config::{Config, Problems};
 use crate::jobs::check;
 use crate::jobs::explain::{Entry, Item, explain};
-use crate::mysql::{Catalog, Session, Table};
-use crate::rules::{readable, suggest};
+use crate::rules::readable;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -33,11 +29,8 @@ fn parse_value(text: &str) -> Result<(String, Option<Vec<u8>>), &'static str> {
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let config = options.file.load()?;
     let progress = terminal::progress("reading the schema");
-    let read = async {
-        Catalog::read(Session::open(&config.mysql).await?, config.rules.clone(), Rc::default()).await
-    };
-    let catalog = read.await.map_err(|error| check::blame(&config, error))?;
-    let table = choose(&catalog, &options.table)?;
+    let catalog = tables::read(&config).await?;
+    let table = tables::named(&catalog, &options.table)?;
     let mut problems = Problems::default();
     check::add_mismatches(&config, [&table], &mut problems);
     problems.into_result()?;
@@ -74,25 +67,6 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     });
     options.output.print(&json, &lines.join("\n"));
     Ok(())
-}
-
-fn choose(catalog: &Catalog, name: &str) -> anyhow::Result<Rc<Table>> {
-    let mapped = || catalog.tables().filter(|table| !table.rules.is_empty());
-    let is_named = |table: &&Rc<Table>| {
-        [&table.name().to_string(), &table.name().table]
-            .into_iter()
-            .any(|known| known == name || catalog.ignores_case() && known.eq_ignore_ascii_case(name))
-    };
-    let spelled = |table: &Rc<Table>| {
-        if name.contains('.') { table.name().to_string() } else { table.name().table.clone() }
-    };
-    match Vec::from_iter(mapped().filter(is_named))[..] {
-        [only] => Ok(only.clone()),
-        [] => bail!("no rule maps `{}`; {}", name.escape_debug(), suggest(name, mapped().map(spelled))),
-        [first, ..] => {
-            bail!("several databases have that table; name one, as in {:?}", first.name().to_string())
-        }
-    }
 }
 
 fn show_entry(config: &Config, entry: &Entry) -> (String, Value) {

@@ -5,6 +5,7 @@ use anyhow::{Context, bail};
 use indicatif::ProgressBar;
 use serde_json::{Value, json};
 
+use super::tables::{self, Choice};
 use super::terminal::{self, Reached, bytes_json, counted, merged};
 use super::{ConfigFile, Output};
 use crate::change::{Cause, Round, Stale, Sweep};
@@ -13,17 +14,16 @@ use crate::jobs::census::{Census, sought_by, sweeps_by_db};
 use crate::jobs::check;
 use crate::jobs::sweep::Sweeper;
 use crate::jobs::visible::Servers;
-use crate::mysql::{Catalog, Session};
 use crate::redis::Cache;
-use crate::rules::{Bindings, TablePattern, readable, suggest};
+use crate::rules::{Bindings, readable, suggest};
 
 /// Keys that are shown for each template.
 const SAMPLES: usize = 3;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Only the keys of this table, such as shop.products
-    table: Option<TablePattern>,
+    /// Only the keys of this table, such as shop.products, or just products
+    table: Option<Choice>,
     /// Count the keys, and delete none
     #[arg(long)]
     dry_run: bool,
@@ -148,21 +148,17 @@ impl Forecast {
     }
 }
 
-async fn choose(config: &Config, tables: Option<&TablePattern>) -> anyhow::Result<Stale> {
-    let Some(tables) = tables else { return Ok(config.rules.everything()) };
+async fn choose(config: &Config, choice: Option<&Choice>) -> anyhow::Result<Stale> {
+    let Some(choice) = choice else { return Ok(config.rules.everything()) };
+    let (tables, catalog) = (choice.pattern(config).await?, tables::read(config).await?);
     let mut stale = Stale::default();
-    let catalog = async {
-        Catalog::read(Session::open(&config.mysql).await?, config.rules.clone(), Default::default()).await
-    };
-    let catalog = catalog.await.with_context(|| config.mysql.to_string())?;
-    let mapped = || catalog.tables().filter(|table| !table.rules.is_empty());
-    for table in mapped().filter(|table| tables.matches(table.name(), catalog.ignores_case())) {
+    for table in catalog.mapped().filter(|table| tables.matches(table.name(), catalog.ignores_case())) {
         table.rules.sweep(Cause::Manual, &mut stale);
     }
     if stale.jobs.is_empty() {
         bail!(
             "no rule maps `{tables}`; {}",
-            suggest(&tables.to_string(), mapped().map(|table| table.name().to_string()))
+            suggest(&tables.to_string(), catalog.mapped().map(|table| table.name().to_string()))
         );
     }
     Ok(stale)

@@ -172,6 +172,7 @@ fn warm_loads_and_audit_finds_and_repairs() -> Result<()> {
         (0, json!({ "checked": 1003, "stale": 0, "repaired": 0, "keys": [] }))
     );
     assert_eq!(report(&daemon, "audit c.p --sample 10")?.1["checked"], 10);
+    assert_eq!(report(&daemon, "audit p --sample 10")?.1["checked"], 10);
 
     // Changes in flight, all the while, are not counted.
     daemon.start()?;

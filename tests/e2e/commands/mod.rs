@@ -78,6 +78,7 @@ fn sweep_removes_what_the_rules_describe_and_no_more() -> Result<()> {
     world.put(&keys)?;
 
     assert_eq!(report(&daemon, "sweep --dry-run")?["matched"], 4);
+    assert_eq!(report(&daemon, "sweep t --dry-run")?["matched"], 2);
     assert_eq!(report(&daemon, "sweep c.t")?["deleted"], 2);
     assert_eq!(world.cached(&keys)?, keys[2..]);
     daemon.run("sweep")?;
