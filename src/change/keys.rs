@@ -65,6 +65,8 @@ impl Keys {
 
     #[inline]
     fn begin(&mut self, run: Run) {
+        // A rule may give row after row no key.
+        self.runs.pop_if(|last| last.first == run.first);
         if self.runs.last().and_then(|last| last.rule) != run.rule {
             self.runs.push(run);
         }
@@ -175,6 +177,13 @@ mod tests {
     fn packed_keys_come_back_whole() {
         let keys: Keys = [&b""[..], b"a", &[0, 255, 10], &[7; 70_000]].into_iter().collect();
         assert_eq!(keys.pack().unpack(), Some(keys));
+    }
+
+    #[test]
+    fn rules_that_give_no_keys_take_no_room() {
+        let mut keys = Keys::default();
+        (0..1000).for_each(|row| keys.count_for(Some(row % 2)).push_with(|_| false));
+        assert!(keys.is_empty() && keys.size() == 0 && keys.runs.len() == 1);
     }
 
     #[test]

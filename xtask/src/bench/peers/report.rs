@@ -18,7 +18,7 @@ pub fn print(races: &[Race], steady: &[steady::Figures], absent: &[String]) {
     print_speed_targets(races);
     print_steady_targets(races, steady);
     if !absent.is_empty() {
-        println!("\n### Not measured\n");
+        println!("\n### Not measured, and so left out of the targets\n");
         absent.iter().for_each(|reason| println!("- {reason}"));
     }
 }

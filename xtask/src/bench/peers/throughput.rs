@@ -87,7 +87,7 @@ pub fn run(bench: &Bench, field: &mut Field, kafka: &Kafka, backlog: Backlog, sc
         eprintln!("{workload}: round {round} of {ROUNDS}");
         sql.run("FLUSH BINARY LOGS")?;
         if round == ROUNDS {
-            replay = Some(Replay::from_here(bench, RULE)?);
+            replay = Some((Replay::from_here(bench, RULE)?, log_end(&mut sql)?.0));
         }
         sql.run("CALL churn()")?;
         for (entrant, mut running, mut figures) in std::mem::take(&mut runners) {
@@ -106,8 +106,7 @@ pub fn run(bench: &Bench, field: &mut Field, kafka: &Kafka, backlog: Backlog, sc
     }
     let mut results = Vec::from_iter(runners.into_iter().map(|(_, _, figures)| figures));
 
-    // The last round's backlog is the last file of the log.
-    let (mut replay, (file, _)) = (replay.expect("there was a last round"), log_end(&mut sql)?);
+    let (mut replay, file) = replay.expect("there was a last round");
     let mut floors =
         ["mysqlbinlog --raw", "the bare event stream"].map(|name| Figures::new(name, Role::Floor));
     let mut from_launch = [Vec::new(), Vec::new()];
