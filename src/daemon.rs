@@ -175,8 +175,10 @@ impl Daemon {
         let delays = self.config.rules.delays();
         loop {
             for &delay in &delays {
-                let ensure =
-                    async || topics.ensure(delay).await.map_err(|error| format!("{server}: {error}"));
+                let ensure = async || {
+                    self.kafka.iter().for_each(Queue::discard_errors);
+                    topics.ensure(delay).await.map_err(|error| format!("{server}: {error}"))
+                };
                 self.retry(Part::Kafka, ensure).await;
             }
             self.status.health.awaits(Part::Kafka, false);

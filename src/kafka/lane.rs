@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 
+use futures_util::FutureExt;
 use rdkafka::consumer::{CommitMode, Consumer, StreamConsumer};
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::{Message, Offset, TopicPartitionList};
@@ -52,6 +53,15 @@ impl Lane {
                 }
                 // Errors queue up while nobody reads, so any of them may be old news.
                 Err(_) => tokio::task::yield_now().await,
+            }
+        }
+    }
+
+    /// librdkafka queues an error for each failure to connect, without end while nobody reads.
+    pub fn discard_errors(&self) {
+        while let Some(received) = self.consumer.recv().now_or_never() {
+            if received.is_ok() {
+                return self.next.set(None);
             }
         }
     }

@@ -60,6 +60,15 @@ impl Queue {
         fetched.map_err(|error| self.clients.explain(&error))
     }
 
+    /// To be called every few seconds. A lane that is being read needs none of it.
+    pub fn discard_errors(&self) {
+        self.lanes
+            .borrow()
+            .values()
+            .filter(|lane| Rc::strong_count(lane) == 1)
+            .for_each(|lane| lane.discard_errors());
+    }
+
     /// Tells the consumer group how far each lane is done. Only lag monitors read that.
     pub fn report(&self, unfinished: &[LaneRange]) {
         for (delay, lane) in self.lanes.borrow().iter() {
