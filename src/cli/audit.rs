@@ -1,6 +1,5 @@
 use std::collections::{BTreeMap, HashMap};
 use std::num::NonZeroUsize;
-use std::process::ExitCode;
 use std::rc::Rc;
 
 use indicatif::ProgressBar;
@@ -46,7 +45,7 @@ struct Audit<'a> {
     findings: Findings,
 }
 
-pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
+pub async fn run(options: Options) -> anyhow::Result<u8> {
     let config = options.file.load()?;
     let cache = Cache::new(&config.redis);
     let all = check::require(&config, &cache).await?;
@@ -72,7 +71,7 @@ pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
         .output
         .print(&json!({ "checked": checked, "stale": stale, "repaired": repaired, "keys": keys }), &text);
     report(failures)?;
-    Ok(if stale > repaired { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(u8::from(stale > repaired))
 }
 
 impl Audit<'_> {

@@ -1,5 +1,3 @@
-use std::process::ExitCode;
-
 use serde_json::json;
 
 use super::{BAD_CONFIGURATION, ConfigFile, Output, terminal};
@@ -42,7 +40,7 @@ impl Report {
     }
 }
 
-pub async fn run(options: Options) -> ExitCode {
+pub async fn run(options: Options) -> u8 {
     let mut report = Report::default();
     match if options.offline { Config::load_offline(&options.file.config) } else { options.file.load() } {
         Ok(config) => {
@@ -69,7 +67,7 @@ pub async fn run(options: Options) -> ExitCode {
         "ok": code == 0, "problems": problems.0, "warnings": warnings.0, "away": away.0, "advice": advice.0
     });
     options.output.print(&json, &lines.join("\n"));
-    code.into()
+    code
 }
 
 async fn inspect(config: &Config, report: &mut Report) {

@@ -19,7 +19,6 @@ mod terminal;
 mod warm;
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use clap::{Args, Parser};
 
@@ -104,7 +103,8 @@ fn refuse_misplaced_urls() {
     }
 }
 
-pub fn main() -> ExitCode {
+/// Returns the exit code.
+pub fn main() -> u8 {
     refuse_misplaced_urls();
     let command = Command::parse();
     let result =
@@ -125,12 +125,12 @@ pub fn main() -> ExitCode {
         lines.iter().for_each(|line| terminal::remark(format!("error: {line}")));
         let is_wrong_redis =
             matches!(error.downcast_ref(), Some(redis::Error::Login | redis::Error::Unfit(_)));
-        if problems.is_some() || is_wrong_redis { BAD_CONFIGURATION.into() } else { ExitCode::FAILURE }
+        if problems.is_some() || is_wrong_redis { BAD_CONFIGURATION } else { 1 }
     })
 }
 
 impl Command {
-    async fn run(self) -> anyhow::Result<ExitCode> {
+    async fn run(self) -> anyhow::Result<u8> {
         match self {
             Self::Check(options) => return Ok(check::run(options).await),
             Self::Audit(options) => return audit::run(options).await,
@@ -146,6 +146,6 @@ impl Command {
             Self::Bloom(command) => bloom::run(command).await?,
             Self::Sweep(options) => sweep::run(options).await?,
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(0)
     }
 }

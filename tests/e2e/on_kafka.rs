@@ -27,6 +27,19 @@ fn wait_until_stored(world: &mut World) -> Result<()> {
 }
 
 #[test]
+fn a_stop_is_clean_while_the_clients_are_busy() -> Result<()> {
+    let (world, away) = (World::new()?, xtask::process::free_port()?);
+    let rules = String::from_iter((1..5).map(|seconds| format!("{RULE}delay = \"{seconds}s\"\n")));
+    let mut daemon = world.daemon(&format!("{rules}[kafka]\nbrokers = \"127.0.0.1:{away}\""))?;
+    for _ in 0..10 {
+        daemon.launch()?;
+        daemon.wait_for_readyz(503, "kafka")?;
+        assert!(daemon.stop()?.success());
+    }
+    Ok(())
+}
+
+#[test]
 fn second_deletes_come_on_time_and_survive_kill_9() -> Result<()> {
     let (kafka, mut world, delay) = (Kafka::start()?, World::new()?, Duration::from_secs(8));
     let quick = "[[rule]]\ntable = \"c.t\"\nkeys = [\"quick:{id}\"]\ndelay = \"1s\"\n";

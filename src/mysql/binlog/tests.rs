@@ -18,7 +18,13 @@ const DECLARED: &str = "tinyint;smallint unsigned;mediumint;int(9) zerofill;bigi
 pub fn decode(map: &[u8], rows: &[u8]) -> usize {
     MariadbGtid::parse(rows);
     let Some(columns) = TableMap::parse(map).and_then(|map| map.columns) else { return 0 };
-    let shape = Shape::new(&columns, (0..columns.len()).collect());
+    // Some columns are skipped.
+    let kept = Vec::from_iter(
+        (0..columns.len())
+            .filter(|&column| rows.last().is_none_or(|byte| usize::from(*byte) % 7 != column + 1)),
+    );
+    let (shape, columns) =
+        (Shape::new(&columns, kept.clone()), Vec::from_iter(kept.into_iter().map(|column| columns[column])));
     let charsets = [Charset::Verbatim, Charset::Utf16(u16::from_be_bytes), Charset::Utf32].map(Rc::new);
     let mut printed = 0;
     for code in [23, 24, 31, 39, 166] {
