@@ -76,8 +76,11 @@ public final class UnstaleCache {
     }
 
     private static boolean needsLease(byte[] entry) {
-        return kind(entry) == 'L'
-                || kind(entry) != PLAIN && Long.parseLong(new String(entry, 18, 13, UTF_8)) <= System.currentTimeMillis();
+        return switch (kind(entry)) {
+            case PLAIN -> false;
+            case 'L' -> true;
+            default -> Long.parseLong(new String(entry, 18, 13, UTF_8)) <= System.currentTimeMillis();
+        };
     }
 
     private static Optional<byte[]> value(byte[] entry) {

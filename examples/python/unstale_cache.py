@@ -37,7 +37,9 @@ class Cache:
             time.sleep(0.01)
         return load()
 
-    def _load(self, key: str, token: bytes, load: Callable[[], bytes | None]) -> bytes | None:
+    def _load(
+        self, key: str, token: bytes, load: Callable[[], bytes | None]
+    ) -> bytes | None:
         try:
             value = load()
         except BaseException:

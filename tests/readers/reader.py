@@ -3,8 +3,9 @@
 import sys
 from pathlib import Path
 
-from redis import Redis
 from unstale_cache import Cache
+
+from redis import Redis
 
 
 def load():

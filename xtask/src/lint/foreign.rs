@@ -43,15 +43,16 @@ fn java() -> Result<()> {
             .args(&files),
     )?;
 
-    // One class path serves all, since nothing is run. Jedis comes with the peers.
-    let libraries = JAVA_PEERS.iter().map(|peer| peer.jars()).chain([install::spring()]);
+    // One class path serves all, since nothing is run.
+    let libraries =
+        [install::jedis(), install::spring()].into_iter().chain(JAVA_PEERS.iter().map(|peer| peer.jars()));
     let path =
         std::env::join_paths(libraries.map(|jars| Ok(jars?.folder.join("*"))).collect::<Result<Vec<_>>>()?)?;
     for folder in folders(&files) {
         let mut javac = Command::new(checkstyle.javac().get_program());
         // The two that are off find fault with the libraries' jars.
         javac.args(["-Xlint:all,-classfile,-path", "-Werror", "-proc:none", "-cp"]).arg(&path);
-        javac.arg("-d").arg(built("linted"));
+        javac.args(["-sourcepath", "examples/java", "-d"]).arg(built("linted"));
         check(javac.args(files.iter().filter(|file| Path::new(file).parent() == Some(folder))))?;
     }
     Ok(())
