@@ -1,4 +1,4 @@
-//! The usual linters, for each Go, Java and Python file that git tracks.
+//! The usual linters, for each Go, Java and Python file.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -22,7 +22,7 @@ pub fn run() -> Result<()> {
 fn go() -> Result<()> {
     let go = consumers::go()?;
     let gofmt = Path::new(output(Command::new(&go).args(["env", "GOROOT"]))?.trim()).join("bin/gofmt");
-    let files = tracked("*.go")?;
+    let files = files_named("*.go")?;
     let changes = check(Command::new(gofmt).arg("-d").args(&files))?;
     ensure!(changes.is_empty(), "gofmt would change:\n{changes}");
     for folder in folders(&files) {
@@ -33,7 +33,7 @@ fn go() -> Result<()> {
 
 fn java() -> Result<()> {
     let (files, artifact) =
-        (tracked("*.java")?, format!("com.puppycrawl.tools:checkstyle:{CHECKSTYLE_VERSION}"));
+        (files_named("*.java")?, format!("com.puppycrawl.tools:checkstyle:{CHECKSTYLE_VERSION}"));
     let checkstyle = install::jars(&format!("checkstyle-{CHECKSTYLE_VERSION}"), &[&artifact])?;
     let mut command = checkstyle.java();
     check(
@@ -59,7 +59,7 @@ fn java() -> Result<()> {
 }
 
 fn python() -> Result<()> {
-    let (files, linters, python) = (tracked("*.py")?, install::linters()?, consumers::python(&[MYPY])?);
+    let (files, linters, python) = (files_named("*.py")?, install::linters()?, consumers::python(&[MYPY])?);
     check(linters.command("ruff").args(["check", "--no-cache"]).args(&files))?;
     check(linters.command("ruff").args(["format", "--no-cache", "--diff"]).args(&files))?;
     // One at a time, since scripts in different folders may share a name.
@@ -78,8 +78,9 @@ fn check(command: &mut Command) -> Result<String> {
     output(command.current_dir(project_root()))
 }
 
-fn tracked(pattern: &str) -> Result<Vec<String>> {
-    let files = check(Command::new("git").args(["ls-files", "-z", pattern]))?;
+fn files_named(pattern: &str) -> Result<Vec<String>> {
+    let files =
+        check(Command::new("find").args(["examples", "peers", "tests", "-name", pattern, "-print0"]))?;
     Ok(files.split_terminator('\0').map(Into::into).collect())
 }
 
