@@ -90,6 +90,10 @@ impl Rules {
         self.iter().map(|(id, rule)| (id, rule.route)).collect()
     }
 
+    pub fn shortest_delay(&self) -> Duration {
+        self.rules.iter().map(|rule| rule.route.delay).min().unwrap_or_default()
+    }
+
     pub fn delays(&self) -> BTreeSet<Duration> {
         self.rules.iter().map(|rule| rule.route.delay).collect()
     }

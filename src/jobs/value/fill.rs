@@ -28,7 +28,8 @@ pub struct Filled {
 
 impl Values<'_> {
     pub async fn fill(&self, entries: &Keys, filled: &mut Filled) -> Result<(), Error> {
-        let limit = self.delay.clamp(MIN_LIMIT, MAX_LIMIT);
+        // Any rule may give these keys too.
+        let limit = self.rules.shortest_delay().clamp(MIN_LIMIT, MAX_LIMIT);
         let (mut open, mut most, mut tries) = (distinct(entries), KEYS_PER_TRIP, 0);
         while !open.is_empty() {
             let mut batch = open.split_off(open.len().saturating_sub(most));

@@ -27,8 +27,7 @@ const KEYS_PER_TRIP: usize = 100;
 pub struct Values<'a> {
     route: Route,
     source: &'a ValueQuery,
-    /// The shortest of all rules, since any of them may give these keys too.
-    delay: Duration,
+    rules: &'a Rules,
     bindings: &'a Bindings,
     mysql: &'a Reconnecting,
     cache: Cache,
@@ -54,7 +53,7 @@ impl<'a> Servers<'a> {
         Some(Values {
             route,
             source,
-            delay: self.rules.delays().first().copied().unwrap_or_default(),
+            rules: self.rules,
             bindings: self.bindings,
             mysql: self.mysql,
             cache: self.cache.db(route.db),

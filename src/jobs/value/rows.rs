@@ -23,7 +23,7 @@ pub struct Tables {
 
 impl Tables {
     pub async fn read(config: &Config, only: Option<&TablePattern>) -> Result<Self, mysql::Error> {
-        let shortest = config.rules.delays().first().copied().unwrap_or_default();
+        let shortest = config.rules.shortest_delay();
         let only_values = |rule: &Rule| Rule {
             targets: rule.targets.iter().filter(|target| target.kind.is_value()).cloned().collect(),
             route: Route { delay: shortest, ..rule.route },
