@@ -23,9 +23,14 @@ impl<'a> Cursor<'a> {
     }
 
     /// Bytes behind their length.
-    #[inline]
+    #[inline(always)]
     pub fn prefixed(&mut self, prefix: usize) -> Option<&'a [u8]> {
-        let length = self.number(prefix)?;
+        // The usual two are spared a jump through a table.
+        let length = match prefix {
+            1 => self.number(1)?,
+            2 => self.number(2)?,
+            _ => self.number(prefix)?,
+        };
         self.take(length.try_into().ok()?)
     }
 

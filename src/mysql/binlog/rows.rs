@@ -76,27 +76,51 @@ impl Shape {
     }
 }
 
-/// The way through an image. Each step has a size, and the cell that gets its bytes if one does.
+/// The way through an image.
 #[derive(Clone, Default)]
 struct Plan {
-    /// A step for each column that is present.
-    each: Vec<(Size, Option<usize>)>,
-    /// For a row without NULLs: neighbours of fixed size that nobody wants are one step.
-    merged: Vec<(Size, Option<usize>)>,
+    /// A stride for each column that is present.
+    each: Vec<Stride>,
+    /// For a row without NULLs: columns of fixed size that nobody wants have no stride of their own.
+    merged: Vec<Stride>,
+    /// The bytes of such columns after the last stride.
+    tail: usize,
+    /// The bits that count in the last byte of the bitmap of NULLs. The others may be set.
+    last_nulls: u8,
+}
+
+#[derive(Clone, Copy)]
+struct Stride {
+    /// The bytes before the column.
+    gap: usize,
+    size: Size,
+    /// The cell that gets the column, if one does.
+    cell: Option<usize>,
 }
 
 impl Plan {
     fn new(sizes: &[Size], kept: &[usize], is_present: impl Fn(usize) -> bool) -> Self {
-        let present = (0..sizes.len()).filter(|&column| is_present(column));
-        let each = Vec::from_iter(present.map(|column| (sizes[column], kept.binary_search(&column).ok())));
-        let mut merged = Vec::new();
-        for &step in &each {
-            match (merged.last_mut(), step) {
-                (Some((Size::Fixed(sum), None)), (Size::Fixed(length), None)) => *sum += length,
-                _ => merged.push(step),
+        let stride = |column| Stride { gap: 0, size: sizes[column], cell: kept.binary_search(&column).ok() };
+        let each = Vec::from_iter((0..sizes.len()).filter(|&column| is_present(column)).map(stride));
+        let (mut merged, mut gap) = (Vec::new(), 0);
+        for &stride in &each {
+            match stride {
+                Stride { size: Size::Fixed(length), cell: None, .. } => gap += length,
+                _ => merged.push(Stride { gap: std::mem::take(&mut gap), ..stride }),
             }
         }
-        Self { each, merged }
+        Self { last_nulls: u8::MAX >> (each.len().wrapping_neg() % 8), each, merged, tail: gap }
+    }
+}
+
+impl Stride {
+    #[inline(always)]
+    fn take<'a>(self, rest: &mut Cursor<'a>) -> Option<&'a [u8]> {
+        rest.take(self.gap)?;
+        match self.size {
+            Size::Fixed(length) => rest.take(length),
+            Size::Prefixed(prefix) => rest.prefixed(prefix),
+        }
     }
 }
 
@@ -120,7 +144,7 @@ impl Walk<'_> {
     }
 
     /// Moves on to the next row.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self) -> Option<()> {
         self.rest = self.first.read(self.rest)?;
         if self.format.kind == ChangeKind::Update {
@@ -146,22 +170,24 @@ impl<'a> Image<'a> {
     /// Returns what follows the image.
     #[inline(always)]
     fn read(&mut self, mut rest: Cursor<'a>) -> Option<Cursor<'a>> {
-        let Plan { each, merged } = &*self.plan;
-        let nulls = rest.take(each.len().div_ceil(8))?;
-        // The last byte's spare bits may be set.
-        let spare = 8 * nulls.len() - each.len();
-        let has_nulls = nulls
-            .split_last()
-            .is_some_and(|(last, others)| last << spare != 0 || others.iter().any(|&byte| byte != 0));
-        for (index, &(size, cell)) in if has_nulls { each } else { merged }.iter().enumerate() {
-            let value = match size {
-                _ if has_nulls && bit(nulls, index) => Cell::Null,
-                Size::Fixed(length) => Cell::Bytes(rest.take(length)?),
-                Size::Prefixed(prefix) => Cell::Bytes(rest.prefixed(prefix)?),
-            };
-            if let Some(cell) = cell {
-                self.cells[cell] = value;
+        let (plan, cells) = (&*self.plan, &mut self.cells[..]);
+        let mut keep = |stride: &Stride, value| stride.cell.into_iter().for_each(|cell| cells[cell] = value);
+        let nulls = rest.take(plan.each.len().div_ceil(8))?;
+        let has_nulls = nulls.split_last().is_some_and(|(last, others)| {
+            last & plan.last_nulls != 0 || others.iter().any(|&byte| byte != 0)
+        });
+        if has_nulls {
+            for (index, stride) in plan.each.iter().enumerate() {
+                keep(
+                    stride,
+                    if bit(nulls, index) { Cell::Null } else { Cell::Bytes(stride.take(&mut rest)?) },
+                );
             }
+        } else {
+            for stride in &plan.merged {
+                keep(stride, Cell::Bytes(stride.take(&mut rest)?));
+            }
+            rest.take(plan.tail)?;
         }
         Some(rest)
     }

@@ -19,6 +19,7 @@ use crate::mysql::{Error, Session, wait_until_visible};
 
 /// Where a file's events start.
 pub(super) const FIRST_OFFSET: u64 = 4;
+const READ_BYTES: usize = 100 << 10;
 const COMMIT_LIMIT: Duration = Duration::from_secs(1);
 /// Set on events that the server makes up for the stream.
 const ARTIFICIAL_FLAG: u16 = 0x20;
@@ -168,6 +169,8 @@ pub(super) async fn dump(
              @mariadb_slave_capability = 4",
         )
         .await?;
+    // The client library reads 8 KiB at a time, or as much as its largest packet has made room for.
+    session.run(&format!("SELECT SPACE({READ_BYTES})")).await?;
     match in_time(session.conn.get_binlog_stream(request)).await {
         Err(Error::Denied { message, .. }) => {
             Err(Error::Denied { message: format!("the log can't be read: {message}"), fix: GRANT_FIX })

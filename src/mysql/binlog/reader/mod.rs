@@ -26,6 +26,8 @@ use crate::rules::{Bindings, Rules, TablePattern};
 
 /// A batch is handed on when nothing more has arrived, or at this many bytes of keys.
 const BATCH_BYTES: usize = 32 << 10;
+/// However few keys a backlog gives, they and other tasks wait for no more of it than this.
+const BYTES_PER_TURN: usize = 1 << 20;
 /// The server hands out new table ids without end. Past this many, the old ones are forgotten.
 const MAX_TABLE_IDS: usize = 20_000;
 
@@ -70,6 +72,8 @@ pub struct Reader {
     /// Of the transaction that began last.
     committed: Option<Duration>,
     stale: Stale,
+    /// Since other tasks last had their turn.
+    bytes_read: usize,
     /// The last transaction's edge that was read.
     edge: Position,
     handed_on: Option<Progress>,
@@ -115,6 +119,7 @@ impl Reader {
             xa: None,
             committed: None,
             stale,
+            bytes_read: 0,
             edge,
             handed_on: None,
             steps,
@@ -143,19 +148,18 @@ impl Reader {
     }
 
     async fn next(&mut self) -> Result<(), Error> {
+        if self.bytes_read > BYTES_PER_TURN {
+            self.end_turn().await?;
+            tokio::task::yield_now().await;
+        }
         let event = match self.stream.arrived() {
             Some(event) => event?,
             None => {
-                self.hand_on().await;
-                let reached = &mut self.source.reached;
-                if reached.has_changed().unwrap_or(false)
-                    && *reached.borrow_and_update() != self.edge.file.server
-                {
-                    return Err(Error::Away("the address now leads to another server".into()));
-                }
+                self.end_turn().await?;
                 self.stream.wait().await?
             }
         };
+        self.bytes_read += event.data().len();
         let kind = Kind::of(event.header().event_type_raw(), event.header().flags_raw());
         let starts_anew = matches!(kind, Kind::MysqlGtid | Kind::Heartbeat | Kind::Rotate);
         if self.within == Within::CompressedTransaction && starts_anew {
@@ -175,6 +179,16 @@ impl Reader {
         }
         if self.within == Within::Nothing {
             self.reach_edge();
+        }
+        Ok(())
+    }
+
+    async fn end_turn(&mut self) -> Result<(), Error> {
+        self.bytes_read = 0;
+        self.hand_on().await;
+        let reached = &mut self.source.reached;
+        if reached.has_changed().unwrap_or(false) && *reached.borrow_and_update() != self.edge.file.server {
+            return Err(Error::Away("the address now leads to another server".into()));
         }
         Ok(())
     }
