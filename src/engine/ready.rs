@@ -11,6 +11,9 @@ use crate::change::{Keys, Op, Round, Route, RuleId, Stale, Sweep};
 
 /// Batches in flight, for each round. What arrives meanwhile merges into the next batch.
 const MAX_IN_FLIGHT: usize = 4;
+/// More of them once this many bytes wait, so that Redis has work while the daemon is at other things.
+const BULK_BYTES: usize = 32 << 10;
+const MAX_BULK_IN_FLIGHT: usize = 16;
 /// Bytes of keys that wait for their turn, for each round.
 const MAX_QUEUED: usize = 128 << 10;
 /// The same for tags, which then pause the log, and for lookups, which then give way to sweeps.
@@ -155,7 +158,9 @@ impl Ready {
                     && busy().all(|(_, other)| (other.round, other.route) != (round, route))
             };
             return self.refreshes.pop(is_free);
-        } else if self.queued(queue) == 0 || busy().count() >= limit {
+        }
+        let is_bulk = queue == Queue::First && self.queued(queue) >= BULK_BYTES;
+        if self.queued(queue) == 0 || busy().count() >= if is_bulk { MAX_BULK_IN_FLIGHT } else { limit } {
             return None;
         }
         self.queues[queue as usize]

@@ -8,8 +8,9 @@ use unstale_client::deployment::slot_of;
 use super::{Cache, Error};
 use crate::change::{COUNTED_RULES, Keys, Op, Round, RuleId};
 
-/// Short commands keep Redis answering others, and some hosted forms limit the arguments.
-const KEYS_PER_COMMAND: usize = 1000;
+/// Short commands keep Redis answering others. It also takes about a tenth less time for each key than
+/// in commands of a thousand.
+const KEYS_PER_COMMAND: usize = 64;
 /// About how many entries a stream keeps.
 const STREAM_LENGTH: usize = 10_000;
 
@@ -185,12 +186,12 @@ mod tests {
     #[test]
     fn mingled_rules_take_a_command_each() {
         let mut keys = Keys::default();
-        (0..2500).for_each(|id| keys.count_for(Some(id % 2)).push(format!("{}:{id}", id % 2).as_bytes()));
+        (0..160).for_each(|id| keys.count_for(Some(id % 2)).push(format!("{}:{id}", id % 2).as_bytes()));
         let (shares, commands) = Unlinks::of(&keys, false);
-        assert_eq!(shares, [(Some(0), 1000), (Some(1), 1000), (Some(0), 250), (Some(1), 250)]);
-        assert!(commands[3].get_packed_command().ends_with(b"1:2499\r\n"));
+        assert_eq!(shares, [(Some(0), 64), (Some(1), 64), (Some(0), 16), (Some(1), 16)]);
+        assert!(commands[3].get_packed_command().ends_with(b"1:159\r\n"));
         keys.forget_rules();
-        assert_eq!(Unlinks::of(&keys, false).0, [(None, 1000), (None, 1000), (None, 500)]);
+        assert_eq!(Unlinks::of(&keys, false).0, [(None, 64), (None, 64), (None, 32)]);
 
         let mut keys = Keys::default();
         for (rule, key) in [(0, "{a}1"), (0, "{b}1"), (1, "{a}2"), (0, "{a}3")] {

@@ -45,16 +45,12 @@ impl Cursor {
 
     /// For a caller that sends many at once. `None` once the pass is over.
     pub(super) fn command(&self) -> Option<Cmd> {
-        Some(
-            redis::cmd(self.command)
-                .arg(&self.key)
-                .arg(self.at?)
-                .arg("MATCH")
-                .arg(&self.glob)
-                .arg("COUNT")
-                .arg(ENTRIES_PER_CALL)
-                .take(),
-        )
+        let mut command = Cmd::with_capacity(7, 32 + self.key.as_ref().map_or(0, Vec::len) + self.glob.len());
+        command.arg(self.command).arg(&self.key).arg(self.at?).arg("COUNT").arg(ENTRIES_PER_CALL);
+        if self.glob != b"*" {
+            command.arg("MATCH").arg(&self.glob);
+        }
+        Some(command)
     }
 
     pub(super) fn advance(&mut self, (cursor, entries): (u64, Vec<Vec<u8>>)) -> Vec<Vec<u8>> {

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use super::{Cache, Cursor, Deleted, Error};
 use crate::change::{Keys, Round};
 
-const TAGS_PER_TRIP: usize = 64;
+const TAGS_PER_TRIP: usize = 256;
 
 impl Cache {
     pub(super) async fn clear_tags(&self, tags: &Keys, round: Round) -> Result<Deleted, Error> {

@@ -92,8 +92,8 @@ impl Filter {
                 BrokenDownTime::from(time).format(format, out).ok()?;
             }
             Self::Default(_) => out.extend_from_slice(value),
-            Self::Mod(n) => push_magnitude(text()?, |magnitude| magnitude % u128::from(n.get()), out)?,
-            Self::Div(n) => push_magnitude(text()?, |magnitude| magnitude / u128::from(n.get()), out)?,
+            Self::Mod(n) => push_divided(text()?, *n, |[_, remainder]| remainder, out)?,
+            Self::Div(n) => push_divided(text()?, *n, |[quotient, _]| quotient, out)?,
             // The renderer applies these: one needs no copy, and the other can give NULL.
             Self::Trim | Self::Json(_) => return None,
         }
@@ -133,12 +133,18 @@ impl Filter {
     }
 }
 
-/// Appends a whole number, with its sign and another magnitude.
-fn push_magnitude(text: &str, change: impl Fn(u128) -> u128, out: &mut Vec<u8>) -> Option<()> {
-    let number: i128 = text.parse().ok()?;
-    let (magnitude, mut digits) = (change(number.unsigned_abs()), itoa::Buffer::new());
-    out.extend((number < 0 && magnitude > 0).then_some(b'-'));
-    // Printing 128 bits is slow.
+/// Appends the quotient or the remainder of a whole number's magnitude, with the number's sign.
+fn push_divided(text: &str, by: NonZeroU64, pick: fn([u128; 2]) -> u128, out: &mut Vec<u8>) -> Option<()> {
+    // Reading, dividing and printing 128 bits is slow.
+    let (is_negative, both) = match text.parse::<u64>() {
+        Ok(small) => (false, [small / by, small % by].map(u128::from)),
+        Err(_) => {
+            let (number, by) = (text.parse::<i128>().ok()?, u128::from(by.get()));
+            (number < 0, [number.unsigned_abs() / by, number.unsigned_abs() % by])
+        }
+    };
+    let (magnitude, mut digits) = (pick(both), itoa::Buffer::new());
+    out.extend((is_negative && magnitude > 0).then_some(b'-'));
     let printed = if let Ok(small) = u64::try_from(magnitude) {
         digits.format(small)
     } else {

@@ -21,8 +21,20 @@ pub fn script(source: &str, keys: &[impl AsRef<[u8]>]) -> Cmd {
     keys.iter().map(AsRef::as_ref).fold(redis::cmd("EVAL").arg(source).arg(keys.len()), Cmd::arg).take()
 }
 
-/// A command's number, and whether it needs `ASKING` before it.
-type Errand = (usize, bool);
+/// What is sent to one node.
+#[derive(Default)]
+struct Trip {
+    pipeline: Pipeline,
+    /// The place of each command's result. `None` for an `ASKING`.
+    numbers: Vec<Option<usize>>,
+}
+
+impl Trip {
+    fn add(&mut self, number: Option<usize>, command: Cmd) {
+        self.numbers.push(number);
+        self.pipeline.add_command(command);
+    }
+}
 
 impl Redis {
     /// One result for each command. A command's keys must share a slot. In a Cluster, a node that
@@ -39,29 +51,31 @@ impl Redis {
             return Ok(replies.into_iter().map(Value::extract_error).collect());
         }
 
-        let mut by_node = vec![Vec::new(); map.nodes.len()];
-        commands
-            .iter()
-            .enumerate()
-            .for_each(|(number, command)| by_node[map.owner_of(key_of(command))].push((number, false)));
-        let mut errands: BTreeMap<_, _> =
-            map.nodes.iter().map(|node| node.address.clone()).zip(by_node).collect();
         let mut results = vec![Ok(Value::Nil); commands.len()];
+        let mut by_node =
+            Vec::from_iter(map.nodes.iter().map(|node| (node.address.clone(), Trip::default())));
+        for (number, command) in commands.into_iter().enumerate() {
+            by_node[map.owner_of(key_of(&command))].1.add(Some(number), command);
+        }
+        let mut next = BTreeMap::from_iter(by_node.into_iter().filter(|(_, trip)| !trip.numbers.is_empty()));
         for _ in 0..=MAX_REDIRECTS {
-            let trips = Vec::from_iter(
-                std::mem::take(&mut errands).into_iter().filter(|(_, errands)| !errands.is_empty()),
-            );
-            let replies = join_all(
-                trips.iter().map(|(address, errands)| self.run_errands(address, db, errands, &commands)),
-            )
-            .await;
-            for ((address, done), replies) in trips.iter().zip(replies) {
-                for (&(number, _), result) in done.iter().zip(replies) {
+            let trips = std::mem::take(&mut next);
+            let replies =
+                join_all(trips.iter().map(|(address, trip)| self.make_trip(address, db, trip))).await;
+            for ((address, trip), replies) in trips.iter().zip(replies) {
+                for ((&number, command), result) in
+                    trip.numbers.iter().zip(trip.pipeline.cmd_iter()).zip(replies)
+                {
+                    let Some(number) = number else { continue };
                     if let Err(error) = &result
                         && let Some(to) =
                             error.redirect_node().and_then(|(to, _)| Address::parse(to, address))
                     {
-                        errands.entry(to).or_default().push((number, error.code() == Some("ASK")));
+                        let again = next.entry(to).or_default();
+                        if error.code() == Some("ASK") {
+                            again.add(None, redis::cmd("ASKING"));
+                        }
+                        again.add(Some(number), command.clone());
                     }
                     results[number] = result;
                 }
@@ -70,31 +84,10 @@ impl Redis {
         Ok(results)
     }
 
-    async fn run_errands(
-        &self,
-        address: &Address,
-        db: u32,
-        errands: &[Errand],
-        commands: &[Cmd],
-    ) -> Vec<RedisResult<Value>> {
-        let mut pipeline = Pipeline::with_capacity(errands.len());
-        for &(number, is_asking) in errands {
-            if is_asking {
-                pipeline.cmd("ASKING");
-            }
-            pipeline.add_command(commands[number].clone());
-        }
-        match async { self.send(&mut self.link(address, db).await?, &pipeline).await }.await {
-            Ok(replies) => {
-                let mut replies = replies.into_iter();
-                errands
-                    .iter()
-                    .map(|&(_, is_asking)| {
-                        replies.nth(is_asking.into()).unwrap_or(Value::Nil).extract_error()
-                    })
-                    .collect()
-            }
-            Err(error) => vec![Err(error); errands.len()],
+    async fn make_trip(&self, address: &Address, db: u32, trip: &Trip) -> Vec<RedisResult<Value>> {
+        match async { self.send(&mut self.link(address, db).await?, &trip.pipeline).await }.await {
+            Ok(replies) => replies.into_iter().map(Value::extract_error).collect(),
+            Err(error) => vec![Err(error); trip.numbers.len()],
         }
     }
 }
