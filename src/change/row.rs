@@ -46,6 +46,11 @@ impl Row {
         }
     }
 
+    /// For a slot that holds a count or a place.
+    pub fn number(&self, slot: usize) -> Option<usize> {
+        str::from_utf8(self.get(slot).known()?).ok()?.parse().ok()
+    }
+
     pub fn set(&mut self, slot: usize, value: Value) {
         match value {
             Value::Known(text) => self.write(slot, |out| {

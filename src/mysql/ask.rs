@@ -5,13 +5,14 @@ use std::time::Duration;
 use mysql_async::consts::{ColumnFlags, ColumnType as Wire};
 use mysql_async::prelude::Queryable;
 
+use super::join::Joined;
 use super::session::{fill_row, in_time};
 use super::sql::{literal, quote, quote_table, quote_wanted};
 use super::{Error, Session};
 use crate::change::{Column, ColumnKind, Row, Touched, Value};
 use crate::rules::{Finder, Query, TableRules};
 
-const TIME_LIMIT: Duration = Duration::from_secs(5);
+pub(super) const TIME_LIMIT: Duration = Duration::from_secs(5);
 
 impl Session {
     /// The columns of the query's result.
@@ -27,7 +28,8 @@ impl Session {
     }
 
     /// Runs the query for each list of literals, in one statement. `each` gets the list's number and
-    /// a row of its result, for `limit` rows in all at most.
+    /// a row of its result, for `limit` rows in all at most. After a failure that is got round, rows may
+    /// come again.
     pub async fn look_up(
         &mut self,
         query: &Query,
@@ -37,17 +39,24 @@ impl Session {
         mut each: impl FnMut(usize, &Row),
     ) -> Result<(), Error> {
         // As text, since a UNION would change some types, and with them how values are printed.
-        let printed =
-            String::from_iter(columns.iter().map(|column| format!("CONCAT({}), ", quote(&column.name))));
-        let select = |(number, literals): (usize, &Vec<String>)| {
-            format!("SELECT {printed}{number} FROM ({}) found", query.fill(|index| literals[index].clone()))
+        let printed = columns.iter().map(|column| format!("CONCAT(found.{}), ", quote(&column.name)));
+        let printed = String::from_iter(printed);
+        let mut each = |row: &Row, width: usize| each(row.number(width - 1).unwrap_or(0), row);
+        self.limit_time(TIME_LIMIT).await?;
+        if let Some(Joined { table, query }) = self.join(query, literals) {
+            let tables = format!("{table} STRAIGHT_JOIN LATERAL ({query}) found");
+            let sql = format!("SELECT {printed}{} FROM {tables} LIMIT {limit}", Joined::NUMBER);
+            match self.each_row(&sql, &mut each).await {
+                // The query as it was written may still work.
+                Err(Error::Failed(_) | Error::Denied { .. }) => {}
+                other => return other,
+            }
+        }
+        let select = |(number, list): (usize, &Vec<String>)| {
+            format!("SELECT {printed}{number} FROM ({}) found", query.fill(|index| list[index].clone()))
         };
         let selects = Vec::from_iter(literals.iter().enumerate().map(select));
-        self.each_row(&format!("{} LIMIT {limit}", selects.join(" UNION ALL ")), |row, width| {
-            let number = row.get(width - 1).known().and_then(|text| str::from_utf8(text).ok()?.parse().ok());
-            each(number.unwrap_or(0), row);
-        })
-        .await
+        self.each_row(&format!("{} LIMIT {limit}", selects.join(" UNION ALL ")), each).await
     }
 
     /// Calls `each` with the wanted columns of those of the identified rows that are there, and that
@@ -92,6 +101,7 @@ impl Session {
             };
             sql += &format!(" AND NOT ({})", Vec::from_iter(values.iter().map(has)).join(" AND "));
         }
+        self.limit_time(TIME_LIMIT).await?;
         self.each_row(&sql, |row, _| each(row)).await
     }
 
@@ -101,7 +111,6 @@ impl Session {
         sql: &str,
         mut each: impl FnMut(&Row, usize),
     ) -> Result<(), Error> {
-        self.limit_time(TIME_LIMIT).await?;
         let (mut result, mut row) = (in_time(self.conn.query_iter(sql)).await?, Row::default());
         while let Some(found) = in_time(result.next()).await? {
             fill_row(&mut row, &found, found.len());

@@ -3,6 +3,8 @@
 mod ask;
 mod binlog;
 mod error;
+mod join;
+mod proof;
 mod replica;
 mod scan;
 mod schema;

@@ -114,6 +114,7 @@ impl Session {
         let mut rows = Vec::new();
         for tables in tables.chunks(TABLES_PER_STATEMENT) {
             let sql = Vec::from_iter(tables.iter().map(select)).join(" UNION ALL ");
+            self.limit_time(super::ask::TIME_LIMIT).await?;
             self.each_row(&sql, |found, _| {
                 let mut row = Row::default();
                 row.reset(columns.len());

@@ -1,22 +1,25 @@
-//! Runs `value` queries: each as it was written, and many to a round trip.
+//! Runs `value` queries. A value is always what its query gives when run alone, but a statement for
+//! each is slow, so those that can share one do.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use mysql_async::consts::{ColumnFlags, ColumnType as Wire};
 use mysql_async::prelude::Queryable;
-use mysql_async::{QueryResult, TextProtocol};
 
-use super::session::{bytes, fill_row, in_time};
-use super::sql::{literal, quote, quote_table, quote_wanted};
+use super::join::Joined;
+use super::session::{bytes, in_time};
+use super::sql::literal;
 use super::{Error, Session};
 use crate::change::{Row, Value};
-use crate::rules::{BoundValue, Proof, Query, TableRules};
+use crate::rules::{BoundValue, Query, TableRules};
 
 const MAX_VALUE_BYTES: usize = 16 << 20;
-/// Past this, a round trip's further values are left for the next.
-const MAX_TRIP_BYTES: usize = 4 << 20;
-
-/// Rows that are looked at for a [`Proof`].
-const MAX_WITNESSES: usize = 20;
+/// Past either of these, further values are left for the next call.
+const MAX_CALL_BYTES: usize = 4 << 20;
+const MAX_CALL_TIME: Duration = Duration::from_millis(50);
+const KEYS_PER_STATEMENT: usize = 100;
+/// A value that reaches this length in a shared statement is cut off, and loaded again alone.
+const SHARED_LENGTH: usize = 32 << 10;
 
 pub struct Load<'a> {
     pub key: &'a [u8],
@@ -25,8 +28,32 @@ pub struct Load<'a> {
     pub values: Vec<Value<'a>>,
 }
 
+impl Load<'_> {
+    /// One for each of the columns.
+    pub(super) fn literals(&self) -> Vec<String> {
+        let pairs = self.values.iter().zip(&self.bound.columns);
+        pairs.map(|(value, column)| literal(*value, &column.kind)).collect()
+    }
+}
+
 /// A value, or `None` for no row or NULL, or why the query fails for this key.
 pub type Loaded = Result<Option<Vec<u8>>, String>;
+
+/// The results of one call so far.
+#[derive(Default)]
+struct Results {
+    all: Vec<Loaded>,
+    bytes: usize,
+    /// Whether the latest one bodes well for a shared statement.
+    can_share: bool,
+}
+
+impl Results {
+    fn push(&mut self, loaded: Loaded) {
+        self.bytes += loaded.iter().flatten().map(Vec::len).sum::<usize>();
+        self.all.push(loaded);
+    }
+}
 
 impl Session {
     /// Why the query can't give values, if it can't.
@@ -44,7 +71,7 @@ impl Session {
         }
     }
 
-    /// One result for each load, or for the first few if they are large or one fails.
+    /// One result for each load, or for the first few if they are large or slow: at least one.
     pub async fn load_values(
         &mut self,
         query: &Query,
@@ -52,68 +79,129 @@ impl Session {
         limit: Duration,
     ) -> Result<Vec<Loaded>, Error> {
         self.limit_time(limit).await?;
-        let statements = Vec::from_iter(loads.iter().flat_map(|load| load.statements(query)));
-        let mut results = match in_time(self.conn.query_iter(statements.join(";"))).await {
-            Err(Error::Failed(why)) => return Ok(vec![Err(why)]),
-            other => other?,
-        };
-        let (mut all, mut size) = (Vec::new(), 0);
-        for load in loads {
-            let loaded = match load.read(&mut results).await {
-                Err(Error::Failed(why)) => {
-                    all.push(Err(why));
-                    break;
-                }
-                other => other?,
-            };
-            size += loaded.iter().flatten().map(Vec::len).sum::<usize>();
-            all.push(loaded);
-            if size > MAX_TRIP_BYTES {
+        let literals = Vec::from_iter(loads.iter().map(Load::literals));
+        let (mut results, started) = (Results::default(), Instant::now());
+        // The first goes alone, and shows the type of the values, and how large and slow they are.
+        let mut most = 1;
+        while let Some(literals) = literals[results.all.len()..].chunks(most).next() {
+            let mut done = 0;
+            if results.can_share && literals.len() > 1 {
+                done = self.load_together(query, literals, &mut results).await?;
+            }
+            if done < literals.len() {
+                self.load_apart(query, &literals[done..], &mut results).await?;
+            }
+            if results.bytes > MAX_CALL_BYTES || started.elapsed() > MAX_CALL_TIME {
                 break;
             }
+            most = KEYS_PER_STATEMENT;
         }
-        match in_time(results.drop_result()).await {
-            Ok(()) | Err(Error::Failed(_)) => Ok(all),
-            Err(error) => Err(error),
+        self.drop_unproven(loads, &mut results.all).await?;
+        Ok(results.all)
+    }
+
+    /// Each query as it was written, up to the first that fails.
+    async fn load_apart(
+        &mut self,
+        query: &Query,
+        literals: &[Vec<String>],
+        results: &mut Results,
+    ) -> Result<(), Error> {
+        let statements = Vec::from_iter(literals.iter().map(|list| query.fill(|index| list[index].clone())));
+        let read = async {
+            let mut answers = in_time(self.conn.query_iter(statements.join(";"))).await?;
+            let is_text = matches!(answers.columns_ref(), [column] if survives_as_text(column));
+            for _ in literals {
+                let (mut loaded, mut rows) = (Ok(None), 0);
+                while let Some(row) = in_time(answers.next()).await? {
+                    rows += 1;
+                    loaded = match bytes(&row, 0) {
+                        _ if rows > 1 => Err("it returns more than one row; aggregate them into one".into()),
+                        Some(value) if value.len() > MAX_VALUE_BYTES => {
+                            Err("it returns more than 16 MiB".into())
+                        }
+                        value => Ok(value.map(<[u8]>::to_vec)),
+                    };
+                }
+                let is_short =
+                    |value: &Option<Vec<u8>>| value.iter().all(|value| value.len() < SHARED_LENGTH);
+                results.can_share = is_text && loaded.as_ref().is_ok_and(is_short);
+                results.push(loaded);
+                if results.bytes > MAX_CALL_BYTES {
+                    break;
+                }
+            }
+            Ok(in_time(answers.drop_result()).await)
+        };
+        match read.await {
+            Ok(Ok(()) | Err(Error::Failed(_))) => {}
+            Err(Error::Failed(why)) => {
+                results.can_share = false;
+                results.push(Err(why));
+            }
+            Ok(Err(error)) | Err(error) => return Err(error),
         }
+        Ok(())
+    }
+
+    /// As subqueries of one statement. Returns how many it has loaded: those before the first long
+    /// value, or none if the query fails for one of them.
+    async fn load_together(
+        &mut self,
+        query: &Query,
+        literals: &[Vec<String>],
+        results: &mut Results,
+    ) -> Result<usize, Error> {
+        let pair = |number: &str, query: String| format!("{number}, LEFT(({query}), {SHARED_LENGTH})");
+        let sql = match self.join(query, literals) {
+            Some(Joined { table, query }) => format!("SELECT {} FROM {table}", pair(Joined::NUMBER, query)),
+            None => {
+                let pairs = literals
+                    .iter()
+                    .enumerate()
+                    .map(|(number, list)| pair(&number.to_string(), query.fill(|index| list[index].clone())));
+                format!("SELECT {}", Vec::from_iter(pairs).join(", "))
+            }
+        };
+        let mut values = vec![None; literals.len()];
+        let keep = |row: &Row, width: usize| {
+            for column in (0..width).step_by(2) {
+                let value = row.get(column + 1).known();
+                if let Some(place) = row.number(column).and_then(|number| values.get_mut(number))
+                    && value.is_none_or(|value| value.len() < SHARED_LENGTH)
+                {
+                    *place = Some(value.map(<[u8]>::to_vec));
+                }
+            }
+        };
+        match self.each_row(&sql, keep).await {
+            Ok(()) => {}
+            Err(Error::Failed(_) | Error::Denied { .. }) => return Ok(0),
+            Err(error) => return Err(error),
+        }
+        let before = results.all.len();
+        values.into_iter().map_while(|value| value).for_each(|value| results.push(Ok(value)));
+        Ok(results.all.len() - before)
     }
 }
 
-impl Load<'_> {
-    fn statements(&self, query: &Query) -> impl Iterator<Item = String> + use<> {
-        let Self { table, bound, values, .. } = self;
-        let literal = |index: usize| literal(values[index], &bound.columns[index].kind);
-        let proof = (bound.proof != Proof::None).then(|| {
-            let has = (0..values.len())
-                .map(|index| format!(" AND {} <=> {}", quote(&bound.columns[index].name), literal(index)));
-            format!(
-                "SELECT {} FROM {} WHERE TRUE{} LIMIT {MAX_WITNESSES}",
-                quote_wanted(table).join(", "),
-                quote_table(&table.table),
-                String::from_iter(has)
-            )
-        });
-        [query.fill(literal)].into_iter().chain(proof)
-    }
-
-    async fn read(&self, results: &mut QueryResult<'_, '_, TextProtocol>) -> Result<Loaded, Error> {
-        let (mut loaded, mut rows) = (Ok(None), 0);
-        while let Some(row) = in_time(results.next()).await? {
-            rows += 1;
-            loaded = match bytes(&row, 0) {
-                _ if rows > 1 => Err("it returns more than one row; aggregate them into one".into()),
-                Some(value) if value.len() > MAX_VALUE_BYTES => Err("it returns more than 16 MiB".into()),
-                value => Ok(value.map(<[u8]>::to_vec)),
-            };
-        }
-        if self.bound.proof == Proof::None {
-            return Ok(loaded);
-        }
-        let (mut witness, mut is_given) = (Row::default(), None);
-        while let Some(row) = in_time(results.next()).await? {
-            fill_row(&mut witness, &row, row.len());
-            is_given = is_given.max(Some(self.table.gives(self.bound, &witness, self.key)));
-        }
-        Ok(if is_given.unwrap_or(self.bound.proof == Proof::Spelling) { loaded } else { Ok(None) })
-    }
+/// Whether a subquery's result of this type, turned into text, is what the server would have sent.
+fn survives_as_text(column: &mysql_async::Column) -> bool {
+    let odd = ColumnFlags::ZEROFILL_FLAG | ColumnFlags::ENUM_FLAG | ColumnFlags::SET_FLAG;
+    !column.flags().intersects(odd)
+        && matches!(
+            column.column_type(),
+            Wire::MYSQL_TYPE_JSON
+                | Wire::MYSQL_TYPE_STRING
+                | Wire::MYSQL_TYPE_VAR_STRING
+                | Wire::MYSQL_TYPE_TINY_BLOB
+                | Wire::MYSQL_TYPE_BLOB
+                | Wire::MYSQL_TYPE_MEDIUM_BLOB
+                | Wire::MYSQL_TYPE_LONG_BLOB
+                | Wire::MYSQL_TYPE_TINY
+                | Wire::MYSQL_TYPE_SHORT
+                | Wire::MYSQL_TYPE_INT24
+                | Wire::MYSQL_TYPE_LONG
+                | Wire::MYSQL_TYPE_LONGLONG
+        )
 }

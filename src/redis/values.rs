@@ -10,6 +10,9 @@ use unstale_client::deployment::{Map, Node, script};
 
 use super::{Cache, Error};
 
+/// Redis answers nobody else while a script runs.
+const WRITES_PER_COMMAND: usize = 100;
+
 /// A moment by each primary's own clock. Redis refuses a write that comes later, so a process that
 /// was frozen after its load can do no harm.
 pub struct Deadline {
@@ -57,21 +60,32 @@ impl Cache {
         by: &Deadline,
     ) -> Result<Vec<Stored>, Error> {
         self.loads.overtake(self.db, writes.iter().map(|write| write.key));
-        let command = |write: &Write| {
-            script(include_str!("store_value.lua"), &[write.key])
-                .arg(by.milliseconds[by.map.owner_of(write.key)])
-                .arg(write.value)
-                .arg(ttl.map_or(0, |ttl| jittered(ttl).as_millis() as u64))
-                .arg(write.expected.map(|old| old.map_or_else(Vec::new, |old| [b"=", old].concat())))
-                .take()
+        let command = |writes: &[Write]| {
+            let keys = Vec::from_iter(writes.iter().map(|write| write.key));
+            let mut command = script(include_str!("store_values.lua"), &keys);
+            command.arg(by.milliseconds[by.map.owner_of(keys[0])]);
+            for write in writes {
+                let expected = write.expected.map(|old| old.map_or(b"-".into(), |old| [b"=", old].concat()));
+                command.arg(write.value).arg(ttl.map_or(0, |ttl| jittered(ttl).as_millis() as u64));
+                command.arg(expected.unwrap_or_default());
+            }
+            command
         };
-        let verdict = |reply: Result<String, String>| match reply.as_deref() {
-            Ok("stored") => Stored::Yes,
-            Ok("late") => Stored::Late,
-            Ok(_) => Stored::Changed,
-            Err(why) => Stored::Refused(why.clone()),
+        let verdict = |letter| match letter {
+            b's' => Stored::Yes,
+            b'l' => Stored::Late,
+            _ => Stored::Changed,
         };
-        Ok(self.send_all(writes.iter().map(command)).await?.into_iter().map(verdict).collect())
+        // A Cluster's keys are in different slots, and one key that is refused fails its whole command.
+        if !by.map.is_cluster() && writes.len() > 1 {
+            let replies = self.send_all::<String>(writes.chunks(WRITES_PER_COMMAND).map(command)).await?;
+            if let Ok(letters) = replies.into_iter().collect::<Result<String, _>>() {
+                return Ok(letters.bytes().map(verdict).collect());
+            }
+        }
+        let replies = self.send_all::<String>(writes.chunks(1).map(command)).await?;
+        let of_one = |letter: String| letter.bytes().next().map_or(Stored::Changed, verdict);
+        Ok(replies.into_iter().map(|reply| reply.map_or_else(Stored::Refused, of_one)).collect())
     }
 
     /// What each key holds. One of another type counts as missing.

@@ -15,12 +15,21 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
         .expect("it is valid")
 });
 
+/// What keeps a query from being plain, after its first word.
+static INTRICATE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\|\||@|\b(?:select|table|values|union|or|xor|not|having|rollup|over|limit|for)\b")
+        .expect("it is valid")
+});
+
 /// A `SELECT` with `:column` parameters.
 #[derive(Clone, Debug)]
 pub struct Query {
     /// The text around the parameters: one piece more than there are of those.
     texts: Vec<String>,
     parameters: Vec<String>,
+    /// Whether it is one `SELECT` that only narrows its rows by `= :parameter`, so that it means the
+    /// same, and finds the same indexes, with another table's columns for its parameters.
+    pub is_plain: bool,
 }
 
 impl FromStr for Query {
@@ -41,7 +50,13 @@ impl FromStr for Query {
         {
             return Err("this must be one SELECT, with the row's columns written like :role_id".into());
         }
-        Ok(Self { texts, parameters })
+        let follows_equals = |text: &String| {
+            text.trim_end().strip_suffix('=').is_some_and(|before| !before.ends_with(['<', '>', '!', ':']))
+        };
+        let is_plain = bare.trim_start().strip_prefix("select").is_some_and(|rest| !INTRICATE.is_match(rest))
+            && !sql.contains("/*")
+            && texts[..parameters.len()].iter().all(follows_equals);
+        Ok(Self { texts, parameters, is_plain })
     }
 }
 

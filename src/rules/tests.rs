@@ -258,3 +258,28 @@ fn keys_show_as_their_templates_and_without_control_characters() {
     assert_eq!(readable(b"a\"\x1b\n\xff\xe2\x80\xae"), r#"a"\u{1b}\n\xff\u{202e}"#);
     assert_eq!(readable(&java::serialize(b"k:1")), "k:1 (Java)");
 }
+
+#[test]
+fn only_a_query_that_narrows_by_equality_is_plain() {
+    let is_plain = |sql: &str| sql.parse::<Query>().unwrap().is_plain;
+    for sql in [
+        "SELECT a FROM d.t WHERE id = :id",
+        "select count(*) n from d.t join d.u using (a) where t.b=:b and u.c = :c and note = 'or' -- or",
+    ] {
+        assert!(is_plain(sql), "{sql}");
+    }
+    for tail in [
+        "id >= :id",
+        "id <=> :id",
+        ":id = id",
+        "id IN (:id)",
+        "a = :id OR b = :id",
+        "a = :id || b",
+        "a = :id LIMIT 1",
+        "a = :id /*! OR b */",
+        "a IN (SELECT b FROM d.u WHERE c = :id)",
+        "a = :id UNION SELECT 1",
+    ] {
+        assert!(!is_plain(&format!("SELECT a FROM d.t WHERE {tail}")), "{tail}");
+    }
+}

@@ -140,6 +140,49 @@ fn lookups_are_batched_hold_up_no_other_rule_and_sweep_when_they_fail() -> Resul
 }
 
 #[test]
+fn a_lookup_for_many_rows_finds_what_it_does_for_each() -> Result<()> {
+    const QUERIES: [&str; 7] = [
+        "SELECT member x FROM c.m WHERE role = :id",
+        "SELECT DISTINCT member % 3 x FROM c.m WHERE role = :id AND member = :v - 0 + member - :v",
+        "SELECT COUNT(*) x FROM c.m WHERE role = :id",
+        "SELECT SUM(member) x FROM c.m WHERE role = :v GROUP BY member % 2 ORDER BY 1",
+        "SELECT IFNULL(b.member, 'none') x FROM c.m a LEFT JOIN c.m b ON b.role = :v AND b.member = a.member \
+         WHERE a.role = :id",
+        "SELECT label x FROM c.m WHERE label = :id",
+        "SELECT MAX(1 = :id) x FROM c.m",
+    ];
+    let mut world = World::new()?;
+    let rows = |row: fn(i32) -> String, count| Vec::from_iter((0..count).map(row)).join(",");
+    world.sql.run(&format!(
+        "CREATE TABLE m (role INT, member INT, label VARCHAR(9), KEY (role)); INSERT INTO m VALUES {}",
+        rows(|n| format!("({}, {}, '{n:03}')", n % 23 - 3, n * n % 31), 90)
+    ))?;
+    let rule = |(number, query)| {
+        format!("[[rule]]\ntable = \"c.t\"\nlookup = \"{query}\"\nkeys = [\"k{number}:{{id}}:{{x}}\"]\n")
+    };
+    let rules = String::from_iter(QUERIES.iter().enumerate().map(rule));
+    let daemon = world.running(&format!("delete.delay = \"1h\"\n{rules}"))?;
+    let mut keys = Vec::new();
+    for (number, query) in QUERIES.iter().enumerate() {
+        for id in 0..30 {
+            let sql = query.replace(":id", &id.to_string()).replace(":v", &(id % 7 - 3).to_string());
+            keys.extend(world.sql.rows::<String>(&sql)?.iter().map(|x| format!("k{number}:{id}:{x}")));
+        }
+    }
+    world.put(&keys)?;
+    world
+        .sql
+        .run(&format!("INSERT INTO t (id, v) VALUES {}", rows(|id| format!("({id}, {})", id % 7 - 3), 30)))?;
+    daemon.run("sync")?;
+    assert_eq!(world.cached(&keys)?, [""; 0]);
+    assert_eq!(daemon.metric("sweeps_total")?, 0.0, "{}", daemon.log());
+    let joins = "SELECT COUNT(*) FROM performance_schema.events_statements_summary_by_digest \
+                 WHERE DIGEST_TEXT LIKE '%LATERAL%' AND SUM_ERRORS = 0";
+    assert!(world.mysql.flavor == Flavor::Mariadb || world.sql.value::<u32>(joins)? >= 5);
+    Ok(())
+}
+
+#[test]
 fn a_lookup_that_cannot_work_is_refused() -> Result<()> {
     let world = World::new()?;
     for (query, expected) in [

@@ -203,6 +203,35 @@ fn keys_are_spelled_as_select_prints_them(flavor: Flavor) -> Result<()> {
     let missed = Vec::from_iter(world.cached(&keys)?.iter().map(kind_of));
     assert!(keys.len() > 2000 && missed.is_empty(), "SEED={seed} missed {missed:#?}");
     assert_eq!(daemon.metric("sweeps_total")?, 0.0, "SEED={seed}: {}", daemon.log());
+    daemon.stop()?;
+    values_are_what_select_gives(&mut world, &tables).map_err(|error| error.context(format!("SEED={seed}")))
+}
+
+/// However many keys share a statement, and whether they are numbers or text.
+fn values_are_what_select_gives(world: &mut World, tables: &[Vec<Column>]) -> Result<()> {
+    let (mut config, mut expected) = ("sweep.keys_per_second = 1000000\n".to_owned(), Vec::new());
+    for (table, columns) in tables.iter().enumerate().filter(|(table, _)| table % 3 < 2) {
+        let id = if table % 3 == 0 { "id" } else { "name" };
+        world.sql.run(&format!(
+            "ALTER TABLE r{table} ADD id INT AUTO_INCREMENT PRIMARY KEY, ADD name VARCHAR(9); \
+             UPDATE r{table} SET name = id"
+        ))?;
+        config += &format!("[[rule]]\ntable = \"c.r{table}\"\nkeys = [\n");
+        for (index, (kind, _)) in columns.iter().enumerate() {
+            let (prefix, select) = (format!("v{table}:{index}"), format!("c{index} FROM c.r{table}"));
+            config +=
+                &format!("{{ key = '{prefix}:{{{id}}}', value = 'SELECT {select} WHERE {id} = :{id}' }},\n");
+            let rows = world.sql.rows::<(u32, Option<Vec<u8>>)>(&format!("SELECT id, {select}"))?;
+            expected.extend(rows.into_iter().map(|(id, value)| (format!("{prefix}:{id}"), value, kind)));
+        }
+        config += "]\n";
+    }
+    world.daemon(&config)?.run("warm")?;
+    assert!(expected.len() > 1000);
+    for (key, value, kind) in expected {
+        let stored: Option<Vec<u8>> = redis::cmd("GET").arg(&key).query(&mut world.cache)?;
+        anyhow::ensure!(stored == value, "{key} of {kind} is {stored:?}, and not {value:?}");
+    }
     Ok(())
 }
 

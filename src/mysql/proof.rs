@@ -1,0 +1,64 @@
+//! Asks the table whether later changes will reach the keys that are about to get a value.
+
+use super::sql::{quote, quote_table, quote_wanted};
+use super::{Error, Load, Loaded, Session};
+use crate::change::Row;
+use crate::rules::Proof;
+
+/// Rows that are looked at for one key.
+const MAX_WITNESSES: usize = 20;
+/// A longer UNION takes longer for each of its parts.
+const KEYS_PER_STATEMENT: usize = 40;
+
+impl Session {
+    /// Takes away the values that lack their [`Proof`].
+    pub(super) async fn drop_unproven(
+        &mut self,
+        loads: &[Load<'_>],
+        results: &mut [Loaded],
+    ) -> Result<(), Error> {
+        let is_doubted = |(load, result): &(&Load, &mut Loaded)| {
+            load.bound.proof != Proof::None && matches!(result, Ok(Some(_)))
+        };
+        let mut doubted = Vec::from_iter(loads.iter().zip(results).filter(is_doubted));
+        let of_tables = doubted.chunk_by_mut(|a, b| std::ptr::eq(a.0.table, b.0.table));
+        for batch in of_tables.flat_map(|of_table| of_table.chunks_mut(KEYS_PER_STATEMENT)) {
+            let selects = batch.iter().enumerate().map(|(number, (load, _))| select_witnesses(load, number));
+            let (sql, mut is_given) = (Vec::from_iter(selects).join(" UNION ALL "), vec![None; batch.len()]);
+            let hear = |witness: &Row, width: usize| {
+                if let Some(number) = witness.number(width - 1)
+                    && let Some((load, _)) = batch.get(number)
+                {
+                    let gives = load.table.gives(load.bound, witness, load.key);
+                    is_given[number] = is_given[number].max(Some(gives));
+                }
+            };
+            let failure = match self.each_row(&sql, hear).await {
+                Ok(()) => None,
+                Err(Error::Failed(why)) => Some(why),
+                Err(error) => return Err(error),
+            };
+            for ((load, result), is_given) in batch.iter_mut().zip(is_given) {
+                if let Some(why) = &failure {
+                    **result = Err(why.clone());
+                } else if !is_given.unwrap_or(load.bound.proof == Proof::Spelling) {
+                    **result = Ok(None);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn select_witnesses(load: &Load, number: usize) -> String {
+    // As text, since a UNION would change some types, and with them how values are printed.
+    let printed = quote_wanted(load.table).into_iter().map(|name| format!("CONCAT({name}), "));
+    let pairs = load.bound.columns.iter().zip(load.literals());
+    let has = pairs.map(|(column, literal)| format!(" AND {} <=> {literal}", quote(&column.name)));
+    format!(
+        "(SELECT {}{number} FROM {} WHERE TRUE{} LIMIT {MAX_WITNESSES})",
+        String::from_iter(printed),
+        quote_table(&load.table.table),
+        String::from_iter(has)
+    )
+}
