@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::finder::{self, Finder, KeyColumn};
 use super::render::{Rendered, Renderer, Slots};
 use super::{Query, Rule, cells};
-use crate::change::{Column, Keys, Outline, Route, Row, TableName, Value};
+use crate::change::{Column, ColumnKind, Keys, Outline, Route, Row, TableName, Value};
 
 #[derive(Clone, Debug)]
 pub struct ValueQuery {
@@ -104,8 +104,14 @@ impl BoundValue {
         Finder::new(&self.key, self.in_key.as_ref()?)
     }
 
+    /// `None` also if only the table can tell whether a row spells its number like that: a query finds
+    /// the row 2 by `002`, but no change to that row may ever reach the key.
     pub fn entry_of(&self, finder: &Finder, key: &[u8]) -> Option<Vec<u8>> {
-        let values = finder.read(key)?;
+        let is_padded = |(column, text): (&Column, &Vec<u8>)| {
+            matches!(column.kind, ColumnKind::Integer | ColumnKind::Decimal)
+                && matches!(text[..], [b'0', b'0'..=b'9', ..] | [b'-', b'0'] | [b'-', b'0', b'0'..=b'9', ..])
+        };
+        let values = finder.read(key).filter(|values| !finder.columns().zip(values).any(is_padded))?;
         Some(Keys::pair(
             key,
             cells::encode(&self.table, values.iter().map(|text| Value::Known(text))).as_bytes(),

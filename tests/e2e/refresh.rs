@@ -191,8 +191,10 @@ fn warm_loads_and_audit_finds_and_repairs() -> Result<()> {
     wait_for("the daemon's own audit", || Ok(daemon.metric("audit_stale_ratio")? > 0.0))?;
     assert!(daemon.log().contains("the audit found a stale entry"));
 
+    // The query finds a row for this key, but no change would ever reach it.
+    world.put(&["card:002"])?;
     let (code, repaired) = report(&daemon, "audit --repair")?;
-    assert!(code == 0 && repaired["repaired"] == 4, "{repaired}");
+    assert!(code == 0 && repaired["repaired"] == 5 && !world.cache.exists("card:002")?, "{repaired}");
     assert_eq!(
         (world.cache.get("card:400")?, world.cache.get("card:402")?),
         (Some(r#"{"n": "unseen"}"#.into()), None)

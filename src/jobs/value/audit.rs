@@ -3,7 +3,6 @@
 //! An entry that differs counts only if neither it nor the query's result changes across barriers. A
 //! change that was on its way has landed by then.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tokio::time::timeout;
@@ -12,9 +11,7 @@ use unstale_client::cache::Entry;
 
 use super::{Error, Failures, Filled, Servers, Values, key_of};
 use crate::change::Route;
-use crate::jobs::sweep::compile;
 use crate::redis::{self, Cache, Marks};
-use crate::rules::{Bindings, BoundValue, Finder, Matcher, sketch};
 
 /// A row that flips back and forth can look unchanged once.
 const RECHECKS: usize = 2;
@@ -22,61 +19,11 @@ const MAX_EXAMPLES: usize = 20;
 const BARRIER_LIMIT: Duration = Duration::from_secs(30);
 const QUERY_LIMIT: Duration = Duration::from_secs(5);
 
-/// Tells, in one database, which target a key is of, and which row where the key says that.
-pub struct Finders<'a> {
-    /// `None` for a target without a `value`, whose keys may fit the template of one with.
-    targets: Vec<Option<(&'a BoundValue, Option<Finder<'a>>)>>,
-    /// How much of a key each template spells out, and its place.
-    matcher: Matcher<(usize, usize)>,
-}
-
-impl<'a> Finders<'a> {
-    /// For each database that has some of the values. `all` has every rule.
-    pub fn of(
-        values: impl Iterator<Item = &'a BoundValue>,
-        all: &Bindings,
-    ) -> Result<BTreeMap<u32, Self>, redis::Error> {
-        // Shards of one table mostly have the same keys.
-        let mut by_db = BTreeMap::<_, BTreeMap<_, _>>::new();
-        for value in values {
-            by_db.entry(value.route.db).or_default().entry(value.outline()).or_insert(Some(value));
-        }
-        for (db, outline) in all.tables().iter().flat_map(|table| table.other_keys()) {
-            if let Some(targets) = by_db.get_mut(&db)
-                && targets
-                    .iter()
-                    .any(|(own, value)| value.is_some() && outline.prefix.starts_with(&own.prefix))
-            {
-                targets.entry(outline).or_insert(None);
-            }
-        }
-        let finders = by_db.into_iter().map(|(db, targets)| {
-            let spelled = |outline| sketch(outline).into_iter().filter(|byte| *byte != b'*').count();
-            let matcher = compile(
-                targets.keys().zip(0..).map(|(outline, place)| (outline, (spelled(outline), place))),
-            )?;
-            let targets = targets.into_values().map(|value| value.map(|value| (value, value.finder())));
-            Ok((db, Self { matcher, targets: targets.collect() }))
-        });
-        finders.collect()
-    }
-
-    pub fn common_prefix(&self) -> &[u8] {
-        self.matcher.common_prefix()
-    }
-
-    /// The key's target, and its entry unless only the table can give that. Of two templates that fit,
-    /// the one that spells out more wins.
-    pub fn find(&self, key: &[u8]) -> Option<(Route, Option<Vec<u8>>)> {
-        let (value, finder) = self.targets[self.matcher.matches(key).max()?.1].as_ref()?;
-        Some((value.route, finder.as_ref().and_then(|finder| value.entry_of(finder, key))))
-    }
-}
-
 #[derive(Default)]
 pub struct Findings {
     pub checked: u64,
     pub stale: u64,
+    pub repaired: u64,
     /// The first few stale keys.
     pub examples: Vec<Vec<u8>>,
     pub failures: Failures,
@@ -119,7 +66,10 @@ impl Auditor<'_> {
         }
         let stale = suspects.into_iter().map(|(entry, _)| entry);
         if self.repairs {
-            values.fill(&stale.clone().collect(), &mut Filled::default()).await?;
+            let mut filled = Filled { failures: std::mem::take(&mut findings.failures), ..Filled::default() };
+            values.fill(&stale.clone().collect(), &mut filled).await?;
+            findings.repaired += filled.stored + filled.empty;
+            findings.failures = filled.failures;
         }
         findings.stale += stale.len() as u64;
         findings

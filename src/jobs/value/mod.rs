@@ -2,6 +2,9 @@
 
 mod audit;
 mod fill;
+mod finders;
+mod inspection;
+mod paced;
 mod refresh;
 mod rows;
 
@@ -9,8 +12,11 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::time::Duration;
 
-pub use audit::{Auditor, Finders, Findings};
+pub use audit::{Auditor, Findings};
 pub use fill::Filled;
+pub use finders::Finders;
+pub use inspection::Inspection;
+pub use paced::Paced;
 pub use refresh::Refreshed;
 pub use rows::Tables;
 
@@ -21,7 +27,7 @@ use crate::mysql::{self, Load, Loaded, Reconnecting, Session};
 use crate::redis::Cache;
 use crate::rules::{Bindings, Owner, Rules, TargetKind, ValueQuery, readable, table_of};
 
-const KEYS_PER_TRIP: usize = 100;
+const KEYS_PER_TRIP: usize = 200;
 
 /// The keys of one target, and where their values come from and go to.
 pub struct Values<'a> {
