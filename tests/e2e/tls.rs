@@ -13,18 +13,10 @@ fn mysql_and_redis_take_a_private_authority_and_the_documented_acl() -> Result<(
         (Certificates::make()?, Certificates::make()?, free_port()?.to_string());
     let [ca, cert, key] = ["ca", "cert", "key"].map(|name| certificates.file(name));
     let mut world =
-        World::on(Flavor::available(), &[&format!("--ssl-cert={cert}"), &format!("--ssl-key={key}")])?;
+        World::on(Flavor::available(), &certificates.mysql_options().each_ref().map(String::as_str))?;
     world.sql.run("ALTER USER unstale REQUIRE SSL")?;
-    world.redis = Redis::start(&[
-        "--tls-port",
-        &tls_port,
-        "--tls-cert-file",
-        &cert,
-        "--tls-key-file",
-        &key,
-        "--tls-ca-cert-file",
-        &ca,
-    ])?;
+    world.redis =
+        Redis::start(&Vec::from_iter(certificates.redis_options(&tls_port).iter().map(String::as_str)))?;
     world.cache = world.redis.connect()?;
     for acl in include_str!("../../docs/operations.md").lines().filter(|line| line.starts_with("ACL SETUSER"))
     {

@@ -182,6 +182,18 @@ pub fn read_events(bench: &Bench, file: &str) -> Result<f64> {
     })
 }
 
+/// The seconds that Redis takes for the deletes of a backlog, sent in one piece that is made beforehand.
+pub fn unlink_all(bench: &Bench, rows: u64) -> Result<f64> {
+    let (mut redis, mut pipeline) = (bench.redis.connect()?, redis::pipe());
+    for ids in Vec::from_iter(0..rows).chunks(1000) {
+        pipeline.unlink(Vec::from_iter(ids.iter().map(|id| format!("product:{id}"))));
+    }
+    let (commands, started) = (pipeline.get_packed_pipeline(), Instant::now());
+    redis.send_packed_command(&commands)?;
+    (0..pipeline.len()).try_for_each(|_| redis.recv_response().map(drop))?;
+    Ok(started.elapsed().as_secs_f64())
+}
+
 /// A daemon that can be launched from one place in the log, again and again.
 pub struct Replay {
     daemon: Daemon,

@@ -31,6 +31,17 @@ impl Certificates {
         Ok(Self(folder))
     }
 
+    pub fn mysql_options(&self) -> [String; 2] {
+        ["cert", "key"].map(|name| format!("--ssl-{name}={}", self.file(name)))
+    }
+
+    /// Redis then asks its clients for a certificate from the same authority.
+    pub fn redis_options(&self, tls_port: &str) -> Vec<String> {
+        let files = [("cert", "cert"), ("key", "key"), ("ca-cert", "ca")];
+        let files = files.map(|(option, name)| [format!("--tls-{option}-file"), self.file(name)]);
+        [["--tls-port".into(), tls_port.into()]].into_iter().chain(files).flatten().collect()
+    }
+
     /// The path of `ca`, `cert`, `key`, or `both` of the last two.
     pub fn file(&self, name: &str) -> String {
         format!("{}/{name}.pem", self.0.path().display())

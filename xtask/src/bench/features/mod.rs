@@ -63,20 +63,10 @@ impl Feature {
 pub fn run(bench: &Bench, scale: f64) -> Result<()> {
     use Feature::*;
     let (certificates, tls_port) = (Certificates::make()?, free_port()?.to_string());
-    let [cert, key] = ["cert", "key"].map(|name| certificates.file(name));
-    let tls = [
-        "--tls-port",
-        &tls_port,
-        "--tls-cert-file",
-        &cert,
-        "--tls-key-file",
-        &key,
-        "--tls-auth-clients",
-        "no",
-    ];
+    let ([cert, key], tls) = (certificates.mysql_options(), certificates.redis_options(&tls_port));
+    let tls = Vec::from_iter(tls.iter().map(String::as_str).chain(["--tls-auth-clients", "no"]));
     let with = |flavor, for_redis: &[&str]| {
-        let options =
-            ["--innodb-buffer-pool-size=1G", &format!("--ssl-cert={cert}"), &format!("--ssl-key={key}")];
+        let options = ["--innodb-buffer-pool-size=1G", &cert, &key];
         anyhow::Ok(Bench {
             binary: bench.binary.clone(),
             mysql: Mysql::start(flavor, &options)?,

@@ -14,8 +14,8 @@ use crate::bench::backlog::Backlog;
 use crate::bench::latency::measure_ids;
 
 /// Enough single-row commits for a JIT to compile what each one runs.
-const WARM_UP_COMMITS: f64 = 20_000.0;
-const COMMITS_A_ROUND: f64 = 1500.0;
+const WARM_UP_COMMITS: f64 = 30_000.0;
+const COMMITS_A_ROUND: f64 = 4000.0;
 const IDLE_WINDOW: Duration = Duration::from_secs(4);
 
 /// Each list has a figure for each round.

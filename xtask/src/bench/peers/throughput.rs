@@ -1,6 +1,7 @@
 //! Rows a second through one backlog.
 //!
-//! All contestants are started, then paused. Each round writes the backlog once, and resumes them in turn.
+//! All contestants are started, then paused. Each round writes the backlog once, and resumes them in turn,
+//! in a new order.
 //! One that has not finished in its time is paused there, and goes on from there in the next round.
 
 use std::time::{Duration, Instant};
@@ -12,7 +13,7 @@ use xtask::servers::Kafka;
 
 use super::contestant::{Goal, Role, Running, forget_positions, log_end};
 use super::{Field, ROUNDS};
-use crate::bench::backlog::{Backlog, Replay, copy_log, read_events};
+use crate::bench::backlog::{Backlog, Replay, copy_log, read_events, unlink_all};
 use crate::bench::{Bench, RULE};
 
 /// One row in this many is cached.
@@ -82,7 +83,7 @@ pub fn run(bench: &Bench, field: &mut Field, kafka: &Kafka, backlog: Backlog, sc
         }
     }
 
-    let mut replay = None;
+    let (mut replay, mut order) = (None, fastrand::Rng::with_seed(1));
     for round in 0..=ROUNDS {
         eprintln!("{workload}: round {round} of {ROUNDS}");
         sql.run("FLUSH BINARY LOGS")?;
@@ -90,6 +91,8 @@ pub fn run(bench: &Bench, field: &mut Field, kafka: &Kafka, backlog: Backlog, sc
             replay = Some((Replay::from_here(bench, RULE)?, log_end(&mut sql)?.0));
         }
         sql.run("CALL churn()")?;
+        // Whoever goes first shares the machine with what MySQL has yet to flush.
+        order.shuffle(&mut runners);
         for (entrant, mut running, mut figures) in std::mem::take(&mut runners) {
             let limit = if round == 0 && entrant.has_jit() { JIT_WARM_UP } else { TURN };
             // The daemon goes to the end, so that its second deletes can be waited for.
@@ -104,17 +107,20 @@ pub fn run(bench: &Bench, field: &mut Field, kafka: &Kafka, backlog: Backlog, sc
             runners.push((entrant, running, figures));
         }
     }
+    runners.sort_by_key(|(entrant, ..)| entrants.iter().position(|other| other.name == entrant.name));
     let mut results = Vec::from_iter(runners.into_iter().map(|(_, _, figures)| figures));
 
     let (mut replay, file) = replay.expect("there was a last round");
-    let mut floors =
-        ["mysqlbinlog --raw", "the bare event stream"].map(|name| Figures::new(name, Role::Floor));
+    let mut floors = ["mysqlbinlog --raw", "the bare event stream", "Redis alone"]
+        .map(|name| Figures::new(name, Role::Floor));
     let mut from_launch = [Vec::new(), Vec::new()];
     bench.redis.ask::<()>("FLUSHALL")?;
     for _ in 0..ROUNDS {
         let copy = copy_log(bench, &file)?;
         floors[0].add(*rows, copy);
         floors[1].add(*rows, read_events(bench, &file)?);
+        bench.cache(*rows, STEP)?;
+        floors[2].add(*rows, unlink_all(bench, *rows)?);
         for (ratios, kafka) in from_launch.iter_mut().zip([None, Some(kafka)]) {
             bench.cache(*rows, STEP)?;
             ratios.push(replay.clear(bench, kafka)? / copy);
