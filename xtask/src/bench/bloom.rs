@@ -1,4 +1,5 @@
-//! Filling a filter, beside one pipelined `BITFIELD` for each item; its accuracy; and asking it.
+//! Filling a filter, beside one pipelined `BITFIELD` for each item; its accuracy; asking it; and
+//! adding to it from the log.
 
 use std::time::Instant;
 
@@ -7,6 +8,7 @@ use redis::TypedCommands;
 use unstale_client::bloom::{Answer, Layout};
 use xtask::bloom::Asker;
 use xtask::mark::MARK;
+use xtask::wait_for;
 
 use super::{Bench, quantile, verdict};
 
@@ -91,6 +93,20 @@ pub fn run(bench: &Bench, scale: f64) -> Result<()> {
         println!(
             "one at a time     maybe {:.3} ms, absent {:.2} ms; a bare GET {get:.3} ms",
             maybe?, absent?
+        );
+
+        // Few enough to fit into the filter as it is.
+        let added = rows / 10;
+        daemon.stop()?;
+        sql.run(&format!("INSERT INTO t SELECT id + 2 * {rows}, v FROM t LIMIT {added}"))?;
+        let catch_up = seconds(|| {
+            daemon.launch()?;
+            wait_for("the filter to answer", || Ok(asker.is_serving()))
+        })?;
+        ensure!(asker.absent((2 * rows..2 * rows + added).step_by(10)) == 0, "the filter lies");
+        println!(
+            "{added} inserts, from launch: {catch_up:.2} s, {:.1}x as fast as one BITFIELD each",
+            added as f64 / catch_up / plain
         );
     }
     Ok(())

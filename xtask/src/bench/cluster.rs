@@ -43,6 +43,16 @@ impl Side {
         })
     }
 
+    /// The seconds for an `UNLINK` of each row's key, in plain pipelines.
+    fn unlink_each(&self, keys: &[String], rows: u64) -> Result<f64> {
+        keys.chunks(10_000).try_for_each(|keys| self.cache.put(keys))?;
+        let started = Instant::now();
+        for ids in Vec::from_iter(0..rows).chunks(10_000) {
+            self.cache.all::<()>(ids.iter().map(|id| Cmd::unlink(format!("product:{id}"))))?;
+        }
+        Ok(started.elapsed().as_secs_f64())
+    }
+
     fn clear(&mut self, keys: &[String]) -> Result<f64> {
         keys.chunks(10_000).try_for_each(|keys| self.cache.put(keys))?;
         self.cache.all::<()>(self.rewind.clone())?;
@@ -68,7 +78,9 @@ pub fn run(bench: &Bench, scale: f64) -> Result<()> {
         Vec::from_iter((0..rows as u64).step_by(10).map(|id| format!("product:{id}"))),
         [Vec::new(), Vec::new()],
     );
+    let mut floors = Vec::new();
     for _ in 0..ROUNDS {
+        floors.push(sides[1].unlink_each(&keys, rows as u64)?);
         for (side, times) in sides.iter_mut().zip(&mut times) {
             times.push(side.clear(&keys)?);
         }
@@ -76,8 +88,9 @@ pub fn run(bench: &Bench, scale: f64) -> Result<()> {
     let [single, cluster] = times.map(|times| quantile(&times, 0.5));
     println!(
         "\n{rows} rows in 100-row commits: one server {single:.2} s; \
-         a Cluster of three with replicas {cluster:.2} s ({:.1}x)",
-        cluster / single
+         a Cluster of three with replicas {cluster:.2} s ({:.1}x), and {:.1}x an UNLINK for each key",
+        cluster / single,
+        cluster / quantile(&floors, 0.5)
     );
     Ok(())
 }
