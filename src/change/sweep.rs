@@ -138,6 +138,16 @@ impl Sweep {
         self.add_pattern(rule, pattern);
     }
 
+    /// Notes the cause, if the sweep takes all that the pattern matches already.
+    pub fn add_if_covered(&mut self, rule: RuleId, pattern: &Pattern, cause: Cause) -> bool {
+        let is_covered = match self.rules.get(&rule) {
+            Some(Reach::Matching(patterns)) => patterns.contains(pattern),
+            reach => reach.is_some(),
+        };
+        self.causes.extend(is_covered.then_some(cause));
+        is_covered
+    }
+
     fn add_pattern(&mut self, rule: RuleId, pattern: Pattern) {
         let reach = self.rules.entry(rule).or_insert_with(|| Reach::Matching(BTreeSet::new()));
         let Reach::Matching(patterns) = reach else { return };

@@ -163,10 +163,11 @@ impl Session {
                 format!("SELECT {}", Vec::from_iter(pairs).join(", "))
             }
         };
-        let mut values = vec![None; literals.len()];
+        let (mut values, mut answers) = (vec![None; literals.len()], 0);
         let keep = |row: &Row, width: usize| {
             for column in (0..width).step_by(2) {
                 let value = row.get(column + 1).known();
+                answers += 1;
                 if let Some(place) = row.number(column).and_then(|number| values.get_mut(number))
                     && value.is_none_or(|value| value.len() < SHARED_LENGTH)
                 {
@@ -175,8 +176,9 @@ impl Session {
             }
         };
         match self.each_row(&sql, keep).await {
-            Ok(()) => {}
-            Err(Error::Failed(_) | Error::Denied { .. }) => return Ok(0),
+            Ok(()) if answers == literals.len() => {}
+            // An aggregate of nothing but parameters would be one over all the rows of a join.
+            Ok(()) | Err(Error::Failed(_) | Error::Denied { .. }) => return Ok(0),
             Err(error) => return Err(error),
         }
         let before = results.all.len();

@@ -180,6 +180,13 @@ impl BoundTarget {
 
     #[cold]
     fn add_pattern(&self, row: &Row, doubt: Doubt, stale: &mut Stale) {
+        let cause =
+            if self.is_pattern && doubt.cause == Cause::UnknownValue { Cause::Pattern } else { doubt.cause };
+        let sweep = stale.sweep(self.route);
+        // In a bulk change, most rows come after their patterns have given way to the widest.
+        if sweep.add_if_covered(self.rule, &self.widest, cause) {
+            return;
+        }
         let mut pattern = Pattern {
             key: self.key.outline(row, doubt.hints),
             removal: removal(self.route.op, self.part.as_ref(), row, doubt.hints),
@@ -193,9 +200,7 @@ impl BoundTarget {
                 pattern.wider = Some(of_deleted_rows.clone());
             }
         }
-        let cause =
-            if self.is_pattern && doubt.cause == Cause::UnknownValue { Cause::Pattern } else { doubt.cause };
-        stale.sweep(self.route).add(self.rule, pattern, cause);
+        sweep.add(self.rule, pattern, cause);
     }
 }
 
