@@ -114,6 +114,22 @@ impl Daemon {
         }))
     }
 
+    /// The other's rules, on the servers as this one reaches them, and with no Kafka.
+    fn with_rules_of(&self, other: &Self) -> Self {
+        let config = Config { rules: other.config.rules.clone(), ..self.config.clone() };
+        Self {
+            id: self.id.clone(),
+            status: self.status.clone(),
+            redis: self.redis.clone(),
+            kafka: None,
+            topics: None,
+            bindings: other.bindings.clone(),
+            sweeper: Sweeper::new(&config, other.bindings.clone()),
+            reached: watch::Sender::default(),
+            config,
+        }
+    }
+
     /// Stands by and leads, term after term, until there is an order.
     async fn serve(self: &Rc<Self>, mut is_checked: bool, orders: &mut Orders) -> anyhow::Result<Order> {
         loop {

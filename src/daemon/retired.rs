@@ -1,7 +1,7 @@
 //! After a reload, the replay from the mark knows only the new rules. What the others had begun is
 //! finished here, beside the new term.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use futures_util::StreamExt;
@@ -13,15 +13,16 @@ use super::Daemon;
 use super::clear::Clearer;
 use super::election::Clock;
 use crate::change::{Cause, Route};
-use crate::config::Config;
 use crate::engine::{Action, Engine};
-use crate::jobs::sweep::Sweeper;
-use crate::rules::{Rule, TargetKind};
+use crate::rules::{Query, Rule, TargetKind};
 
 pub fn finish(old: &Daemon, engine: &Engine, new: &Daemon, clock: Clock) {
     let (before, after) = (&old.config.rules, &new.config.rules);
-    let kept: HashSet<_> = after.rules.iter().map(|rule| format!("{rule:?}")).collect();
-    let gone = before.iter().filter(|(_, rule)| !kept.contains(&format!("{rule:?}")));
+    let mut by_table = HashMap::<_, Vec<_>>::new();
+    after.rules.iter().for_each(|rule| by_table.entry(rule.table.to_string()).or_default().push(rule));
+    let is_kept =
+        |rule: &Rule| by_table.get(&rule.table.to_string()).is_some_and(|rules| rules.contains(&rule));
+    let gone = before.iter().filter(|(_, rule)| !is_kept(rule));
     let mut engine = engine.with_work_of(&BTreeSet::from_iter(gone.map(|(id, _)| id)), clock.now());
     // What a query that is gone has stored may never expire.
     let queries: HashSet<_> = after.rules.iter().flat_map(queries_of).collect();
@@ -30,19 +31,7 @@ pub fn finish(old: &Daemon, engine: &Engine, new: &Daemon, clock: Clock) {
         Cause::Reload,
     );
 
-    // The old rules, on the servers as they are reached now.
-    let config = Config { rules: before.clone(), ..new.config.clone() };
-    let daemon = Daemon {
-        id: new.id.clone(),
-        status: new.status.clone(),
-        redis: new.redis.clone(),
-        kafka: None,
-        topics: None,
-        bindings: old.bindings.clone(),
-        sweeper: Sweeper::new(&config, old.bindings.clone()),
-        reached: Default::default(),
-        config,
-    };
+    let daemon = new.with_rules_of(old);
     spawn_local(async move {
         let clearer = Clearer::new(&daemon);
         let (mut actions, mut running) = (Vec::new(), FuturesUnordered::new());
@@ -58,9 +47,9 @@ pub fn finish(old: &Daemon, engine: &Engine, new: &Daemon, clock: Clock) {
     });
 }
 
-fn queries_of(rule: &Rule) -> impl Iterator<Item = String> {
+fn queries_of(rule: &Rule) -> impl Iterator<Item = (u32, String, &Query)> {
     rule.targets.iter().filter_map(|target| match &target.kind {
-        TargetKind::Value(value) => Some(format!("{} {} {:?}", rule.route.db, target.key, value.query)),
+        TargetKind::Value(value) => Some((rule.route.db, target.key.to_string(), &value.query)),
         _ => None,
     })
 }

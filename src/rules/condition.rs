@@ -8,7 +8,7 @@ use super::suggest;
 use crate::change::{Column, ColumnKind, Row, Value};
 
 /// True of a row whose column has one of the values.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Condition {
     pub column: String,
     pub values: Vec<String>,

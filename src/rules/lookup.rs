@@ -22,7 +22,7 @@ static INTRICATE: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// A `SELECT` with `:column` parameters.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Query {
     /// The text around the parameters: one piece more than there are of those.
     texts: Vec<String>,

@@ -45,7 +45,7 @@ pub use value::{BoundValue, Proof, ValueQuery};
 
 use crate::change::{Cause, ChangeKind, Route, RuleId, Stale};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Rule {
     pub table: TablePattern,
     pub targets: Vec<Target>,

@@ -8,13 +8,13 @@ use wildmatch::WildMatch;
 use super::shape::Shape;
 use crate::change::TableName;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct TablePattern {
     db: NamePattern,
     table: NamePattern,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 struct NamePattern {
     text: String,
     is_plain: bool,

@@ -9,13 +9,13 @@ use super::{BoundValue, Buffers, Encoding, Rule, Template, ValueQuery};
 use crate::change::{Cause, ChangeKind, Op, Pattern, Removal, Route, Row, RuleId, Stale, Touched, Witness};
 
 /// Something in Redis that a row stands for.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Target {
     pub key: Template,
     pub kind: TargetKind,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum TargetKind {
     Key,
     /// A field of the hash.

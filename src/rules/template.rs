@@ -7,7 +7,7 @@ use super::suggest;
 
 const MAX_LENGTH: usize = 4096;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Template {
     text: String,
     pub(super) parts: Vec<Part>,

@@ -7,7 +7,7 @@ use super::render::{Rendered, Renderer, Slots};
 use super::{Query, Rule, cells};
 use crate::change::{Column, ColumnKind, Keys, Outline, Route, Row, TableName, Value};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ValueQuery {
     pub query: Query,
     pub ttl: Option<Duration>,
