@@ -1,9 +1,5 @@
 use std::io::Write;
 
-/// The MySQL client allocates several times for each event.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() {
     let code = unstale::cli::main();
     let _ = std::io::stdout().flush();

@@ -1,5 +1,5 @@
-//! The C libraries allocate through glibc, which keeps what has been freed, in a heap for each thread.
-//! After a burst, or many replaced Kafka clients, that is most of the process.
+//! glibc keeps what has been freed, in a heap for each thread. After a burst, or many replaced Kafka
+//! clients, that is most of the process.
 
 use std::time::Duration;
 
