@@ -76,16 +76,18 @@ impl Cache {
             b'l' => Stored::Late,
             _ => Stored::Changed,
         };
-        // A Cluster's keys are in different slots, and one key that is refused fails its whole command.
-        if !by.map.is_cluster() && writes.len() > 1 {
-            let replies = self.send_all::<String>(writes.chunks(WRITES_PER_COMMAND).map(command)).await?;
-            if let Ok(letters) = replies.into_iter().collect::<Result<String, _>>() {
-                return Ok(letters.bytes().map(verdict).collect());
+        // A Cluster's keys are in different slots.
+        let batches = writes.chunks(if by.map.is_cluster() { 1 } else { WRITES_PER_COMMAND });
+        let mut stored = Vec::new();
+        for (batch, reply) in batches.clone().zip(self.send_all::<String>(batches.map(command)).await?) {
+            match reply {
+                Ok(letters) => stored.extend(letters.bytes().map(verdict)),
+                // One key fails its whole command. The others are not sent again, as a delete may have
+                // overtaken them by now.
+                Err(why) => stored.extend(batch.iter().map(|_| Stored::Refused(why.clone()))),
             }
         }
-        let replies = self.send_all::<String>(writes.chunks(1).map(command)).await?;
-        let of_one = |letter: String| letter.bytes().next().map_or(Stored::Changed, verdict);
-        Ok(replies.into_iter().map(|reply| reply.map_or_else(Stored::Refused, of_one)).collect())
+        Ok(stored)
     }
 
     /// What each key holds. One of another type counts as missing.
