@@ -32,6 +32,7 @@ pub struct Column {
     /// Whether it has a unique key of its own.
     pub unique: bool,
     pub generated: bool,
+    pub zerofill: bool,
     /// Whether it has a collation, which may ignore spaces at the end.
     pub is_text: bool,
     /// Whether MySQL takes values that differ in case or accents for equal.
@@ -46,6 +47,7 @@ impl Column {
             in_primary_key: false,
             unique: false,
             generated: false,
+            zerofill: false,
             is_text: false,
             loose_collation: false,
         }

@@ -6,7 +6,7 @@ use mysql_async::consts::{ColumnFlags, ColumnType as Wire};
 use mysql_async::prelude::Queryable;
 
 use super::join::Joined;
-use super::session::{fill_row, in_time};
+use super::session::{fill_row, in_time, is_integer};
 use super::sql::{literal, quote, quote_table, quote_wanted};
 use super::{Error, Session};
 use crate::change::{Column, ColumnKind, Row, Touched, Value};
@@ -28,8 +28,7 @@ impl Session {
     }
 
     /// Runs the query for each list of literals, in one statement. `each` gets the list's number and
-    /// a row of its result, for `limit` rows in all at most. After a failure that is got round, rows may
-    /// come again.
+    /// a row of its result, for `limit` rows in all at most. If the join fails halfway, rows come again.
     pub async fn look_up(
         &mut self,
         query: &Query,
@@ -41,11 +40,11 @@ impl Session {
         // As text, since a UNION would change some types, and with them how values are printed.
         let printed = columns.iter().map(|column| format!("CONCAT(found.{}), ", quote(&column.name)));
         let printed = String::from_iter(printed);
-        let mut each = |row: &Row, width: usize| each(row.number(width - 1).unwrap_or(0), row);
+        let mut each =
+            |row: &Row, width: usize| row.number(width - 1).into_iter().for_each(|number| each(number, row));
         self.limit_time(TIME_LIMIT).await?;
-        if let Some(Joined { table, query }) = self.join(query, literals) {
-            let tables = format!("{table} STRAIGHT_JOIN LATERAL ({query}) found");
-            let sql = format!("SELECT {printed}{} FROM {tables} LIMIT {limit}", Joined::NUMBER);
+        if let Some(joined) = self.join(query, literals).await? {
+            let sql = format!("SELECT {printed}{} FROM {} LIMIT {limit}", Joined::NUMBER, joined.tables());
             match self.each_row(&sql, &mut each).await {
                 // The query as it was written may still work.
                 Err(Error::Failed(_) | Error::Denied { .. }) => {}
@@ -124,12 +123,8 @@ impl Session {
 fn kind_of(column: &mysql_async::Column) -> ColumnKind {
     match column.column_type() {
         _ if column.flags().intersects(ColumnFlags::ENUM_FLAG | ColumnFlags::SET_FLAG) => ColumnKind::Free,
-        Wire::MYSQL_TYPE_TINY
-        | Wire::MYSQL_TYPE_SHORT
-        | Wire::MYSQL_TYPE_INT24
-        | Wire::MYSQL_TYPE_LONG
-        | Wire::MYSQL_TYPE_LONGLONG
-        | Wire::MYSQL_TYPE_YEAR => ColumnKind::Integer,
+        _ if is_integer(column) => ColumnKind::Integer,
+        Wire::MYSQL_TYPE_YEAR => ColumnKind::Integer,
         Wire::MYSQL_TYPE_NEWDECIMAL => ColumnKind::Decimal,
         Wire::MYSQL_TYPE_DATE => ColumnKind::Date,
         Wire::MYSQL_TYPE_DATETIME | Wire::MYSQL_TYPE_TIMESTAMP => ColumnKind::DateTime,

@@ -23,30 +23,41 @@ impl Session {
         let mut doubted = Vec::from_iter(loads.iter().zip(results).filter(is_doubted));
         let of_tables = doubted.chunk_by_mut(|a, b| std::ptr::eq(a.0.table, b.0.table));
         for batch in of_tables.flat_map(|of_table| of_table.chunks_mut(KEYS_PER_STATEMENT)) {
-            let selects = batch.iter().enumerate().map(|(number, (load, _))| select_witnesses(load, number));
-            let (sql, mut is_given) = (Vec::from_iter(selects).join(" UNION ALL "), vec![None; batch.len()]);
-            let hear = |witness: &Row, width: usize| {
-                if let Some(number) = witness.number(width - 1)
-                    && let Some((load, _)) = batch.get(number)
-                {
-                    let gives = load.table.gives(load.bound, witness, load.key);
-                    is_given[number] = is_given[number].max(Some(gives));
-                }
-            };
-            let failure = match self.each_row(&sql, hear).await {
-                Ok(()) => None,
-                Err(Error::Failed(why)) => Some(why),
-                Err(error) => return Err(error),
-            };
-            for ((load, result), is_given) in batch.iter_mut().zip(is_given) {
-                if let Some(why) = &failure {
-                    **result = Err(why.clone());
-                } else if !is_given.unwrap_or(load.bound.proof == Proof::Spelling) {
-                    **result = Ok(None);
+            if self.prove(batch).await?.is_ok() {
+                continue;
+            }
+            // They shared one time limit.
+            for one in batch.chunks_mut(1) {
+                if let Err(why) = self.prove(one).await? {
+                    *one[0].1 = Err(why);
                 }
             }
         }
         Ok(())
+    }
+
+    /// In one statement. Says why that fails, if it does.
+    async fn prove(&mut self, batch: &mut [(&Load<'_>, &mut Loaded)]) -> Result<Result<(), String>, Error> {
+        let selects = batch.iter().enumerate().map(|(number, (load, _))| select_witnesses(load, number));
+        let (sql, mut is_given) = (Vec::from_iter(selects).join(" UNION ALL "), vec![None; batch.len()]);
+        let hear = |witness: &Row, width: usize| {
+            if let Some(number) = witness.number(width - 1)
+                && let Some((load, _)) = batch.get(number)
+            {
+                let gives = load.table.gives(load.bound, witness, load.key);
+                is_given[number] = is_given[number].max(Some(gives));
+            }
+        };
+        match self.each_row(&sql, hear).await {
+            Err(Error::Failed(why)) => return Ok(Err(why)),
+            other => other?,
+        }
+        for ((load, result), is_given) in batch.iter_mut().zip(is_given) {
+            if !is_given.unwrap_or(load.bound.proof == Proof::Spelling) {
+                **result = Ok(None);
+            }
+        }
+        Ok(Ok(()))
     }
 }
 

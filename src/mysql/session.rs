@@ -1,7 +1,9 @@
 //! A connection on which every call has a time limit.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
+use mysql_async::consts::ColumnType as Wire;
 use mysql_async::prelude::{FromRow, Queryable};
 use mysql_async::{Conn, OptsBuilder, Row};
 use tokio::sync::Mutex;
@@ -10,6 +12,7 @@ use tokio::time::{Instant, timeout};
 use super::Error;
 use crate::change::{self, LogEnd, Value};
 use crate::config;
+use crate::rules::Query;
 
 pub(super) const TIME_LIMIT: Duration = Duration::from_secs(10);
 const MAX_AGE: Duration = Duration::from_secs(2);
@@ -31,6 +34,8 @@ pub struct Session {
     /// After how long the server has been told to end its statements.
     statement_limit: Option<Duration>,
     pub(super) is_blind: Option<bool>,
+    /// For the queries that have been asked about, whether they may run as a join.
+    pub(super) joinable: HashMap<Query, bool>,
 }
 
 /// The end of the log, and the filters that decide what gets into it.
@@ -55,6 +60,7 @@ impl Session {
             ignore_case: false,
             statement_limit: None,
             is_blind: None,
+            joinable: HashMap::new(),
         };
         session
             .run(
@@ -167,6 +173,12 @@ pub(super) fn bytes(row: &Row, index: usize) -> Option<&[u8]> {
         Some(mysql_async::Value::Bytes(bytes)) => Some(bytes),
         _ => None,
     }
+}
+
+pub(super) fn is_integer(column: &mysql_async::Column) -> bool {
+    use Wire::{MYSQL_TYPE_INT24, MYSQL_TYPE_LONG, MYSQL_TYPE_LONGLONG, MYSQL_TYPE_SHORT, MYSQL_TYPE_TINY};
+    [MYSQL_TYPE_TINY, MYSQL_TYPE_SHORT, MYSQL_TYPE_INT24, MYSQL_TYPE_LONG, MYSQL_TYPE_LONGLONG]
+        .contains(&column.column_type())
 }
 
 /// Puts the first columns of a result into the slots of a row.

@@ -1,13 +1,13 @@
-//! Runs `value` queries. A value is always what its query gives when run alone, but a statement for
-//! each is slow, so those that can share one do.
+//! Runs `value` queries. A statement for each key is slow, so keys share one where that changes no value.
 
 use std::time::{Duration, Instant};
 
 use mysql_async::consts::{ColumnFlags, ColumnType as Wire};
 use mysql_async::prelude::Queryable;
+use mysql_async::{QueryResult, TextProtocol};
 
 use super::join::Joined;
-use super::session::{bytes, in_time};
+use super::session::{bytes, in_time, is_integer};
 use super::sql::literal;
 use super::{Error, Session};
 use crate::change::{Row, Value};
@@ -44,14 +44,20 @@ pub type Loaded = Result<Option<Vec<u8>>, String>;
 struct Results {
     all: Vec<Loaded>,
     bytes: usize,
-    /// Whether the latest one bodes well for a shared statement.
-    can_share: bool,
+    /// Whether a subquery would give them as the query itself does.
+    are_text: bool,
 }
 
 impl Results {
     fn push(&mut self, loaded: Loaded) {
         self.bytes += loaded.iter().flatten().map(Vec::len).sum::<usize>();
         self.all.push(loaded);
+    }
+
+    /// Whether the latest one bodes well for a shared statement.
+    fn can_share(&self) -> bool {
+        let is_short = |value: &Vec<u8>| value.len() < SHARED_LENGTH;
+        self.are_text && matches!(self.all.last(), Some(Ok(value)) if value.iter().all(is_short))
     }
 }
 
@@ -85,13 +91,14 @@ impl Session {
         let mut most = 1;
         while let Some(literals) = literals[results.all.len()..].chunks(most).next() {
             let mut done = 0;
-            if results.can_share && literals.len() > 1 {
+            if results.can_share() && literals.len() > 1 {
                 done = self.load_together(query, literals, &mut results).await?;
             }
             if done < literals.len() {
                 self.load_apart(query, &literals[done..], &mut results).await?;
             }
-            if results.bytes > MAX_CALL_BYTES || started.elapsed() > MAX_CALL_TIME {
+            // The time of one round trip may all be the network's.
+            if results.bytes > MAX_CALL_BYTES || most > 1 && started.elapsed() > MAX_CALL_TIME {
                 break;
             }
             most = KEYS_PER_STATEMENT;
@@ -110,36 +117,22 @@ impl Session {
         let statements = Vec::from_iter(literals.iter().map(|list| query.fill(|index| list[index].clone())));
         let read = async {
             let mut answers = in_time(self.conn.query_iter(statements.join(";"))).await?;
-            let is_text = matches!(answers.columns_ref(), [column] if survives_as_text(column));
+            results.are_text = matches!(answers.columns_ref(), [column] if survives_as_text(column));
             for _ in literals {
-                let (mut loaded, mut rows) = (Ok(None), 0);
-                while let Some(row) = in_time(answers.next()).await? {
-                    rows += 1;
-                    loaded = match bytes(&row, 0) {
-                        _ if rows > 1 => Err("it returns more than one row; aggregate them into one".into()),
-                        Some(value) if value.len() > MAX_VALUE_BYTES => {
-                            Err("it returns more than 16 MiB".into())
-                        }
-                        value => Ok(value.map(<[u8]>::to_vec)),
-                    };
-                }
-                let is_short =
-                    |value: &Option<Vec<u8>>| value.iter().all(|value| value.len() < SHARED_LENGTH);
-                results.can_share = is_text && loaded.as_ref().is_ok_and(is_short);
-                results.push(loaded);
+                results.push(read_value(&mut answers).await?);
                 if results.bytes > MAX_CALL_BYTES {
                     break;
                 }
             }
-            Ok(in_time(answers.drop_result()).await)
+            match in_time(answers.drop_result()).await {
+                // Of a key that is left for the next call.
+                Err(Error::Failed(_)) => Ok(()),
+                other => other,
+            }
         };
         match read.await {
-            Ok(Ok(()) | Err(Error::Failed(_))) => {}
-            Err(Error::Failed(why)) => {
-                results.can_share = false;
-                results.push(Err(why));
-            }
-            Ok(Err(error)) | Err(error) => return Err(error),
+            Err(Error::Failed(why)) => results.push(Err(why)),
+            other => other?,
         }
         Ok(())
     }
@@ -153,8 +146,10 @@ impl Session {
         results: &mut Results,
     ) -> Result<usize, Error> {
         let pair = |number: &str, query: String| format!("{number}, LEFT(({query}), {SHARED_LENGTH})");
-        let sql = match self.join(query, literals) {
-            Some(Joined { table, query }) => format!("SELECT {} FROM {table}", pair(Joined::NUMBER, query)),
+        let sql = match self.join(query, literals).await? {
+            Some(Joined { lists, subquery }) => {
+                format!("SELECT {} FROM {lists}", pair(Joined::NUMBER, subquery))
+            }
             None => {
                 let pairs = literals
                     .iter()
@@ -163,11 +158,10 @@ impl Session {
                 format!("SELECT {}", Vec::from_iter(pairs).join(", "))
             }
         };
-        let (mut values, mut answers) = (vec![None; literals.len()], 0);
+        let mut values = vec![None; literals.len()];
         let keep = |row: &Row, width: usize| {
             for column in (0..width).step_by(2) {
                 let value = row.get(column + 1).known();
-                answers += 1;
                 if let Some(place) = row.number(column).and_then(|number| values.get_mut(number))
                     && value.is_none_or(|value| value.len() < SHARED_LENGTH)
                 {
@@ -176,9 +170,8 @@ impl Session {
             }
         };
         match self.each_row(&sql, keep).await {
-            Ok(()) if answers == literals.len() => {}
-            // An aggregate of nothing but parameters would be one over all the rows of a join.
-            Ok(()) | Err(Error::Failed(_) | Error::Denied { .. }) => return Ok(0),
+            Ok(()) => {}
+            Err(Error::Failed(_) | Error::Denied { .. }) => return Ok(0),
             Err(error) => return Err(error),
         }
         let before = results.all.len();
@@ -187,23 +180,32 @@ impl Session {
     }
 }
 
+/// The result of the next statement.
+async fn read_value(answers: &mut QueryResult<'_, '_, TextProtocol>) -> Result<Loaded, Error> {
+    let (mut loaded, mut rows) = (Ok(None), 0);
+    while let Some(row) = in_time(answers.next()).await? {
+        rows += 1;
+        loaded = match bytes(&row, 0) {
+            _ if rows > 1 => Err("it returns more than one row; aggregate them into one".into()),
+            Some(value) if value.len() > MAX_VALUE_BYTES => Err("it returns more than 16 MiB".into()),
+            value => Ok(value.map(<[u8]>::to_vec)),
+        };
+    }
+    Ok(loaded)
+}
+
 /// Whether a subquery's result of this type, turned into text, is what the server would have sent.
 fn survives_as_text(column: &mysql_async::Column) -> bool {
     let odd = ColumnFlags::ZEROFILL_FLAG | ColumnFlags::ENUM_FLAG | ColumnFlags::SET_FLAG;
-    !column.flags().intersects(odd)
-        && matches!(
-            column.column_type(),
-            Wire::MYSQL_TYPE_JSON
-                | Wire::MYSQL_TYPE_STRING
-                | Wire::MYSQL_TYPE_VAR_STRING
-                | Wire::MYSQL_TYPE_TINY_BLOB
-                | Wire::MYSQL_TYPE_BLOB
-                | Wire::MYSQL_TYPE_MEDIUM_BLOB
-                | Wire::MYSQL_TYPE_LONG_BLOB
-                | Wire::MYSQL_TYPE_TINY
-                | Wire::MYSQL_TYPE_SHORT
-                | Wire::MYSQL_TYPE_INT24
-                | Wire::MYSQL_TYPE_LONG
-                | Wire::MYSQL_TYPE_LONGLONG
-        )
+    let is_text = matches!(
+        column.column_type(),
+        Wire::MYSQL_TYPE_JSON
+            | Wire::MYSQL_TYPE_STRING
+            | Wire::MYSQL_TYPE_VAR_STRING
+            | Wire::MYSQL_TYPE_TINY_BLOB
+            | Wire::MYSQL_TYPE_BLOB
+            | Wire::MYSQL_TYPE_MEDIUM_BLOB
+            | Wire::MYSQL_TYPE_LONG_BLOB
+    );
+    (is_text || is_integer(column)) && !column.flags().intersects(odd)
 }

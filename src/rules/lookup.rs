@@ -1,87 +1,8 @@
 //! `lookup = "SELECT user_id FROM user_roles WHERE role_id = :role_id"`.
 
-use std::str::FromStr;
-use std::sync::LazyLock;
-
-use regex::Regex;
-
-use super::cells;
 use super::render::Slots;
-use crate::change::{Column, ColumnKind, Keys, Row, TableName, Value};
-
-/// A parameter, or something in which a colon is only a colon.
-static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?s)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`|/\*.*?\*/|(?:--\s|#)[^\n]*|:(\w+)"#)
-        .expect("it is valid")
-});
-
-/// What keeps a query from being plain, after its first word.
-static INTRICATE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"\|\||@|\b(?:select|table|values|union|or|xor|not|having|rollup|over|limit|for)\b")
-        .expect("it is valid")
-});
-
-/// A `SELECT` with `:column` parameters.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Query {
-    /// The text around the parameters: one piece more than there are of those.
-    texts: Vec<String>,
-    parameters: Vec<String>,
-    /// Whether it is one `SELECT` that only narrows its rows by `= :parameter`, so that it means the
-    /// same, and finds the same indexes, with another table's columns for its parameters.
-    pub is_plain: bool,
-}
-
-impl FromStr for Query {
-    type Err = String;
-
-    fn from_str(sql: &str) -> Result<Self, String> {
-        let sql = sql.trim().trim_end_matches(';');
-        let (mut texts, mut parameters, mut from) = (Vec::new(), Vec::new(), 0);
-        for name in TOKEN.captures_iter(sql).filter_map(|token| token.get(1)) {
-            texts.push(sql[from..name.start() - 1].to_owned());
-            parameters.push(name.as_str().to_owned());
-            from = name.end();
-        }
-        texts.push(sql[from..].to_owned());
-        let bare = TOKEN.replace_all(sql, " ").to_lowercase();
-        if !["select", "with", "("].iter().any(|start| bare.trim_start().starts_with(start))
-            || bare.contains([';', '?'])
-        {
-            return Err("this must be one SELECT, with the row's columns written like :role_id".into());
-        }
-        let follows_equals = |text: &String| {
-            text.trim_end().strip_suffix('=').is_some_and(|before| !before.ends_with(['<', '>', '!', ':']))
-        };
-        let is_plain = bare.trim_start().strip_prefix("select").is_some_and(|rest| !INTRICATE.is_match(rest))
-            && !sql.contains("/*")
-            && texts[..parameters.len()].iter().all(follows_equals);
-        Ok(Self { texts, parameters, is_plain })
-    }
-}
-
-impl Query {
-    /// The place of each parameter's column.
-    pub(super) fn columns(&self, slots: &Slots) -> Result<Vec<usize>, String> {
-        let place = |name: &String| match slots.find(name)? {
-            place if slots.columns[place].kind == ColumnKind::Float => Err(format!(
-                "`{name}` is a FLOAT or DOUBLE, which may not equal itself as printed; use another column"
-            )),
-            place => Ok(place),
-        };
-        self.parameters.iter().map(place).collect()
-    }
-
-    /// The statement, with the SQL that `literal` gives for each parameter's number.
-    pub fn fill(&self, literal: impl Fn(usize) -> String) -> String {
-        let mut sql = self.texts[0].clone();
-        for (index, text) in self.texts[1..].iter().enumerate() {
-            sql.extend([" ", &literal(index), " ", text]);
-        }
-        // It may end in a comment.
-        sql + "\n"
-    }
-}
+use super::{Query, cells};
+use crate::change::{Column, Keys, Row, TableName, Value};
 
 /// How a table's row and a row of the lookup's result make one joined row, for the templates.
 #[derive(Debug)]

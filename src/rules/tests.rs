@@ -260,26 +260,26 @@ fn keys_show_as_their_templates_and_without_control_characters() {
 }
 
 #[test]
-fn only_a_query_that_narrows_by_equality_is_plain() {
-    let is_plain = |sql: &str| sql.parse::<Query>().unwrap().is_plain;
-    for sql in [
-        "SELECT a FROM d.t WHERE id = :id",
-        "select count(*) n from d.t join d.u using (a) where t.b=:b and u.c = :c and note = 'or' -- or",
-    ] {
-        assert!(is_plain(sql), "{sql}");
-    }
+fn only_a_query_that_narrows_by_equality_has_compared_columns() {
+    let compared = |sql: &str| sql.parse::<Query>().unwrap().select_compared();
+    assert_eq!(
+        compared("select distinct n from d.t join d.u on (t.b=:b) where d.u.`c` = :c").unwrap(),
+        "select distinct t.b, d.u.`c`, n from d.t join d.u on (t.b= NULL ) where d.u.`c` =  NULL \n LIMIT 0"
+    );
     for tail in [
         "id >= :id",
         "id <=> :id",
         ":id = id",
+        "a + id = :id",
         "id IN (:id)",
         "a = :id OR b = :id",
         "a = :id || b",
         "a = :id LIMIT 1",
         "a = :id /*! OR b */",
+        "a = -- and b =\n :id",
         "a IN (SELECT b FROM d.u WHERE c = :id)",
         "a = :id UNION SELECT 1",
     ] {
-        assert!(!is_plain(&format!("SELECT a FROM d.t WHERE {tail}")), "{tail}");
+        assert_eq!(compared(&format!("SELECT a FROM d.t WHERE {tail}")), None, "{tail}");
     }
 }

@@ -63,7 +63,9 @@ impl BoundValue {
                 (false, _) => Proof::None,
             };
         places.extend(of_key.into_iter().filter(|_| proof != Proof::None));
-        let in_key: Option<_> = places.iter().map(|&place| finder::readable(key, slots, place)).collect();
+        let readable =
+            |&place| finder::readable(key, slots, place).filter(|_| !is_padded(&slots.columns[place]));
+        let in_key: Option<_> = places.iter().map(readable).collect();
         Ok(Self {
             route,
             table: slots.table.clone(),
@@ -104,17 +106,22 @@ impl BoundValue {
         Finder::new(&self.key, self.in_key.as_ref()?)
     }
 
-    /// `None` also if only the table can tell whether a row spells its number like that: a query finds
-    /// the row 2 by `002`, but no change to that row may ever reach the key.
+    /// `None` also for a number with leading zeros: a query finds the row 2 by `002`, but no change to
+    /// that row reaches the key.
     pub fn entry_of(&self, finder: &Finder, key: &[u8]) -> Option<Vec<u8>> {
-        let is_padded = |(column, text): (&Column, &Vec<u8>)| {
-            matches!(column.kind, ColumnKind::Integer | ColumnKind::Decimal)
-                && matches!(text[..], [b'0', b'0'..=b'9', ..] | [b'-', b'0'] | [b'-', b'0', b'0'..=b'9', ..])
+        let is_misspelled = |(column, text): (&Column, &Vec<u8>)| {
+            column.kind == ColumnKind::Integer && matches!(text[..], [b'0', _, ..] | [b'-', b'0', ..])
         };
-        let values = finder.read(key).filter(|values| !finder.columns().zip(values).any(is_padded))?;
+        let values = finder.read(key).filter(|values| !finder.columns().zip(values).any(is_misspelled))?;
         Some(Keys::pair(
             key,
             cells::encode(&self.table, values.iter().map(|text| Value::Known(text))).as_bytes(),
         ))
     }
+}
+
+/// Whether its values are printed with zeros that a query does without, so that only the table can tell
+/// how a key is spelled.
+fn is_padded(column: &Column) -> bool {
+    column.zerofill || matches!(column.kind, ColumnKind::Decimal | ColumnKind::DateTime | ColumnKind::Time)
 }

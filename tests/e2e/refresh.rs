@@ -201,8 +201,15 @@ fn warm_loads_and_audit_finds_and_repairs() -> Result<()> {
     );
     assert_eq!(report(&daemon, "audit")?.0, 0);
 
-    // One key that fails stops no other, and another target's keys are left alone.
     daemon.stop()?;
+    world.sql.run("CREATE TABLE z (id INT(3) ZEROFILL PRIMARY KEY); INSERT INTO z VALUES (4)")?;
+    let padded = r#"{ key = "z:{id}", value = "SELECT id FROM c.z WHERE id = :id" }"#;
+    daemon.write_config(&format!("[[rule]]\ntable = \"c.z\"\nkeys = [{padded}]"))?;
+    world.put(&["z:4", "z:004"])?;
+    daemon.run("audit --repair")?;
+    assert_eq!(world.cache.mget(&["z:4", "z:004"])?, [None, Some("004".into())]);
+
+    // One key that fails stops no other, and another target's keys are left alone.
     world.sql.run("UPDATE p SET name = 'p7' WHERE id = 8; INSERT INTO t VALUES (2, 9)")?;
     daemon
         .write_config(&format!("{by_lookup}\n[[rule]]\ntable = \"c.p\"\nkeys = [\"kind:{{name}}:html\"]"))?;

@@ -141,21 +141,29 @@ fn lookups_are_batched_hold_up_no_other_rule_and_sweep_when_they_fail() -> Resul
 
 #[test]
 fn a_lookup_for_many_rows_finds_what_it_does_for_each() -> Result<()> {
-    const QUERIES: [&str; 7] = [
+    const QUERIES: [&str; 10] = [
         "SELECT member x FROM c.m WHERE role = :id",
-        "SELECT DISTINCT member % 3 x FROM c.m WHERE role = :id AND member = :v - 0 + member - :v",
+        "SELECT DISTINCT member % 3 x FROM c.m WHERE role = :id AND member > 3",
         "SELECT COUNT(*) x FROM c.m WHERE role = :id",
-        "SELECT SUM(member) x FROM c.m WHERE role = :v GROUP BY member % 2 ORDER BY 1",
         "SELECT IFNULL(b.member, 'none') x FROM c.m a LEFT JOIN c.m b ON b.role = :v AND b.member = a.member \
          WHERE a.role = :id",
+        "SELECT SUM(member) x FROM c.m WHERE role = :v GROUP BY member % 2 ORDER BY 1",
         "SELECT label x FROM c.m WHERE label = :id",
         "SELECT MAX(1 = :id) x FROM c.m",
+        "SELECT member x FROM c.m WHERE year = :id",
+        "SELECT member x FROM c.m WHERE day = :id + 20300101",
+        "SELECT n x FROM c.totals WHERE role = :id",
     ];
     let mut world = World::new()?;
     let rows = |row: fn(i32) -> String, count| Vec::from_iter((0..count).map(row)).join(",");
     world.sql.run(&format!(
-        "CREATE TABLE m (role INT, member INT, label VARCHAR(9), KEY (role)); INSERT INTO m VALUES {}",
-        rows(|n| format!("({}, {}, '{n:03}')", n % 23 - 3, n * n % 31), 90)
+        "CREATE TABLE m (role INT, member INT, label VARCHAR(9), year YEAR, day DATETIME, \
+         KEY (role), KEY (year), KEY (day)); INSERT INTO m VALUES {}; \
+         CREATE VIEW totals AS SELECT role, COUNT(*) n FROM m GROUP BY role",
+        rows(
+            |n| format!("({}, {}, '{n:03}', {}, {})", n % 23 - 3, n * n % 31, 2000 + n, 20300101 + n % 30),
+            90
+        )
     ))?;
     let rule = |(number, query)| {
         format!("[[rule]]\ntable = \"c.t\"\nlookup = \"{query}\"\nkeys = [\"k{number}:{{id}}:{{x}}\"]\n")
@@ -176,9 +184,11 @@ fn a_lookup_for_many_rows_finds_what_it_does_for_each() -> Result<()> {
     daemon.run("sync")?;
     assert_eq!(world.cached(&keys)?, [""; 0]);
     assert_eq!(daemon.metric("sweeps_total")?, 0.0, "{}", daemon.log());
-    let joins = "SELECT COUNT(*) FROM performance_schema.events_statements_summary_by_digest \
-                 WHERE DIGEST_TEXT LIKE '%LATERAL%' AND SUM_ERRORS = 0";
-    assert!(world.mysql.flavor == Flavor::Mariadb || world.sql.value::<u32>(joins)? >= 5);
+    // Only the first four can be joined.
+    let joins = "SELECT DIGEST_TEXT FROM performance_schema.events_statements_summary_by_digest \
+                 WHERE DIGEST_TEXT LIKE 'SELECT%LATERAL%' AND SUM_ERRORS = 0";
+    let joins = world.sql.rows::<String>(joins)?;
+    assert!(world.mysql.flavor == Flavor::Mariadb || joins.len() == 4, "{joins:#?}");
     Ok(())
 }
 

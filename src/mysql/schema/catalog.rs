@@ -190,6 +190,7 @@ impl Catalog {
             in_primary_key: text(row, 4) == "PRI",
             unique: text(row, 4) == "UNI",
             generated: text(row, 6).contains(" GENERATED"),
+            zerofill: text(row, 1).ends_with(" zerofill"),
             is_text: text(row, 2).contains('_'),
             loose_collation: text(row, 2).split('_').any(|part| part == "ci" || part == "ai"),
         };
