@@ -92,9 +92,6 @@ fn session(world: &World, sql: &str) -> Result<()> {
 fn run_all(flavor: Flavor, options: &[&str]) -> Result<()> {
     let file: BTreeMap<String, Vec<Case>> = toml::from_str(include_str!("../cases.toml"))?;
     let mut world = World::on(flavor, options)?;
-    if flavor == Flavor::Mysql("9.6") {
-        world.sql.run("INSTALL COMPONENT 'file://component_classic_hashing'")?;
-    }
     let (kind, chosen) = (flavor.to_string().to_lowercase(), std::env::var("CASE").unwrap_or_default());
     let applies = |case: &&Case| {
         let needs_tags = case.before.as_ref().is_some_and(|sql| sql.contains("gtid_next"));

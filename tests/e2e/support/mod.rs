@@ -30,6 +30,10 @@ impl World {
     pub fn on(flavor: Flavor, options: &[&str]) -> Result<Self> {
         let (mysql, redis) = (Mysql::start(flavor, options)?, Redis::start(&[])?);
         let mut sql = mysql.root()?;
+        if flavor == Flavor::Mysql("9.6") {
+            // For MD5().
+            sql.run("INSTALL COMPONENT 'file://component_classic_hashing'")?;
+        }
         sql.run("CREATE DATABASE c; USE c; CREATE TABLE t (id INT PRIMARY KEY, v INT NOT NULL DEFAULT 0)")?;
         Ok(Self { sql, cache: redis.connect()?, mysql, redis })
     }
