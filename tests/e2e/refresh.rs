@@ -180,7 +180,7 @@ fn warm_loads_and_audit_finds_and_repairs() -> Result<()> {
     world.cache.set("card:3", r#"{"n":"p3"}"#)?;
     let mut audit = daemon.command("audit --json").stdout(std::process::Stdio::piped()).spawn()?;
     wait_for("the audit", || {
-        world.sql.run("UPDATE p SET name = LEFT(MD5(RAND()), 9) WHERE id BETWEEN 10 AND 40")?;
+        world.sql.run("UPDATE p SET name = LEFT(MD5(CONCAT(RAND())), 9) WHERE id BETWEEN 10 AND 40")?;
         Ok(audit.try_wait()?.is_some())
     })?;
     let audit = audit.wait_with_output()?;

@@ -13,7 +13,7 @@ const SCHEMA: &str = "
     CREATE TABLE order_lines (order_id INT, line INT, PRIMARY KEY (order_id, line)) SELECT 100 + n order_id, n % 7 line FROM n;
     CREATE TABLE order_items (id INT PRIMARY KEY, order_id INT, slug VARCHAR(20), KEY (order_id), KEY (slug))
         SELECT n id, n order_id, CONCAT('red-', n) slug FROM n;
-    CREATE TABLE devices (id BINARY(16) PRIMARY KEY) SELECT UNHEX(MD5(n)) id FROM n;
+    CREATE TABLE devices (id BINARY(16) PRIMARY KEY) SELECT UNHEX(MD5(CONCAT(n))) id FROM n;
     CREATE TABLE bills_0 (id INT PRIMARY KEY) SELECT n id FROM n WHERE n % 2 = 0;
     CREATE TABLE bills_1 (id INT PRIMARY KEY) SELECT n id FROM n WHERE n % 2 = 1;
     CREATE DATABASE site_1; CREATE TABLE site_1.pages (id INT PRIMARY KEY) SELECT n id FROM n;
@@ -48,7 +48,7 @@ const CACHED: [(&str, &str, &str); 16] = [
     ("CONCAT('bills_', id % 2, ':', id) FROM products", "c.bills_*", "{@table}:{id}"),
 ];
 const UNRELATED: [&str; 3] =
-    ["CONCAT('session:', MD5(-id))", "CONCAT('lock:product:', id)", "CONCAT('x:', id)"];
+    ["CONCAT('session:', MD5(CONCAT(-id)))", "CONCAT('lock:product:', id)", "CONCAT('x:', id)"];
 
 #[test]
 fn a_draft_finds_the_rules_of_a_mixed_cache_and_spares_the_rest() -> Result<()> {
