@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::{BAD_CONFIGURATION, ConfigFile, Output, terminal};
-use crate::config::{Config, Findings, Problems};
+use crate::config::{Config, Findings, Partial, Problems};
 use crate::jobs::check::{self, Away, advice, fit};
 use crate::mysql::Reconnecting;
 use crate::redis::{self, Cache, Marks};
@@ -42,8 +42,11 @@ impl Report {
 
 pub async fn run(options: Options) -> u8 {
     let mut report = Report::default();
-    match if options.offline { Config::load_offline(&options.file.config) } else { options.file.load() } {
-        Ok(config) => {
+    let load = if options.offline { Config::load_offline } else { Config::load_partly };
+    match load(&options.file.config) {
+        Ok(Partial { config, problems }) => {
+            let is_whole = problems.0.is_empty();
+            report.findings.problems = problems;
             let examples = terminal::counted(config.examples.len() as u64, "example");
             let subject = format!("{}, with {examples}", options.file.config.display());
             let findings = Findings { problems: check::examples(&config), ..Findings::default() };
@@ -51,6 +54,10 @@ pub async fn run(options: Options) -> u8 {
                 .add(Some(subject).filter(|_| options.offline || !config.examples.is_empty()), Ok(findings));
             if !options.offline {
                 inspect(&config, &mut report).await;
+            }
+            // These would be of other rules than the user means.
+            if !is_whole {
+                (report.passed, report.findings.warnings, report.findings.advice) = Default::default();
             }
         }
         Err(problems) => report.findings.problems = problems,

@@ -1,7 +1,7 @@
 //! The `examples` of a `[[rule]]`.
 
 use super::Problems;
-use super::document::{Content, Node, Section};
+use super::document::{Content, Node};
 use crate::change::RuleId;
 use crate::rules::{Entry, Example, TablePattern};
 
@@ -12,15 +12,13 @@ pub struct PlacedExample {
     pub example: Example,
 }
 
-pub(super) fn read_all(root: Section, problems: &mut Problems) -> Vec<PlacedExample> {
-    let mut examples = Vec::new();
-    for (rule, node) in root.get("rule").map_or(&[][..], Node::items).iter().enumerate() {
-        for node in node.get("examples").map_or(&[][..], Node::items) {
-            let placed = |example| PlacedExample { rule, place: node.place.clone(), example };
-            examples.extend(read(node, problems).map(placed));
-        }
-    }
-    examples
+/// `node` is the rule's.
+pub(super) fn read_all(rule: RuleId, node: &Node, problems: &mut Problems) -> Vec<PlacedExample> {
+    let placed = |node: &Node| {
+        let example = problems.if_none_from(|problems| read(node, problems))?;
+        Some(PlacedExample { rule, place: node.place.clone(), example })
+    };
+    node.get("examples").map_or(&[][..], Node::items).iter().filter_map(placed).collect()
 }
 
 fn read(node: &Node, problems: &mut Problems) -> Option<Example> {

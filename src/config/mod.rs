@@ -50,6 +50,18 @@ pub struct Config {
     pub examples: Vec<PlacedExample>,
 }
 
+/// A config without what is wrong in it, so that `check` can go on to the servers.
+pub struct Partial {
+    pub config: Config,
+    pub problems: Problems,
+}
+
+impl Partial {
+    fn into_whole(self) -> Result<Config, Problems> {
+        self.problems.into_result().map(|()| self.config)
+    }
+}
+
 /// The daemon's own sampling.
 #[derive(Clone)]
 pub struct Audit {
@@ -74,11 +86,15 @@ pub struct Log {
 impl Config {
     /// Reads the file, lays `UNSTALE_*` variables over it, and reports every problem at once.
     pub fn load(path: &Path) -> Result<Self, Problems> {
+        Self::load_partly(path)?.into_whole()
+    }
+
+    pub fn load_partly(path: &Path) -> Result<Partial, Problems> {
         Self::check(&tree(path, &document::read(path)?)?, folder_of(path))
     }
 
     /// For a machine that reaches no server: it needs no URL, and reads no password or certificate.
-    pub fn load_offline(path: &Path) -> Result<Self, Problems> {
+    pub fn load_offline(path: &Path) -> Result<Partial, Problems> {
         let mut root = tree(path, &document::read(path)?)?;
         root.remove_settings(|name| FILE_SETTINGS.contains(&name));
         for server in ["mysql", "redis"] {
@@ -114,36 +130,34 @@ impl Config {
             }
         }
         missing.into_result()?;
-        Ok((Self::read(&root, path.map_or(Path::new(""), folder_of))?, rewrite::rewrite(&root)))
+        Ok((Self::read(&root, path.map_or(Path::new(""), folder_of))?.into_whole()?, rewrite::rewrite(&root)))
     }
 
     /// Files that the config names are looked for from `folder`.
-    fn check(root: &Node, folder: &Path) -> Result<Self, Problems> {
-        let config = Self::read(root, folder);
-        if ["rule", "bloom"]
-            .into_iter()
-            .filter_map(|name| root.get(name))
-            .any(|node| !node.items().is_empty())
+    fn check(root: &Node, folder: &Path) -> Result<Partial, Problems> {
+        let mut read = Self::read(root, folder);
+        if ["rule", "bloom"].into_iter().filter_map(|name| root.get(name)).all(|node| node.items().is_empty())
         {
-            return config;
+            read.as_mut().map_or_else(|problems| problems, |partial| &mut partial.problems).add(
+                &root.place,
+                "there is no rule; add a [[rule]] with table = \"shop.products\" and keys = \
+                 [\"product:{id}\"], or have `unstale init` draft some",
+            );
         }
-        let mut problems = config.err().unwrap_or_default();
-        problems.add(
-            &root.place,
-            "there is no rule; add a [[rule]] with table = \"shop.products\" and keys = \
-             [\"product:{id}\"], or have `unstale init` draft some",
-        );
-        Err(problems)
+        read
     }
 
-    fn read(root: &Node, folder: &Path) -> Result<Self, Problems> {
+    fn read(root: &Node, folder: &Path) -> Result<Partial, Problems> {
         let mut all_problems = Problems::default();
         let problems = &mut all_problems;
         let root = root.section(&SECTIONS, problems);
-        let name = root.value("name", problems, parse_name).unwrap_or_else(|| "unstale".into());
-        let mysql = Mysql::read(root, folder, problems);
-        let redis = Redis::read(root, folder, problems);
-        let kafka = root.get("kafka").map(|node| Kafka::read(node, problems));
+        // With a misspelt `ca_file`, a password would be sent without TLS.
+        let servers = problems.if_none_from(|problems| {
+            let name = root.value("name", problems, parse_name).unwrap_or_else(|| "unstale".into());
+            let (mysql, redis) = (Mysql::read(root, folder, problems), Redis::read(root, folder, problems));
+            Some((name, mysql?, redis?))
+        });
+        let kafka = problems.if_none_from(|problems| Some(Kafka::read(root.get("kafka")?, problems)));
 
         let delay = root.section("delete", &["delay"], problems).value("delay", problems, parse_delay);
         let pace = root.section("sweep", &["keys_per_second"], problems).value(
@@ -172,14 +186,13 @@ impl Config {
         };
 
         let route = Route {
-            db: redis.as_ref().map_or(0, Redis::db),
+            db: servers.as_ref().map_or(0, |(_, _, redis)| redis.db()),
             delay: delay.unwrap_or(Duration::from_secs(2)),
             op: Op::Unlink,
         };
-        let (rules, rule_places) = rule::read_all(root, route, problems);
+        let (rules, rule_places, examples) = rule::read_all(root, route, problems);
         let (blooms, bloom_places) = bloom::read_all(root, problems);
         let rules = Rules { rules, blooms };
-        let examples = example::read_all(root, problems);
         if let Some(node) =
             root.get("audit").filter(|_| problems.0.is_empty() && !rules.has_target(TargetKind::is_value))
         {
@@ -188,26 +201,25 @@ impl Config {
                 "only keys with a `value` query can be audited; add one, or remove [audit]",
             );
         }
-        match (mysql, redis) {
-            (Some(mysql), Some(redis)) if problems.0.is_empty() => Ok(Self {
-                name,
-                mysql,
-                redis,
-                kafka,
-                sweep_keys_per_second: pace.unwrap_or(const { NonZeroU32::new(5000).unwrap() }),
-                audit,
-                http,
-                log,
-                places: rules
-                    .tables()
-                    .map(|(owner, _)| owner)
-                    .zip(rule_places.into_iter().chain(bloom_places))
-                    .collect(),
-                rules: Rc::new(rules),
-                examples,
-            }),
-            _ => Err(all_problems),
-        }
+        let Some((name, mysql, redis)) = servers else { return Err(all_problems) };
+        let config = Self {
+            name,
+            mysql,
+            redis,
+            kafka,
+            sweep_keys_per_second: pace.unwrap_or(const { NonZeroU32::new(5000).unwrap() }),
+            audit,
+            http,
+            log,
+            places: rules
+                .tables()
+                .map(|(owner, _)| owner)
+                .zip(rule_places.into_iter().chain(bloom_places))
+                .collect(),
+            rules: Rc::new(rules),
+            examples,
+        };
+        Ok(Partial { config, problems: all_problems })
     }
 }
 

@@ -39,6 +39,12 @@ impl Problems {
         checked.map_err(|message| self.add(place, message)).ok()
     }
 
+    /// What `read` gives, unless it notes a problem.
+    pub fn if_none_from<T>(&mut self, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+        let known = self.0.len();
+        read(self).filter(|_| self.0.len() == known)
+    }
+
     pub fn into_result(self) -> Result<(), Self> {
         if self.0.is_empty() { Ok(()) } else { Err(self) }
     }

@@ -1,8 +1,8 @@
 //! `[[rule]]`.
 
-use super::Problems;
 use super::document::{Content, Node, Section};
 use super::value::{choose, parse_delay, parse_duration};
+use super::{PlacedExample, Problems, example};
 use crate::change::{ChangeKind, Route};
 use crate::rules::{Condition, Encoding, Rule, Target, TargetKind, Template, ValueQuery};
 
@@ -22,7 +22,7 @@ pub(super) fn read_all(
     root: Section,
     default: Route,
     problems: &mut Problems,
-) -> (Vec<Rule>, Vec<RulePlaces>) {
+) -> (Vec<Rule>, Vec<RulePlaces>, Vec<PlacedExample>) {
     let nodes = root.get("rule").map_or(&[][..], Node::items);
     if nodes.len() > MAX_RULES {
         problems.add(
@@ -31,7 +31,15 @@ pub(super) fn read_all(
         );
         return Default::default();
     }
-    nodes.iter().filter_map(|node| read(node, default, problems)).unzip()
+    let (mut rules, mut examples) = (Vec::new(), Vec::new());
+    for node in nodes {
+        let (id, known) = (rules.len(), problems.0.len());
+        rules.extend(read(node, default, problems));
+        let is_whole = problems.0.len() == known;
+        examples.extend(example::read_all(id, node, problems).into_iter().filter(|_| is_whole));
+    }
+    let (rules, places) = rules.into_iter().unzip();
+    (rules, places, examples)
 }
 
 fn read(node: &Node, default: Route, problems: &mut Problems) -> Option<(Rule, RulePlaces)> {
@@ -47,7 +55,8 @@ fn read(node: &Node, default: Route, problems: &mut Problems) -> Option<(Rule, R
             );
         }
     }
-    let targets = keys.iter().filter_map(|node| target(node, problems)).collect();
+    let (targets, places) =
+        keys.iter().filter_map(|node| Some((target(node, problems)?, node.place.clone()))).unzip();
     let db = section.value("db", problems, |text| {
         text.parse().map_err(|_| "`db` must be the number of a Redis database, such as 0".into())
     });
@@ -61,7 +70,11 @@ fn read(node: &Node, default: Route, problems: &mut Problems) -> Option<(Rule, R
     let encoding = section.value("encoding", problems, |text| {
         choose(text, &[("utf8", Encoding::Utf8), ("java", Encoding::Java)])
     });
-    let lookup = section.value("lookup", problems, str::parse);
+    // Without its lookup, a rule would seem to name columns that the table lacks.
+    let lookup = match section.get("lookup") {
+        Some(node) => Some(node.value(problems, str::parse)?),
+        None => None,
+    };
 
     let route = Route { db: db.unwrap_or(default.db), delay: delay.unwrap_or(default.delay), ..default };
     let rule = Rule {
@@ -74,13 +87,7 @@ fn read(node: &Node, default: Route, problems: &mut Problems) -> Option<(Rule, R
         encoding: encoding.unwrap_or_default(),
         lookup,
     };
-    Some((
-        rule,
-        RulePlaces {
-            table: table_node?.place.clone(),
-            targets: keys.iter().map(|node| node.place.clone()).collect(),
-        },
-    ))
+    Some((rule, RulePlaces { table: table_node?.place.clone(), targets: places }))
 }
 
 fn target(node: &Node, problems: &mut Problems) -> Option<Target> {

@@ -14,7 +14,7 @@ fn load_with(text: &str, variables: &[(&str, &str)]) -> Result<Config, Problems>
     let mut root = document::parse("c.toml", text)?;
     let variables = variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
     overlay(&mut root, Environment::default().source(Some(variables)))?;
-    Config::check(&root, Path::new(""))
+    Config::check(&root, Path::new(""))?.into_whole()
 }
 
 fn problems(text: &str) -> String {

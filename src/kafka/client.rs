@@ -33,6 +33,9 @@ pub enum Error {
     /// Trying again may help.
     #[error("{0}")]
     Away(String),
+    /// The broker answered, and said no.
+    #[error("{0}")]
+    Refused(String),
     #[error("{0}; mend the settings under [kafka]")]
     Settings(String),
 }

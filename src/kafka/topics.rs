@@ -42,16 +42,21 @@ impl Topics {
     }
 
     pub async fn ensure(&self, delay: Duration) -> Result<(), Error> {
-        if self.exists(delay).await? {
-            return Ok(());
-        }
+        if self.exists(delay).await? { Ok(()) } else { self.create(delay, AdminOptions::new()).await }
+    }
+
+    /// Creates nothing.
+    pub async fn try_creating(&self, delay: Duration) -> Result<(), Error> {
+        self.create(delay, AdminOptions::new().validate_only(true)).await
+    }
+
+    async fn create(&self, delay: Duration, options: AdminOptions) -> Result<(), Error> {
         let (name, retention) = (self.clients.topic(delay), (delay + GRACE).as_millis().to_string());
         // A replication factor of -1 is the cluster's default.
         let topic = NewTopic::new(&name, 1, TopicReplication::Fixed(-1))
             .set("retention.ms", &retention)
             .set("cleanup.policy", "delete");
-        let options =
-            AdminOptions::new().request_timeout(Some(TIME_LIMIT * 2)).operation_timeout(Some(TIME_LIMIT));
+        let options = options.request_timeout(Some(TIME_LIMIT * 2)).operation_timeout(Some(TIME_LIMIT));
         let admin: InBackground<AdminClient<Context>> = self.clients.create()?;
         match admin
             .create_topics([&topic], &options)
@@ -60,7 +65,7 @@ impl Topics {
             .pop()
         {
             Some(Err((_, code))) if code != RDKafkaErrorCode::TopicAlreadyExists => {
-                Err(Error::Away(format!(
+                Err(Error::Refused(format!(
                     "the topic {name} can't be created: {code}; allow that, or create it with one partition"
                 )))
             }

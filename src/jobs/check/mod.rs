@@ -44,10 +44,11 @@ pub async fn kafka(config: &Config) -> Result<Findings, Away> {
         let topics = Topics::new(settings, &config.name)?;
         for delay in config.rules.delays() {
             if !topics.exists(delay).await? {
+                topics.try_creating(delay).await?;
                 findings.advice.add(
                     settings,
                     format!(
-                        "the delay {} has no topic yet; `run` creates `{}`, if Kafka lets it",
+                        "the delay {} has no topic yet; `run` creates `{}`",
                         humantime::format_duration(delay),
                         topics.name(delay)
                     ),
@@ -58,7 +59,9 @@ pub async fn kafka(config: &Config) -> Result<Findings, Away> {
     };
     match look.await {
         Err(kafka::Error::Away(why)) => return Err(away(settings, why)),
-        Err(bad @ kafka::Error::Settings(_)) => findings.problems.add(settings, bad.to_string()),
+        Err(bad @ (kafka::Error::Settings(_) | kafka::Error::Refused(_))) => {
+            findings.problems.add(settings, bad.to_string())
+        }
         Ok(()) => {}
     }
     Ok(findings)

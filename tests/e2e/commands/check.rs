@@ -1,3 +1,4 @@
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use redis::TypedCommands;
 
 use super::*;
@@ -86,6 +87,53 @@ fn check_names_the_topics_that_are_missing_on_kafka() -> Result<()> {
         code == 1 && text.contains("ok: Kafka") && text.contains("creates `unstale.delay.2000ms`"),
         "{text}"
     );
+    assert!(outcome(&daemon, "check")?.1.contains("has no topic yet"), "the trial created it");
+
+    // Kafka takes no two names that differ only in `.` and `_`.
+    let admin: AdminClient<_> =
+        rdkafka::ClientConfig::new().set("bootstrap.servers", kafka.brokers()).create()?;
+    let rival = NewTopic::new("unstale_delay_2000ms", 1, TopicReplication::Fixed(1));
+    tokio::runtime::Runtime::new()?.block_on(admin.create_topics([&rival], &AdminOptions::new()))?;
+    let (code, text) = outcome(&daemon, "check")?;
+    assert!(code == 78 && text.contains("unstale.delay.2000ms can't be created"), "{text}");
+    Ok(())
+}
+
+#[test]
+fn errors_in_the_file_hide_none_that_the_servers_show() -> Result<()> {
+    let world = World::new()?;
+    let config = r#"
+[[rule]]
+table = "nowhere"
+keys = ["n:{id}"]
+[[rule]]
+table = "c.t"
+keys = ["t:{id|lowr}", "t:{di}"]
+dealy = "1s"
+examples = [{ row = { id = 7 }, keys = ["t:7"] }]
+[[rule]]
+table = "c.t"
+lookup = "DELETE FROM c.t"
+keys = ["joined:{other}"]
+[[rule]]
+table = "c.tt"
+keys = ["u:{id"]
+[[rule]]
+table = "c.t"
+keys = ["v:{v}"]
+examples = [{ row = { v = 1 }, keys = ["v:2"] }]
+"#;
+    let lines_with_errors = |daemon: &Daemon| {
+        let (code, text) = outcome(daemon, "check")?;
+        assert_eq!(code, 78, "{text}");
+        let place = |line: &str| Some(line.split_once("config.toml:")?.1.split_once(": ")?.0.to_owned());
+        anyhow::Ok(Vec::from_iter(text.lines().map(|line| place(line).unwrap_or(line.into()))).join(" "))
+    };
+    let daemon = world.daemon(config)?;
+    assert_eq!(lines_with_errors(&daemon)?, "3:1 8:1 7:9 12:1 16:9 20:13 15:1 7:24");
+
+    daemon.write_config(&format!("{config}[mysql]\nca_fil = \"ca.pem\""))?;
+    assert_eq!(lines_with_errors(&daemon)?, "22:1 3:1 8:1 7:9 12:1 16:9", "MySQL was asked without TLS");
     Ok(())
 }
 
