@@ -55,7 +55,7 @@ pub async fn run(options: Options) -> u8 {
             if !options.offline {
                 inspect(&config, &mut report).await;
             }
-            // These would be of other rules than the user means.
+            // With parts of the config left out, these could mislead.
             if !is_whole {
                 (report.passed, report.findings.warnings, report.findings.advice) = Default::default();
             }

@@ -20,7 +20,7 @@ pub(super) fn read_all(root: Section, problems: &mut Problems) -> (Vec<Bloom>, V
         return Default::default();
     }
     let (blooms, places): (Vec<Bloom>, Vec<RulePlaces>) =
-        nodes.iter().filter_map(|node| read(node, problems)).unzip();
+        nodes.iter().filter_map(|node| problems.if_none_from(|problems| read(node, problems))).unzip();
     for (index, bloom) in blooms.iter().enumerate() {
         if blooms[..index].iter().any(|earlier| earlier.name == bloom.name) {
             problems.add(

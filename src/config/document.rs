@@ -188,6 +188,14 @@ impl<'a> Section<'a> {
         self.entries.iter().find(|(known, _)| known == name).map(|(_, node)| node)
     }
 
+    /// The settings that have a single value.
+    pub fn texts(&self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.entries.iter().filter_map(|(name, node)| match &node.content {
+            Content::Text(text) => Some((name.as_str(), text.as_str())),
+            _ => None,
+        })
+    }
+
     /// `example` shows the setting as it should be written.
     pub fn require(&self, name: &str, example: &str, problems: &mut Problems) -> Option<&'a Node> {
         self.get(name).or_else(|| {

@@ -50,7 +50,7 @@ pub struct Config {
     pub examples: Vec<PlacedExample>,
 }
 
-/// A config without what is wrong in it, so that `check` can go on to the servers.
+/// A config in which each faulty part is left out or at its default, so that `check` can go on to the servers.
 pub struct Partial {
     pub config: Config,
     pub problems: Problems,
@@ -138,7 +138,8 @@ impl Config {
         let mut read = Self::read(root, folder);
         if ["rule", "bloom"].into_iter().filter_map(|name| root.get(name)).all(|node| node.items().is_empty())
         {
-            read.as_mut().map_or_else(|problems| problems, |partial| &mut partial.problems).add(
+            let (Ok(Partial { problems, .. }) | Err(problems)) = &mut read;
+            problems.add(
                 &root.place,
                 "there is no rule; add a [[rule]] with table = \"shop.products\" and keys = \
                  [\"product:{id}\"], or have `unstale init` draft some",
@@ -150,16 +151,24 @@ impl Config {
     fn read(root: &Node, folder: &Path) -> Result<Partial, Problems> {
         let mut all_problems = Problems::default();
         let problems = &mut all_problems;
+        let sections = root.entries(problems).iter().filter(|(name, _)| name != "mysql" && name != "redis");
+        let has_stray_ca =
+            sections.flat_map(|(_, node)| node.items()).any(|node| node.get("ca_file").is_some());
         let root = root.section(&SECTIONS, problems);
-        // With a misspelt `ca_file`, a password would be sent without TLS.
-        let servers = problems.if_none_from(|problems| {
-            let name = root.value("name", problems, parse_name).unwrap_or_else(|| "unstale".into());
-            let (mysql, redis) = (Mysql::read(root, folder, problems), Redis::read(root, folder, problems));
-            Some((name, mysql?, redis?))
-        });
-        let kafka = problems.if_none_from(|problems| Some(Kafka::read(root.get("kafka")?, problems)));
+        let name = root.value("name", problems, parse_name).unwrap_or_else(|| "unstale".into());
+        let servers = Mysql::read(root, folder, problems).zip(Redis::read(root, folder, problems));
+        // After any such slip, a login might lack its password or go without TLS.
+        let may_connect = problems.0.is_empty() && !has_stray_ca;
+        let (kafka, delay) = problems
+            .if_none_from(|problems| {
+                let kafka = root.get("kafka").map(|node| Kafka::read(node, problems));
+                Some((
+                    kafka,
+                    root.section("delete", &["delay"], problems).value("delay", problems, parse_delay),
+                ))
+            })
+            .unwrap_or_default();
 
-        let delay = root.section("delete", &["delay"], problems).value("delay", problems, parse_delay);
         let pace = root.section("sweep", &["keys_per_second"], problems).value(
             "keys_per_second",
             problems,
@@ -186,7 +195,7 @@ impl Config {
         };
 
         let route = Route {
-            db: servers.as_ref().map_or(0, |(_, _, redis)| redis.db()),
+            db: servers.as_ref().map_or(0, |(_, redis)| redis.db()),
             delay: delay.unwrap_or(Duration::from_secs(2)),
             op: Op::Unlink,
         };
@@ -201,7 +210,7 @@ impl Config {
                 "only keys with a `value` query can be audited; add one, or remove [audit]",
             );
         }
-        let Some((name, mysql, redis)) = servers else { return Err(all_problems) };
+        let Some((mysql, redis)) = servers.filter(|_| may_connect) else { return Err(all_problems) };
         let config = Self {
             name,
             mysql,

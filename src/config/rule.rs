@@ -4,7 +4,7 @@ use super::document::{Content, Node, Section};
 use super::value::{choose, parse_delay, parse_duration};
 use super::{PlacedExample, Problems, example};
 use crate::change::{ChangeKind, Route};
-use crate::rules::{Condition, Encoding, Rule, Target, TargetKind, Template, ValueQuery};
+use crate::rules::{Condition, Encoding, Query, Rule, Target, TargetKind, Template, ValueQuery};
 
 const MAX_RULES: usize = 100_000;
 const SETTINGS: [&str; 10] =
@@ -35,7 +35,7 @@ pub(super) fn read_all(
     for node in nodes {
         let (id, known) = (rules.len(), problems.0.len());
         rules.extend(read(node, default, problems));
-        let is_whole = problems.0.len() == known;
+        let is_whole = problems.0.len() == known && rules.len() > id;
         examples.extend(example::read_all(id, node, problems).into_iter().filter(|_| is_whole));
     }
     let (rules, places) = rules.into_iter().unzip();
@@ -55,7 +55,7 @@ fn read(node: &Node, default: Route, problems: &mut Problems) -> Option<(Rule, R
             );
         }
     }
-    let (targets, places) =
+    let (mut targets, mut places) =
         keys.iter().filter_map(|node| Some((target(node, problems)?, node.place.clone()))).unzip();
     let db = section.value("db", problems, |text| {
         text.parse().map_err(|_| "`db` must be the number of a Redis database, such as 0".into())
@@ -70,11 +70,12 @@ fn read(node: &Node, default: Route, problems: &mut Problems) -> Option<(Rule, R
     let encoding = section.value("encoding", problems, |text| {
         choose(text, &[("utf8", Encoding::Utf8), ("java", Encoding::Java)])
     });
-    // Without its lookup, a rule would seem to name columns that the table lacks.
-    let lookup = match section.get("lookup") {
-        Some(node) => Some(node.value(problems, str::parse)?),
-        None => None,
-    };
+    let lookup = section.value("lookup", problems, str::parse);
+    // Without its lookup, whether that is faulty or misspelt, the keys would seem to name missing columns.
+    let is_misspelt = |(name, text): (&str, &str)| !SETTINGS.contains(&name) && text.parse::<Query>().is_ok();
+    if lookup.is_none() && (section.get("lookup").is_some() || section.texts().any(is_misspelt)) {
+        (targets, places) = Default::default();
+    }
 
     let route = Route { db: db.unwrap_or(default.db), delay: delay.unwrap_or(default.delay), ..default };
     let rule = Rule {

@@ -31,6 +31,12 @@ fn ten_lines_are_enough() {
 }
 
 #[test]
+fn a_name_that_starts_like_a_query_is_no_lookup() {
+    let config = load_with(&GOOD.replace("shop.products", "withdrawals.open"), &[]).unwrap();
+    assert_eq!(config.rules.rules[0].targets.len(), 1);
+}
+
+#[test]
 fn every_problem_is_reported_with_its_place_and_fix() {
     let text = format!(
         "{GOOD}dealy = \"1s\"\n[[rule]]\ntable = \"products\"\nkeys = [\n  \"p:{{id|lowr}}\",\n]\n[delete]\ndelay = 2\n"

@@ -11,6 +11,12 @@ use crate::config;
 
 /// How long a record outlives its due time, for a daemon that is down.
 const GRACE: Duration = Duration::from_secs(24 * 60 * 60);
+/// Answers that say nothing of whether a topic may be created.
+const PASSING: [RDKafkaErrorCode; 3] = [
+    RDKafkaErrorCode::RequestTimedOut,
+    RDKafkaErrorCode::NotController,
+    RDKafkaErrorCode::ThrottlingQuotaExceeded,
+];
 
 pub struct Topics {
     clients: Clients,
@@ -65,7 +71,8 @@ impl Topics {
             .pop()
         {
             Some(Err((_, code))) if code != RDKafkaErrorCode::TopicAlreadyExists => {
-                Err(Error::Refused(format!(
+                let kind = if PASSING.contains(&code) { Error::Away } else { Error::Refused };
+                Err(kind(format!(
                     "the topic {name} can't be created: {code}; allow that, or create it with one partition"
                 )))
             }

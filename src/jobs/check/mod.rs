@@ -43,25 +43,26 @@ pub async fn kafka(config: &Config) -> Result<Findings, Away> {
     let look = async {
         let topics = Topics::new(settings, &config.name)?;
         for delay in config.rules.delays() {
-            if !topics.exists(delay).await? {
-                topics.try_creating(delay).await?;
-                findings.advice.add(
-                    settings,
-                    format!(
-                        "the delay {} has no topic yet; `run` creates `{}`",
-                        humantime::format_duration(delay),
-                        topics.name(delay)
-                    ),
-                );
+            if topics.exists(delay).await? {
+                continue;
+            }
+            match topics.try_creating(delay).await {
+                Err(kafka::Error::Refused(why)) => findings.problems.add(settings, why),
+                Err(error) => return Err(error),
+                Ok(()) => {
+                    let (topic, delay) = (topics.name(delay), humantime::format_duration(delay));
+                    findings.advice.add(
+                        settings,
+                        format!("the delay {delay} has no topic yet; `run` creates `{topic}`"),
+                    );
+                }
             }
         }
         Ok(())
     };
     match look.await {
         Err(kafka::Error::Away(why)) => return Err(away(settings, why)),
-        Err(bad @ (kafka::Error::Settings(_) | kafka::Error::Refused(_))) => {
-            findings.problems.add(settings, bad.to_string())
-        }
+        Err(bad) => findings.problems.add(settings, bad.to_string()),
         Ok(()) => {}
     }
     Ok(findings)

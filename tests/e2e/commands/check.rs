@@ -122,6 +122,10 @@ keys = ["u:{id"]
 table = "c.t"
 keys = ["v:{v}"]
 examples = [{ row = { v = 1 }, keys = ["v:2"] }]
+[[rule]]
+table = "c.t"
+lokup = "SELECT id other FROM c.t WHERE id = :id"
+keys = ["joined:{other}"]
 "#;
     let lines_with_errors = |daemon: &Daemon| {
         let (code, text) = outcome(daemon, "check")?;
@@ -130,10 +134,12 @@ examples = [{ row = { v = 1 }, keys = ["v:2"] }]
         anyhow::Ok(Vec::from_iter(text.lines().map(|line| place(line).unwrap_or(line.into()))).join(" "))
     };
     let daemon = world.daemon(config)?;
-    assert_eq!(lines_with_errors(&daemon)?, "3:1 8:1 7:9 12:1 16:9 20:13 15:1 7:24");
+    assert_eq!(lines_with_errors(&daemon)?, "3:1 8:1 7:9 12:1 16:9 23:1 20:13 15:1 7:24");
 
-    daemon.write_config(&format!("{config}[mysql]\nca_fil = \"ca.pem\""))?;
-    assert_eq!(lines_with_errors(&daemon)?, "22:1 3:1 8:1 7:9 12:1 16:9", "MySQL was asked without TLS");
+    for slip in ["[mysql]\nca_fil", "[mysq]\nca_file", "ca_file"] {
+        daemon.write_config(&format!("{config}{slip} = \"ca.pem\""))?;
+        assert!(!lines_with_errors(&daemon)?.contains("15:1"), "MySQL was asked without TLS after {slip}");
+    }
     Ok(())
 }
 
