@@ -145,6 +145,24 @@ fn a_load_that_is_overtaken_never_lands_and_one_that_is_slow_or_fails_deletes() 
     Ok(())
 }
 
+/// A delete could overtake one of them between the two tries.
+#[test]
+fn values_that_redis_refused_together_are_deleted_and_not_sent_again() -> Result<()> {
+    let mut world = World::new()?;
+    world.tell("ACL SETUSER few on >secret +@all ~unstale:* ~t:1 &*")?;
+    let target = r#"{ key = "t:{id}", value = "SELECT v FROM c.t WHERE id = :id" }"#;
+    let mut daemon =
+        world.daemon(&format!("delete.delay = \"1h\"\n[[rule]]\ntable = \"c.t\"\nkeys = [{target}]"))?;
+    daemon.environment.push(("UNSTALE_REDIS__URL", world.redis.url().replace("//", "//few:secret@")));
+    daemon.run("adopt")?;
+    daemon.start()?;
+    world.put(&["t:1"])?;
+    world.sql.run("INSERT INTO t VALUES (1, 7), (2, 7)")?;
+    daemon.wait_for_readyz(503, "t:2")?;
+    assert_eq!(world.cache.get("t:1")?, None);
+    Ok(())
+}
+
 #[test]
 fn warm_loads_and_audit_finds_and_repairs() -> Result<()> {
     let mut world = World::new()?;
