@@ -234,3 +234,19 @@ fn another_server_at_the_same_address_sweeps() -> Result<()> {
     other.restart_mysql()?;
     world.wait_until_gone("t:1")
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn memory_does_not_grow_with_the_number_of_large_rows() -> Result<()> {
+    let mut world = World::new()?;
+    world.sql.run("ALTER TABLE t ADD photo LONGBLOB")?;
+    let mut daemon = world.running(&config("50ms"))?;
+    let before = daemon.resident_mebibytes()?;
+    for id in 0..70 {
+        world.sql.run(&format!("INSERT INTO t (id, photo) VALUES ({id}, REPEAT('x', 3000000))"))?;
+    }
+    daemon.run("sync")?;
+    let grown = daemon.peak_mebibytes()? - before;
+    assert!(grown < 40.0, "it grew by {grown} MiB");
+    Ok(())
+}
