@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use rdkafka::ClientConfig;
 use rdkafka::admin::{AdminClient, AdminOptions};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -13,10 +12,6 @@ use crate::support::*;
 
 fn kafka_config(kafka: &Kafka, delay: &str) -> String {
     format!("{}[kafka]\nbrokers = \"{}\"\n", config(delay), kafka.brokers())
-}
-
-fn client(kafka: &Kafka) -> ClientConfig {
-    ClientConfig::new().set("bootstrap.servers", kafka.brokers()).set("group.id", "unstale").clone()
 }
 
 /// Waits until only Kafka knows of the second deletes.
@@ -57,7 +52,7 @@ fn second_deletes_come_on_time_and_survive_kill_9() -> Result<()> {
     watch.expect_second_delete("t:2", before + delay, after + delay)?;
     assert_eq!(daemon.metric("sweeps_total")?, 0.0);
 
-    let consumer: BaseConsumer = client(&kafka).create()?;
+    let consumer: BaseConsumer = kafka_client(&kafka).create()?;
     let mut lane = rdkafka::TopicPartitionList::new();
     lane.add_partition("unstale.delay.8000ms", 0);
     wait_for("the group's offset", || {
@@ -96,7 +91,7 @@ fn records_that_are_lost_cause_a_sweep() -> Result<()> {
     daemon.stop()?;
     let mark: Vec<u8> = redis::cmd("DUMP").arg(MARK).query(&mut world.cache)?;
 
-    let admin: AdminClient<DefaultClientContext> = client(&kafka).create()?;
+    let admin: AdminClient<DefaultClientContext> = kafka_client(&kafka).create()?;
     let deleted = tokio::runtime::Runtime::new()?
         .block_on(admin.delete_topics(&["unstale.delay.3600000ms"], &AdminOptions::new()))?;
     assert!(deleted[0].is_ok());
@@ -136,7 +131,7 @@ fn a_copy_that_stood_by_while_the_topic_was_made_anew_reads_it() -> Result<()> {
 
     kafka.restart()?;
     go_through_kafka(&mut second)?;
-    let admin: AdminClient<DefaultClientContext> = client(&kafka).create()?;
+    let admin: AdminClient<DefaultClientContext> = kafka_client(&kafka).create()?;
     tokio::runtime::Runtime::new()?
         .block_on(admin.delete_topics(&["unstale.delay.1000ms"], &AdminOptions::new()))?;
     go_through_kafka(&mut second)?;
@@ -177,7 +172,7 @@ fn records_get_their_delete_when_the_broker_returns_unless_they_have_expired() -
         daemon.stop()?;
         world.put(&[format!("t:{id}"), "t:9".into()])?;
         if expired {
-            let admin: AdminClient<DefaultClientContext> = client(&kafka).create()?;
+            let admin: AdminClient<DefaultClientContext> = kafka_client(&kafka).create()?;
             let mut all = rdkafka::TopicPartitionList::new();
             all.add_partition_offset("unstale.delay.4000ms", 0, rdkafka::Offset::End)?;
             tokio::runtime::Runtime::new()?.block_on(admin.delete_records(&all, &AdminOptions::new()))?;

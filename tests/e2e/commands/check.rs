@@ -90,8 +90,7 @@ fn check_names_the_topics_that_are_missing_on_kafka() -> Result<()> {
     assert!(outcome(&daemon, "check")?.1.contains("has no topic yet"), "the trial created it");
 
     // Kafka takes no two names that differ only in `.` and `_`.
-    let admin: AdminClient<_> =
-        rdkafka::ClientConfig::new().set("bootstrap.servers", kafka.brokers()).create()?;
+    let admin: AdminClient<_> = kafka_client(&kafka).create()?;
     let rival = NewTopic::new("unstale_delay_2000ms", 1, TopicReplication::Fixed(1));
     tokio::runtime::Runtime::new()?.block_on(admin.create_topics([&rival], &AdminOptions::new()))?;
     let (code, text) = outcome(&daemon, "check")?;

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::process::Output;
 
 pub use anyhow::Result;
+use rdkafka::ClientConfig;
 use redis::{Connection, TypedCommands};
 pub use watch::{Watch, now};
 pub use xtask::daemon::Daemon;
@@ -110,4 +111,8 @@ pub fn config(delay: &str) -> String {
 pub fn outcome(daemon: &Daemon, args: &str) -> Result<(i32, String)> {
     let Output { status, stdout, stderr } = daemon.command(args).output()?;
     Ok((status.code().unwrap_or(-1), String::from_utf8([stdout, stderr].concat())?))
+}
+
+pub fn kafka_client(kafka: &Kafka) -> ClientConfig {
+    ClientConfig::new().set("bootstrap.servers", kafka.brokers()).set("group.id", "unstale").clone()
 }
