@@ -2,7 +2,7 @@
 
 use mysql_async::Row;
 
-use super::session::{Flavor, text_named};
+use super::session::{Flavor, text_named, unexpected};
 use super::{Error, Session};
 use crate::change::{Gtids, LogEnd, LogPoint};
 
@@ -26,7 +26,12 @@ impl Session {
             Flavor::Mysql => "SELECT IF(@@GLOBAL.gtid_mode = 'ON', @@GLOBAL.gtid_executed, NULL)",
             Flavor::Mariadb => "SELECT @@GLOBAL.gtid_binlog_pos",
         };
-        Ok(self.row::<Option<String>>(sql).await?.and_then(|text| Gtids::parse(&text)))
+        self.gtid_set(sql).await
+    }
+
+    async fn gtid_set(&mut self, sql: &str) -> Result<Option<Gtids>, Error> {
+        let text: Option<String> = self.row(sql).await?;
+        text.map(|text| Gtids::parse(&text).ok_or_else(|| unexpected(sql))).transpose()
     }
 
     /// What it has applied that is not in its log: purged, or applied as a replica that logs nothing.
@@ -35,7 +40,7 @@ impl Session {
             Flavor::Mysql => "SELECT @@GLOBAL.gtid_purged",
             Flavor::Mariadb => "SELECT IF(@@GLOBAL.log_slave_updates, '', @@GLOBAL.gtid_slave_pos)",
         };
-        Ok(Gtids::parse(&self.row::<String>(sql).await?).unwrap_or_default())
+        Ok(self.gtid_set(sql).await?.unwrap_or_default())
     }
 
     pub async fn committed(&mut self) -> Result<Committed, Error> {
@@ -52,9 +57,7 @@ impl Session {
                 Flavor::Mysql => "SELECT @@GLOBAL.gtid_executed",
                 Flavor::Mariadb => "SELECT CONCAT(@@GLOBAL.gtid_slave_pos, ',', @@GLOBAL.gtid_current_pos)",
             };
-            return Ok(
-                Gtids::parse(&self.row::<String>(sql).await?).is_some_and(|applied| applied.contains(gtids))
-            );
+            return Ok(self.gtid_set(sql).await?.is_some_and(|applied| applied.contains(gtids)));
         }
         let channels: Vec<Row> = self.rows("SHOW REPLICA STATUS").await?;
         let channel =

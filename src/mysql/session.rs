@@ -198,7 +198,7 @@ pub(super) fn text_named(row: &Row, name: &str) -> String {
     index.map(|index| text(row, index)).unwrap_or_default()
 }
 
-fn unexpected(sql: &str) -> Error {
+pub(super) fn unexpected(sql: &str) -> Error {
     Error::Away(format!("unexpected answer to {:?}", sql.chars().take(60).collect::<String>()))
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use super::session::Flavor;
+use super::session::{Flavor, unexpected};
 use super::{Error, Session};
 use crate::change::LogPoint;
 
@@ -80,7 +80,7 @@ async fn wait_within(session: &mut Session, blind_limit: Duration) -> Result<(),
     Ok(())
 }
 
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 enum Owner {
     Connection(u64),
     Thread(u64),
@@ -88,19 +88,24 @@ enum Owner {
 
 /// The commits that may be under way, each as its owner and a number of its own.
 async fn committing(session: &mut Session) -> Result<HashSet<(Owner, u64)>, Error> {
-    let (mode, owned): (String, String) =
-        session.row("SELECT @@GLOBAL.gtid_mode, @@GLOBAL.gtid_owned").await?;
-    // `uuid:5#12:6#13,uuid:...`
-    let gtid = |part: &str| {
-        part.split_once('#')
-            .and_then(|(number, owner)| Some((Owner::Connection(owner.parse().ok()?), number.parse().ok()?)))
-    };
-    let mut commits: HashSet<_> = owned.split([':', ',']).filter_map(gtid).collect();
+    let sql = "SELECT @@GLOBAL.gtid_mode, @@GLOBAL.gtid_owned";
+    let (mode, owned): (String, String) = session.row(sql).await?;
+    let mut commits = parse_owned(&owned).ok_or_else(|| unexpected(sql))?;
     if mode != "ON" {
         let statements = session.rows_unless::<(u64, u64)>(COMMITTING, &HIDDEN).await?.unwrap_or_default();
         commits.extend(statements.into_iter().map(|(thread, event)| (Owner::Thread(thread), event)));
     }
     Ok(commits)
+}
+
+/// Reads `uuid:5#12:6#13uuid:tag:1#14`: nothing stands between a connection's id and the next UUID.
+fn parse_owned(text: &str) -> Option<HashSet<(Owner, u64)>> {
+    const FIRST_GROUP_OF_UUID: usize = 8;
+    let commit = |(number, rest): (&str, &str)| {
+        let end = rest.find('-').map_or(Some(rest.len()), |dash| dash.checked_sub(FIRST_GROUP_OF_UUID))?;
+        Some((Owner::Connection(rest.get(..end)?.parse().ok()?), number.parse().ok()?))
+    };
+    text.split(':').filter_map(|part| part.split_once('#')).map(commit).collect()
 }
 
 /// Up to where MariaDB's log is visible.
@@ -121,4 +126,28 @@ pub(super) async fn is_blind(session: &mut Session) -> Result<bool, Error> {
     let is_blind = session.gtids().await?.is_none()
         && session.rows_unless::<u8>(sql, &HIDDEN).await?.is_none_or(|rows| rows.is_empty());
     Ok(*session.is_blind.insert(is_blind))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_origins_owners_are_read() {
+        let printed = "0a2b3c4d-0000-0000-0000-000000000001:7#11:8#7\
+                       0a2b3c4d-0000-0000-0000-000000000001:job:2#9\
+                       11111111-1111-1111-1111-111111111111:1#8\
+                       ffffffff-1111-1111-1111-111111111111:_a9:3#10";
+        let commits = [(11, 7), (7, 8), (9, 2), (8, 1), (10, 3)];
+        let commits = commits.map(|(connection, number)| (Owner::Connection(connection), number));
+        assert_eq!(parse_owned(printed), Some(commits.into()));
+        assert_eq!(parse_owned(""), Some(HashSet::new()));
+    }
+
+    #[test]
+    fn an_owner_that_cannot_be_read_is_not_passed_over() {
+        for entry in ["7#", "7#x", "#11", "7#11-"] {
+            assert_eq!(parse_owned(&format!("0a2b3c4d-0000-0000-0000-000000000001:6#10:{entry}")), None);
+        }
+    }
 }

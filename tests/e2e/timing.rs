@@ -20,6 +20,21 @@ fn each_rule_gets_its_second_delete_on_time() -> Result<()> {
     Ok(())
 }
 
+/// Sessions that hold a GTID and commit nothing, from origins that sort before and after the server's own.
+fn replay_slowly(world: &mut World, flavor: Flavor) -> Result<Vec<Sql>> {
+    let gtids: &[&str] = match flavor {
+        Flavor::Mariadb => &[],
+        _ if world.sql.value::<String>("SELECT @@gtid_mode")? != "ON" => &["ANONYMOUS"],
+        _ => &["00000000-0000-0000-0000-000000000001:1", "ffffffff-ffff-ffff-ffff-ffffffffffff:1"],
+    };
+    let replay = |gtid| {
+        let mut session = world.mysql.root()?;
+        session.run(&format!("SET gtid_next = '{gtid}'; BEGIN; SELECT * FROM c.t"))?;
+        Ok(session)
+    };
+    gtids.iter().map(replay).collect()
+}
+
 /// With no replica to answer, semi-sync hides a logged commit until its time-out.
 fn delay_starts_when_the_commit_is_visible(flavor: Flavor, options: &[&str]) -> Result<()> {
     let mut world = World::on(flavor, options)?;
@@ -34,12 +49,7 @@ fn delay_starts_when_the_commit_is_visible(flavor: Flavor, options: &[&str]) -> 
     // A transaction that stays open is not a commit to wait for.
     let mut bystander = world.mysql.root()?;
     bystander.run("BEGIN; INSERT INTO c.t (id) VALUES (99)")?;
-    let mut replayer = world.mysql.root()?;
-    if flavor != Flavor::Mariadb {
-        let has_gtids = replayer.value::<String>("SELECT @@gtid_mode")? == "ON";
-        let next = if has_gtids { "11111111-1111-1111-1111-111111111111:1" } else { "ANONYMOUS" };
-        replayer.run(&format!("SET gtid_next = '{next}'; BEGIN; SELECT * FROM c.t"))?;
-    }
+    let _replayers = replay_slowly(&mut world, flavor)?;
     world.mysql.root()?.run("XA START 'x'; INSERT INTO c.t (id) VALUES (2); XA END 'x'; XA PREPARE 'x'")?;
 
     let mut commits = vec![("t:1", "INSERT INTO t (id) VALUES (1)")];
