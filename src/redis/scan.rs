@@ -1,6 +1,6 @@
 //! Passes over all keys, and over the entries of one.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -168,22 +168,59 @@ async fn migrations(cache: &Cache, source: &Address) -> Result<Vec<(String, Addr
         .redis
         .ask(&mut cache.redis.link(source, 0).await?, redis::cmd("CLUSTER").arg("NODES").take())
         .await?;
-    // Each line is `ID HOST:PORT@BUS ...`, and this node's own ends in `[SLOT->-ID]` for each.
-    let node = |line| {
-        str::split_once(line, ' ')
-            .and_then(|(id, rest)| Some((id, Address::parse(rest.split('@').next()?, source)?)))
+    parse_migrations(&text, source).ok_or_else(|| Error::Away("unexpected answer to CLUSTER NODES".into()))
+}
+
+/// Each line is `ID IP:PORT@BUS,NAME FLAGS ...`, and the source's own ends in `[SLOT->-ID]` for each slot.
+fn parse_migrations(text: &str, source: &Address) -> Option<Vec<(String, Address)>> {
+    let endpoints = |line: &str| {
+        let (address, rest) = line.split(' ').nth(1)?.split_once('@')?;
+        Some((Address::parse(address, source)?, rest.split(',').nth(1).unwrap_or_default().to_owned()))
     };
-    let addresses: HashMap<_, _> = text.lines().filter_map(node).collect();
-    let moving = |word: &str| {
-        word.strip_suffix(']')?
-            .split_once("->-")
-            .and_then(|(slot, id)| Some((slot.to_owned(), addresses.get(id)?.clone())))
+    let own =
+        text.lines().find(|line| line.split(' ').nth(2).is_some_and(|flags| flags.contains("myself")))?;
+    let (own_address, own_name) = endpoints(own)?;
+    let target = |(slot, id): (&str, &str)| {
+        let (address, name) = endpoints(text.lines().find(|line| line.starts_with(id))?)?;
+        // A Cluster has its nodes reached by IP, by name, or at one host. A certificate may fit only that.
+        let host = match &source.host {
+            host if *host == own_address.host => address.host,
+            host if *host == own_name && !name.is_empty() => name,
+            host => host.clone(),
+        };
+        Some((slot.to_owned(), Address { host, port: address.port }))
     };
-    Ok(text.split_whitespace().filter_map(moving).collect())
+    own.split(' ').filter_map(|word| word.strip_suffix(']')?.split_once("->-")).map(target).collect()
 }
 
 impl Cache {
     pub async fn is_of_type(&self, key: &[u8], wanted: &str) -> Result<bool, Error> {
         Ok(self.require::<String>(redis::cmd("TYPE").arg(key).take()).await? == wanted)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NODES: &str = "\
+        a1 10.0.0.1:7001@17001,one.test,tls-port=0 myself,master - 0 0 1 connected 0-99 [7->-b2] [200-<-b2]\n\
+        b2 10.0.0.2:7002@17002,two.test master - 0 0 2 connected 100-16383\n";
+
+    fn targets(text: &str, host: &str) -> Option<Vec<String>> {
+        let moves = parse_migrations(text, &Address { host: host.into(), port: 7001 })?;
+        Some(moves.iter().map(|(_, to)| to.to_string()).collect())
+    }
+
+    #[test]
+    fn a_slots_target_is_reached_as_its_source_is() {
+        assert_eq!(targets(NODES, "10.0.0.1").unwrap(), ["10.0.0.2:7002"]);
+        assert_eq!(targets(NODES, "one.test").unwrap(), ["two.test:7002"]);
+        assert_eq!(targets(NODES, "gate.test").unwrap(), ["gate.test:7002"]);
+    }
+
+    #[test]
+    fn a_target_that_cannot_be_read_is_not_passed_over() {
+        assert_eq!(targets(&NODES.replace("7002@", "@"), "10.0.0.1"), None);
     }
 }
