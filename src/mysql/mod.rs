@@ -4,6 +4,7 @@ mod ask;
 mod binlog;
 mod error;
 mod join;
+mod log_filter;
 mod proof;
 mod replica;
 mod scan;

@@ -15,6 +15,7 @@ use crate::config;
 use crate::rules::Query;
 
 pub(super) const TIME_LIMIT: Duration = Duration::from_secs(10);
+pub(super) const SYSTEM_DATABASES: [&str; 4] = ["information_schema", "performance_schema", "sys", "mysql"];
 const MAX_AGE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,8 +71,8 @@ impl Session {
             .await?;
         let (version, id, lower_case): (String, u64, u8) =
             session.row("SELECT VERSION(), @@server_id, @@lower_case_table_names").await?;
-        // Whatever a lookup calls, it writes nothing.
-        session.run("SET SESSION TRANSACTION READ ONLY").await?;
+        // Whatever a lookup calls, it writes nothing. Whatever the server's default, it reads only commits.
+        session.run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED, READ ONLY").await?;
         session.ignore_case = lower_case != 0;
         if version.contains("MariaDB") {
             (session.flavor, session.server) = (Flavor::Mariadb, format!("mariadb-{id}"));
@@ -86,11 +87,15 @@ impl Session {
     /// Connects again if the connection is dead, but only to the same server.
     pub(super) async fn revive(&mut self) -> Result<(), Error> {
         if self.run("DO 0").await.is_err() {
-            let fresh = Self::open(&self.config).await?;
-            self.expect_server(&fresh.server)?;
-            *self = fresh;
+            *self = self.twin().await?;
         }
         Ok(())
+    }
+
+    /// Another connection to the same server.
+    pub(super) async fn twin(&self) -> Result<Self, Error> {
+        let twin = Self::open(&self.config).await?;
+        self.expect_server(&twin.server).map(|()| twin)
     }
 
     pub(super) fn expect_server(&self, server: &str) -> Result<(), Error> {

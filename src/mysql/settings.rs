@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use mysql_async::Row;
 
-use super::session::{Flavor, text};
-use super::{Catalog, Error, Session};
+use super::session::{Flavor, SYSTEM_DATABASES, text};
+use super::{Error, Session};
 use crate::config::{self, Findings};
 use crate::rules::{Rules, TablePattern};
 
@@ -74,7 +74,7 @@ pub async fn check_settings(
             place,
             "neither GTIDs nor performance_schema show when a commit becomes visible, \
              so on a busy server a delay may start early, and a filter be slow to build; \
-             turn one on, and grant SELECT on *.*",
+             turn GTIDs on, or performance_schema with its default setup, and grant SELECT on *.*",
         );
     }
     for bloom in rules.blooms.iter().filter(|bloom| bloom.table.has_wildcard()) {
@@ -93,13 +93,21 @@ pub async fn check_settings(
 }
 
 async fn can_select_all(session: &mut Session, tables: &TablePattern) -> Result<bool, Error> {
-    let covers = |grant: &String| {
-        let (rights, rest) = grant.split_once(" ON ")?;
-        let db = rest.split_once(".* TO ")?.0.trim_matches('`').replace('\\', "");
-        let may_select = rights.split([',', ' ']).any(|right| right == "SELECT" || right == "ALL");
-        (may_select && (db == "*" || tables.only_db() == Some(&db))).then_some(())
-    };
-    Ok(session.rows::<String>("SHOW GRANTS").await?.iter().any(|grant| covers(grant).is_some()))
+    let lines = session.rows::<String>("SHOW GRANTS").await?;
+    let dbs = |verb, to| lines.iter().filter_map(move |line| db_of_select(line, verb, to));
+    let is_granted =
+        dbs("GRANT", "TO").any(|db| db == "*" || tables.only_db() == Some(&db.replace('\\', "")));
+    // With `partial_revokes`, a database can be taken out of a grant on all.
+    let is_revoked = dbs("REVOKE", "FROM")
+        .any(|db| !SYSTEM_DATABASES.contains(&db.as_str()) && tables.matches_db(&db, session.ignore_case));
+    Ok(is_granted && !is_revoked)
+}
+
+/// The database in `VERB ... ON db.* TO ...`, if the rights include `SELECT`.
+fn db_of_select(line: &str, verb: &str, to: &str) -> Option<String> {
+    let (rights, rest) = line.strip_prefix(verb)?.split_once(" ON ")?;
+    let db = rest.split_once(&format!(".* {to} "))?.0.trim_matches('`').replace("``", "`");
+    rights.split([',', ' ']).any(|right| right == "SELECT" || right == "ALL").then_some(db)
 }
 
 /// A promoted replica may keep its channels, stopped.
@@ -125,42 +133,5 @@ impl Session {
         let setting: Vec<(String, String)> =
             self.rows("SHOW GLOBAL VARIABLES LIKE 'binlog\\_row\\_metadata'").await?;
         Ok(setting.iter().any(|(_, value)| value == "FULL"))
-    }
-}
-
-impl Catalog {
-    /// The server's log filters, if they hide a table that rules depend on.
-    pub async fn check_log_filters(&mut self, place: &config::Mysql) -> Result<Findings, Error> {
-        let status = self.session.log_status().await?;
-        let lists = |list: &str, db: &str| {
-            list.split(',')
-                .any(|name| name == db || self.session.ignore_case && name.eq_ignore_ascii_case(db))
-        };
-        let Findings { mut problems, mut warnings, .. } = Findings::default();
-        if !(status.only_dbs.is_empty() && status.ignored_dbs.is_empty()) {
-            warnings.add(
-                place,
-                "a log filter is set, so a TRUNCATE or ALTER is not logged if its session USEs a \
-                 filtered database, or none; remove binlog_do_db and binlog_ignore_db",
-            );
-        }
-        for db in self.databases() {
-            if !status.only_dbs.is_empty() && !lists(&status.only_dbs, db) {
-                problems.add(
-                    place,
-                    format!(
-                        "binlog_do_db keeps the database {db:?} out of the log; add it, or remove the filter"
-                    ),
-                );
-            } else if status.only_dbs.is_empty() && lists(&status.ignored_dbs, db) {
-                problems.add(
-                    place,
-                    format!(
-                        "binlog_ignore_db keeps the database {db:?} out of the log; remove it from the filter"
-                    ),
-                );
-            }
-        }
-        Ok(Findings { problems, warnings, ..Findings::default() })
     }
 }

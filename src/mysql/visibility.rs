@@ -1,28 +1,49 @@
 //! A commit is logged before readers can see it: by a moment, or under semi-sync by seconds.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout};
 
 use super::session::{Flavor, unexpected};
 use super::{Error, Session};
 use crate::change::LogPoint;
 
 /// Statements that have been logged and have not ended. A transaction is `AUTOMATIC` until it is
-/// logged, and the commit of a detached XA transaction shows only as a statement.
+/// logged, and the commit of a detached XA transaction shows only as a statement, or one of a procedure.
 const COMMITTING: &str = "\
     SELECT THREAD_ID, EVENT_ID FROM performance_schema.events_transactions_current \
     WHERE STATE = 'ACTIVE' AND GTID <> 'AUTOMATIC' AND NOT XA_STATE <=> 'PREPARED' \
     UNION ALL SELECT THREAD_ID, EVENT_ID FROM performance_schema.events_statements_current \
-    WHERE EVENT_NAME = 'statement/sql/xa_commit' AND END_EVENT_ID IS NULL";
+    WHERE END_EVENT_ID IS NULL AND (EVENT_NAME = 'statement/sql/xa_commit' \
+        OR EVENT_NAME = 'statement/sp/stmt' AND UPPER(SQL_TEXT) LIKE 'XA%')";
 
-/// A session that set `gtid_next` itself looks logged from its start. While it rests, it is not.
-const IDLE: &str = "\
+/// Whether `COMMITTING` sees every session, as it does by default.
+const IS_INSTRUMENTED: &str = "\
+    SELECT (SELECT COUNT(*) FROM performance_schema.setup_consumers WHERE ENABLED = 'YES' AND NAME IN (\
+        'global_instrumentation', 'thread_instrumentation', \
+        'events_transactions_current', 'events_statements_current')) = 4 \
+    AND (SELECT COUNT(*) FROM performance_schema.setup_instruments WHERE ENABLED = 'YES' AND NAME IN (\
+        'transaction', 'statement/abstract/new_packet', 'statement/abstract/Query', \
+        'statement/sql/xa_commit', 'statement/sp/stmt')) = 5 \
+    AND EXISTS (SELECT 1 FROM performance_schema.setup_actors WHERE HOST = '%' AND USER = '%') \
+    AND NOT EXISTS (SELECT 1 FROM performance_schema.setup_actors WHERE ENABLED = 'NO') \
+    AND NOT EXISTS (SELECT 1 FROM performance_schema.threads WHERE TYPE = 'FOREGROUND' AND INSTRUMENTED = 'NO')";
+
+/// A replica's applier, or a session that set `gtid_next` itself, looks logged from its start.
+/// In these states, which can last for hours, it is not.
+const NOT_YET_LOGGED: &str = "\
     SELECT THREAD_ID, PROCESSLIST_ID FROM performance_schema.threads \
-    WHERE PROCESSLIST_ID IS NOT NULL AND (PROCESSLIST_COMMAND = 'Sleep' OR PROCESSLIST_STATE = 'User sleep')";
+    WHERE PROCESSLIST_ID IS NOT NULL AND (PROCESSLIST_COMMAND = 'Sleep' \
+        OR PROCESSLIST_STATE LIKE 'Applying batch of row changes%' \
+        OR PROCESSLIST_STATE IN ('User sleep', 'altering table', 'copy to tmp table', \
+            'Waiting for table metadata lock', 'Waiting for preceding transaction to commit', \
+            'Waiting for an event from Coordinator'))";
 
 const COUNTS: &str = "SHOW GLOBAL STATUS WHERE Variable_name IN \
     ('Ongoing_anonymous_transaction_count', 'Rpl_semi_sync_source_wait_sessions', 'Rpl_semi_sync_master_wait_sessions')";
 const BLIND_LIMIT: Duration = Duration::from_millis(200);
+const SOON: Duration = Duration::from_secs(1);
 
 const HIDDEN: [u16; 3] = [1044, 1142, 1146];
 
@@ -36,45 +57,95 @@ pub async fn wait_until_surely_visible(session: &mut Session) -> Result<(), Erro
     wait_within(session, Duration::MAX).await
 }
 
-async fn wait_within(session: &mut Session, blind_limit: Duration) -> Result<(), Error> {
-    let mut pause = Duration::from_millis(1);
-    let mut wait = async || {
-        tokio::time::sleep(pause).await;
-        pause = (pause * 2).min(Duration::from_millis(50));
+/// The same, but it gives up after a moment.
+pub(super) async fn becomes_visible_soon(session: &mut Session) -> Result<bool, Error> {
+    let Ok(result) = timeout(SOON, wait_until_visible(session)).await else {
+        // It may have been cut off within a query.
+        *session = session.twin().await?;
+        return Ok(false);
     };
+    result.map(|()| true)
+}
+
+async fn wait_within(session: &mut Session, blind_limit: Duration) -> Result<(), Error> {
     if session.flavor == Flavor::Mariadb {
-        let end = session.log_end().await?.point();
-        // A log that was reset in the meantime may never get back to `end`.
-        while snapshot_point(session).await? < end && session.log_end().await?.point() >= end {
-            wait().await;
-        }
+        wait_for_snapshot(session).await?;
+        wait_for_semi_sync(session).await
     } else if is_blind(session).await? {
-        // A moment with no commit under way may never come on a busy server.
-        let started = tokio::time::Instant::now();
-        loop {
-            let counts: Vec<(String, u64)> = session.rows(COUNTS).await?;
-            let is_held_back =
-                counts.iter().any(|(name, count)| name.ends_with("wait_sessions") && *count > 0);
-            if counts.iter().all(|(_, count)| *count == 0) || !is_held_back && started.elapsed() > blind_limit
-            {
-                break;
-            }
-            wait().await;
-        }
+        wait_for_lull(session, blind_limit).await
     } else {
-        let mut awaited = committing(session).await?;
-        while !awaited.is_empty() {
-            wait().await;
-            let still = committing(session).await?;
-            awaited.retain(|commit| still.contains(commit));
-            if !awaited.is_empty() {
-                let idle = session.rows_unless::<(u64, u64)>(IDLE, &HIDDEN).await?.unwrap_or_default();
-                let idle: HashSet<_> = idle
-                    .into_iter()
+        wait_for_owners(session).await
+    }
+}
+
+/// Short at first, since most commits take a moment.
+#[derive(Default)]
+struct Pause(Duration);
+
+impl Pause {
+    async fn take(&mut self) {
+        self.0 = (self.0 * 2).clamp(Duration::from_millis(1), Duration::from_millis(50));
+        sleep(self.0).await;
+    }
+}
+
+/// Until MariaDB says that its log is visible up to where it ends now.
+async fn wait_for_snapshot(session: &mut Session) -> Result<(), Error> {
+    let (end, mut pause) = (session.log_end().await?.point(), Pause::default());
+    // A log that was reset in the meantime may never get back to `end`.
+    while snapshot_point(session).await? < end && session.log_end().await?.point() >= end {
+        pause.take().await;
+    }
+    Ok(())
+}
+
+/// A new log file moves MariaDB's snapshot past the commits that semi-sync holds back. They go in groups,
+/// of which one is held while at most one more is logged.
+async fn wait_for_semi_sync(session: &mut Session) -> Result<(), Error> {
+    if !session.row::<bool>("SELECT @@GLOBAL.rpl_semi_sync_master_wait_point = 'AFTER_SYNC'").await? {
+        return Ok(());
+    }
+    let (mut first_group, mut pause) = (None, Pause::default());
+    loop {
+        let sql = "SHOW GLOBAL STATUS WHERE Variable_name IN \
+                   ('Binlog_group_commits', 'Rpl_semi_sync_master_wait_sessions')";
+        let counts: HashMap<String, u64> = session.rows(sql).await?.into_iter().collect();
+        let count = |name| counts.get(name).copied().ok_or_else(|| unexpected(sql));
+        let group = count("Binlog_group_commits")?;
+        if count("Rpl_semi_sync_master_wait_sessions")? == 0 || group >= *first_group.get_or_insert(group) + 2
+        {
+            return Ok(());
+        }
+        pause.take().await;
+    }
+}
+
+/// For a moment with no commit under way, which may never come on a busy server.
+async fn wait_for_lull(session: &mut Session, limit: Duration) -> Result<(), Error> {
+    let (started, mut pause) = (Instant::now(), Pause::default());
+    loop {
+        let counts: Vec<(String, u64)> = session.rows(COUNTS).await?;
+        let is_held_back = counts.iter().any(|(name, count)| name.ends_with("wait_sessions") && *count > 0);
+        if counts.iter().all(|(_, count)| *count == 0) || !is_held_back && started.elapsed() > limit {
+            return Ok(());
+        }
+        pause.take().await;
+    }
+}
+
+/// Until each commit that may be under way now has ended, or proves not to be logged yet.
+async fn wait_for_owners(session: &mut Session) -> Result<(), Error> {
+    let (mut awaited, mut pause) = (committing(session).await?, Pause::default());
+    while !awaited.is_empty() {
+        pause.take().await;
+        let still = committing(session).await?;
+        awaited.retain(|commit| still.contains(commit));
+        if !awaited.is_empty() {
+            let excused: HashSet<_> =
+                (session.rows_unless(NOT_YET_LOGGED, &HIDDEN).await?.into_iter().flatten())
                     .flat_map(|(thread, connection)| [Owner::Thread(thread), Owner::Connection(connection)])
                     .collect();
-                awaited.retain(|(owner, _)| !idle.contains(owner));
-            }
+            awaited.retain(|(owner, _)| !excused.contains(owner));
         }
     }
     Ok(())
@@ -121,10 +192,8 @@ pub(super) async fn is_blind(session: &mut Session) -> Result<bool, Error> {
     if let Some(is_blind) = session.is_blind {
         return Ok(is_blind);
     }
-    let sql = "SELECT 1 FROM performance_schema.setup_instruments i, performance_schema.setup_consumers c \
-               WHERE i.NAME = 'transaction' AND i.ENABLED = 'YES' AND c.NAME = 'events_transactions_current' AND c.ENABLED = 'YES'";
     let is_blind = session.gtids().await?.is_none()
-        && session.rows_unless::<u8>(sql, &HIDDEN).await?.is_none_or(|rows| rows.is_empty());
+        && session.rows_unless::<bool>(IS_INSTRUMENTED, &HIDDEN).await? != Some(vec![true]);
     Ok(*session.is_blind.insert(is_blind))
 }
 

@@ -286,6 +286,18 @@ fn a_fill_waits_for_a_commit_that_is_held_back_on_mysql_with_no_instruments() ->
 }
 
 #[test]
+fn a_wildcard_is_refused_where_a_database_is_revoked_on_mysql() -> Result<()> {
+    let mut world = World::on(Flavor::mysql(), &["--partial-revokes=ON"])?;
+    let daemon = world.daemon(&FILTER.replace("c.t", "*.t"))?;
+    world.sql.run("REVOKE SELECT ON mysql.* FROM unstale")?;
+    daemon.run("check")?;
+    world.sql.run("REVOKE SELECT ON c_2.* FROM unstale")?;
+    let (code, text) = outcome(&daemon, "check")?;
+    assert!(code == 78 && text.contains("can't see"), "{text}");
+    world.daemon(&FILTER.replace("c.t", "c.t*"))?.run("check").map(drop)
+}
+
+#[test]
 fn a_wildcard_is_refused_where_tables_may_be_hidden() -> Result<()> {
     let mut world = World::new()?;
     world.sql.run("REVOKE SELECT ON *.* FROM unstale; GRANT SELECT ON c.* TO unstale")?;

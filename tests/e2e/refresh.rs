@@ -241,3 +241,16 @@ fn warm_loads_and_audit_finds_and_repairs() -> Result<()> {
     assert!(code == 1 && text.contains("0 of 1 entries") && world.cache.exists("kind:p9:html")?, "{text}");
     Ok(())
 }
+
+#[test]
+fn only_committed_rows_are_loaded() -> Result<()> {
+    let mut world = World::on(Flavor::available(), &["--transaction-isolation=READ-UNCOMMITTED"])?;
+    products(&mut world, 1)?;
+    let mut daemon = world.daemon(PRODUCTS)?;
+    daemon.run("adopt")?;
+    world.sql.run("UPDATE p SET name = 'kept'; BEGIN; UPDATE p SET name = 'to be rolled back'")?;
+    daemon.start()?;
+    wait_for("the value", || Ok(world.cache.exists("card:1")?))?;
+    assert_eq!(world.cache.get("card:1")?.as_deref(), Some(r#"{"n": "kept"}"#));
+    Ok(())
+}

@@ -91,6 +91,34 @@ fn server_settings(flavor: Flavor, no_log: &str, replicate: &str) -> Result<()> 
     expect_refusal(&daemon, &["the binary log is off"])
 }
 
+/// The server prints both filters alike.
+fn two_databases_on_one_line_are_told_from_two_lines(flavor: Flavor) -> Result<()> {
+    let mut world = World::on(flavor, &["--binlog-do-db=c,other"])?;
+    let daemon = world.daemon(RULE)?;
+    let (code, text) = outcome(&daemon, "check")?;
+    assert!(code == 0 && text.contains("on one line"), "{text}");
+    world.change(1)?;
+    expect_refusal(&daemon, &["the log has none of them", "a line of its own"])?;
+
+    world.mysql.options = vec!["--binlog-do-db=c".into(), "--binlog-do-db=other".into()];
+    world.restart_mysql()?;
+    for step in ["DO 0", "INSERT INTO t (id) VALUES (2)", "FLUSH BINARY LOGS"] {
+        world.sql.run(step)?;
+        daemon.run("check")?;
+    }
+    Ok(())
+}
+
+#[test]
+fn two_databases_on_one_line_are_told_from_two_lines_on_mysql() -> Result<()> {
+    two_databases_on_one_line_are_told_from_two_lines(Flavor::mysql())
+}
+
+#[test]
+fn two_databases_on_one_line_are_told_from_two_lines_on_mariadb() -> Result<()> {
+    two_databases_on_one_line_are_told_from_two_lines(Flavor::Mariadb)
+}
+
 #[test]
 fn server_settings_on_mysql() -> Result<()> {
     server_settings(

@@ -182,3 +182,34 @@ fn transactions_that_were_applied_and_not_logged_cause_a_sweep() -> Result<()> {
     daemon.start()?;
     world.wait_until_gone("t:1")
 }
+
+fn a_replicas_slow_statement_holds_up_no_delete(options: &[&str]) -> Result<()> {
+    let (mut world, replica) = with_replica(Flavor::mysql(), options)?;
+    world.sql.run("CREATE TABLE other (id INT PRIMARY KEY)")?;
+    replica.catch_up_with(&world.mysql)?;
+    let mut daemon = world.daemon(&config("100ms"))?;
+    daemon.environment.push(("UNSTALE_MYSQL__URL", replica.url()));
+    daemon.run("adopt")?;
+    daemon.start()?;
+
+    let (mut reader, mut writer) = (replica.root()?, replica.root()?);
+    reader.run("BEGIN; SELECT * FROM c.other")?;
+    world.sql.run("ALTER TABLE other ADD v INT")?;
+    let waiting =
+        "SELECT COUNT(*) FROM performance_schema.threads WHERE PROCESSLIST_STATE LIKE '%metadata lock'";
+    wait_for("the ALTER to be held up", || Ok(writer.value::<u32>(waiting)? == 1))?;
+    let mut watch = Watch::start(&world.redis)?;
+    writer.run("INSERT INTO c.t (id) VALUES (1)")?;
+    watch.next_delete("t:1")?;
+    watch.next_delete("t:1").map(drop)
+}
+
+#[test]
+fn a_replicas_slow_statement_holds_up_no_delete_on_mysql() -> Result<()> {
+    a_replicas_slow_statement_holds_up_no_delete(&[])
+}
+
+#[test]
+fn a_replicas_slow_statement_holds_up_no_delete_on_mysql_with_gtids() -> Result<()> {
+    a_replicas_slow_statement_holds_up_no_delete(Mysql::GTIDS)
+}

@@ -36,35 +36,52 @@ fn replay_slowly(world: &mut World, flavor: Flavor) -> Result<Vec<Sql>> {
 }
 
 /// With no replica to answer, semi-sync hides a logged commit until its time-out.
-fn delay_starts_when_the_commit_is_visible(flavor: Flavor, options: &[&str]) -> Result<()> {
+fn with_semi_sync(flavor: Flavor, options: &[&str]) -> Result<World> {
     let mut world = World::on(flavor, options)?;
-    let semi_sync = if flavor == Flavor::Mariadb { "rpl_semi_sync_master" } else { "rpl_semi_sync_source" };
-    if flavor == Flavor::Mariadb {
-        world.sql.run("SET GLOBAL rpl_semi_sync_master_wait_point = AFTER_SYNC")?;
-    } else {
-        world.sql.run("INSTALL PLUGIN rpl_semi_sync_source SONAME 'semisync_source.so'")?;
-    }
+    world.sql.run(match flavor {
+        Flavor::Mariadb => "SET GLOBAL rpl_semi_sync_master_wait_point = AFTER_SYNC",
+        Flavor::Mysql(_) => "INSTALL PLUGIN rpl_semi_sync_source SONAME 'semisync_source.so'",
+    })?;
+    Ok(world)
+}
+
+/// Holds a commit back for two seconds. The delay is one.
+fn expect_delay_after_hold(world: &mut World, key: &str, commit: &str) -> Result<()> {
+    let semi_sync =
+        if world.mysql.flavor == Flavor::Mariadb { "rpl_semi_sync_master" } else { "rpl_semi_sync_source" };
+    world.sql.run(&format!(
+        "SET GLOBAL {semi_sync}_enabled = 0; SET GLOBAL {semi_sync}_timeout = 2000; \
+         SET GLOBAL {semi_sync}_enabled = 1"
+    ))?;
+    let (mut watch, mut writer) = (Watch::start(&world.redis)?, world.mysql.root()?);
+    let sent = now();
+    writer.run(commit)?;
+    let visible = now();
+    assert!(visible - sent >= 2 * SECOND, "the commit was not held back");
+    assert!(watch.next_delete(key)? < visible, "the event did not come before the commit");
+    watch.expect_second_delete(key, sent + 3 * SECOND, visible + SECOND)
+}
+
+fn delay_starts_when_the_commit_is_visible(flavor: Flavor, options: &[&str]) -> Result<()> {
+    let mut world = with_semi_sync(flavor, options)?;
     let _daemon = world.running(&config("1s"))?;
-    let mut watch = Watch::start(&world.redis)?;
     // A transaction that stays open is not a commit to wait for.
     let mut bystander = world.mysql.root()?;
     bystander.run("BEGIN; INSERT INTO c.t (id) VALUES (99)")?;
     let _replayers = replay_slowly(&mut world, flavor)?;
-    world.mysql.root()?.run("XA START 'x'; INSERT INTO c.t (id) VALUES (2); XA END 'x'; XA PREPARE 'x'")?;
+    world.sql.run("CREATE PROCEDURE finish() xa commit 'x3'")?;
+    for id in [2, 3] {
+        let insert = format!("INSERT INTO c.t (id) VALUES ({id})");
+        world
+            .mysql
+            .root()?
+            .run(&format!("XA START 'x{id}'; {insert}; XA END 'x{id}'; XA PREPARE 'x{id}'"))?;
+    }
 
-    let mut commits = vec![("t:1", "INSERT INTO t (id) VALUES (1)")];
-    commits.extend((flavor != Flavor::Mariadb).then_some(("t:2", "XA COMMIT 'x'")));
-    for (key, commit) in commits {
-        world.sql.run(&format!(
-            "SET GLOBAL {semi_sync}_enabled = 0; SET GLOBAL {semi_sync}_timeout = 2000; \
-             SET GLOBAL {semi_sync}_enabled = 1"
-        ))?;
-        let sent = now();
-        world.sql.run(commit)?;
-        let visible = now();
-        assert!(visible - sent >= 2 * SECOND, "the commit was not held back");
-        assert!(watch.next_delete(key)? < visible, "the event did not come before the commit");
-        watch.expect_second_delete(key, sent + 3 * SECOND, visible + SECOND)?;
+    expect_delay_after_hold(&mut world, "t:1", "INSERT INTO c.t (id) VALUES (1)")?;
+    if flavor != Flavor::Mariadb {
+        expect_delay_after_hold(&mut world, "t:2", "XA COMMIT 'x2'")?;
+        expect_delay_after_hold(&mut world, "t:3", "CALL c.finish()")?;
     }
     Ok(())
 }
@@ -82,6 +99,62 @@ fn delay_starts_when_the_commit_is_visible_on_mysql_with_gtids() -> Result<()> {
 #[test]
 fn delay_starts_when_the_commit_is_visible_on_mariadb() -> Result<()> {
     delay_starts_when_the_commit_is_visible(Flavor::Mariadb, &[])
+}
+
+#[test]
+fn delay_waits_for_a_commit_that_fills_a_log_file_on_mariadb() -> Result<()> {
+    let mut world = with_semi_sync(Flavor::Mariadb, &["--max-binlog-size=65536"])?;
+    world.sql.run("ALTER TABLE t ADD body LONGTEXT")?;
+    let _daemon = world.running(&config("1s"))?;
+    expect_delay_after_hold(&mut world, "t:1", "INSERT INTO c.t (id, body) VALUES (1, SPACE(70000))")
+}
+
+#[test]
+fn delay_waits_for_a_commit_that_performance_schema_misses_on_mysql() -> Result<()> {
+    let mut world = with_semi_sync(Flavor::mysql(), &[])?;
+    let daemon = world.daemon(RULE)?;
+    let is_warned = || anyhow::Ok(outcome(&daemon, "check")?.1.contains("performance_schema"));
+    assert!(!is_warned()?);
+    let switches = [
+        ("setup_consumers", "NAME = 'thread_instrumentation'"),
+        ("setup_instruments", "NAME = 'statement/sql/xa_commit'"),
+        ("setup_actors", "TRUE"),
+    ];
+    for (id, (table, row)) in switches.into_iter().enumerate() {
+        let switch = |to| format!("UPDATE performance_schema.{table} SET ENABLED = '{to}' WHERE {row}");
+        world.sql.run(&switch("NO"))?;
+        assert!(is_warned()?, "{table}");
+        let _daemon = world.running(&format!("name = \"n{id}\"\n{}", config("1s")))?;
+        expect_delay_after_hold(
+            &mut world,
+            &format!("t:{id}"),
+            &format!("INSERT INTO c.t (id) VALUES ({id})"),
+        )?;
+        world.sql.run(&switch("YES"))?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_commit_that_stays_hidden_holds_up_no_start_on_mysql() -> Result<()> {
+    let mut world = with_semi_sync(Flavor::mysql(), &[])?;
+    // Enough of them to be read together.
+    (0..30).try_for_each(|number| world.sql.run(&format!("CREATE TABLE t{number} LIKE t")))?;
+    let mut daemon = world.daemon(&RULE.replace("c.t", "c.t*"))?;
+    daemon.run("adopt")?;
+    world.put(&["t:1"])?;
+    world
+        .sql
+        .run("SET GLOBAL rpl_semi_sync_source_timeout = 600000, GLOBAL rpl_semi_sync_source_enabled = 1")?;
+    let mut writer = world.mysql.root()?;
+    let held = std::thread::spawn(move || writer.run("INSERT INTO c.t (id) VALUES (1)"));
+    let waiting =
+        "SELECT COUNT(*) FROM performance_schema.threads WHERE PROCESSLIST_STATE LIKE '%semi-sync ACK%'";
+    wait_for("the commit to be held back", || Ok(world.sql.value::<u32>(waiting)? == 1))?;
+    daemon.launch()?;
+    world.wait_until_gone("t:1")?;
+    assert!(!held.is_finished());
+    Ok(())
 }
 
 #[test]

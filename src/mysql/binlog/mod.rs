@@ -15,6 +15,7 @@ mod stream;
 
 pub use reader::{Reader, Seen, Source, Watcher};
 pub use stream::current_position;
+pub(super) use stream::rowless_since_start;
 
 #[cfg(test)]
 mod tests;

@@ -1,11 +1,10 @@
 //! The connection over which events come, and where in the log each one ends.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::{FutureExt, StreamExt};
 use mysql_async::binlog::BinlogChecksumAlg::BINLOG_CHECKSUM_ALG_CRC32 as CRC32;
-use mysql_async::binlog::events::Event;
+use mysql_async::binlog::events::{Event, FormatDescriptionEvent};
 use mysql_async::{BinlogStream, BinlogStreamRequest};
 use tokio::time::timeout;
 
@@ -15,12 +14,12 @@ use crate::change::{Gtids, LogEnd, LogFile, Position};
 use crate::config;
 use crate::mysql::error::GRANT_FIX;
 use crate::mysql::session::{TIME_LIMIT, in_time};
-use crate::mysql::{Error, Session, wait_until_visible};
+use crate::mysql::visibility::becomes_visible_soon;
+use crate::mysql::{Error, Session};
 
 /// Where a file's events start.
 pub(super) const FIRST_OFFSET: u64 = 4;
 const READ_BYTES: usize = 100 << 10;
-const COMMIT_LIMIT: Duration = Duration::from_secs(1);
 /// Set on events that the server makes up for the stream.
 const ARTIFICIAL_FLAG: u16 = 0x20;
 
@@ -41,11 +40,36 @@ pub async fn current_position(config: &config::Mysql) -> Result<Position, Error>
 
 /// At least the transactions that are in the log now, unless one is slow to commit.
 pub async fn gtids_so_far(session: &mut Session) -> Result<Option<Gtids>, Error> {
-    if session.gtids().await?.is_some() && timeout(COMMIT_LIMIT, wait_until_visible(session)).await.is_err() {
-        // It may have been cut off within a query.
-        *session = Session::open(&session.config.clone()).await?;
+    if session.gtids().await?.is_some() {
+        becomes_visible_soon(session).await?;
     }
     session.gtids().await
+}
+
+/// When the server started, if it began the log's last file then and has logged no row up to `end`.
+pub async fn rowless_since_start(session: Session, end: &LogEnd) -> Result<Option<u32>, Error> {
+    let from_start = request().with_filename(end.file.as_bytes()).with_pos(FIRST_OFFSET);
+    let mut events = dump(session, from_start).await?;
+    let mut started = None;
+    loop {
+        let event = next(&mut events).await?;
+        match Kind::of(event.header().event_type_raw(), 0) {
+            Kind::FormatDescription => {
+                let description =
+                    event.read_event::<FormatDescriptionEvent>().map_err(mysql_async::Error::from)?;
+                // Only the file that a start begins has this time.
+                match description.create_timestamp() {
+                    0 => return Ok(None),
+                    time => started = Some(time),
+                }
+            }
+            Kind::TableMap | Kind::Payload => return Ok(None),
+            _ => {}
+        }
+        if u64::from(event.header().log_pos()) >= end.offset {
+            return Ok(started);
+        }
+    }
 }
 
 impl Stream {

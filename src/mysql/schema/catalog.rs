@@ -7,9 +7,10 @@ use mysql_async::Row;
 
 use super::{Charset, ColumnType, Spelling, Table, Zone};
 use crate::change::{Cause, Column, ColumnKind, LogPoint, Stale, TableName, Value};
-use crate::mysql::session::text;
+use crate::mysql::session::{SYSTEM_DATABASES, text};
 use crate::mysql::sql::{ForeignKey, literal, quote_table};
-use crate::mysql::{Error, Session, wait_until_visible};
+use crate::mysql::visibility::becomes_visible_soon;
+use crate::mysql::{Error, Session};
 use crate::rules::{Bindings, Index, Owner, Rules, TableRules};
 
 /// Up to this many tables are quicker to ask about one by one.
@@ -71,9 +72,12 @@ impl Catalog {
 
     /// Every table that this account can see, and whether it is a view.
     pub async fn list(&mut self) -> Result<Vec<(TableName, bool)>, Error> {
-        let sql = "SELECT TABLE_SCHEMA, TABLE_NAME, TABLE_TYPE LIKE '%VIEW' FROM information_schema.TABLES \
-                   WHERE TABLE_SCHEMA NOT IN ('information_schema', 'performance_schema', 'sys', 'mysql')";
-        let rows: Vec<(String, String, bool)> = self.session().await?.rows(sql).await?;
+        let sql = format!(
+            "SELECT TABLE_SCHEMA, TABLE_NAME, TABLE_TYPE LIKE '%VIEW' FROM information_schema.TABLES \
+             WHERE TABLE_SCHEMA NOT IN ('{}')",
+            SYSTEM_DATABASES.join("', '")
+        );
+        let rows: Vec<(String, String, bool)> = self.session().await?.rows(&sql).await?;
         Ok(rows.into_iter().map(|(db, table, is_view)| (TableName::new(db, table), is_view)).collect())
     }
 
@@ -87,14 +91,15 @@ impl Catalog {
         let names = Vec::from_iter(listed.map(|(name, _)| name));
         self.tables.clear();
         self.children.clear();
-        let prefetched = if names.len() > FEW_TABLES { self.prefetch(&names).await? } else { HashMap::new() };
+        // Only a table that is read by itself waits for an ALTER that is logged and not yet visible.
+        let may_prefetch = names.len() > FEW_TABLES && becomes_visible_soon(&mut self.session).await?;
+        let prefetched = if may_prefetch { self.prefetch(&names).await? } else { HashMap::new() };
         self.read_tables(names, prefetched).await
     }
 
     /// The columns, as `SHOW FULL COLUMNS` gives them, of those tables that need no other question:
     /// they have no foreign key, and no column is hidden from this account.
     async fn prefetch(&mut self, names: &[TableName]) -> Result<HashMap<TableName, Vec<Row>>, Error> {
-        wait_until_visible(&mut self.session).await?;
         let mut tables = HashMap::<_, Vec<Row>>::new();
         for db in BTreeSet::from_iter(names.iter().map(|name| &name.db)) {
             let in_db = format!("TABLE_SCHEMA = {}", literal(Value::Known(db.as_bytes()), &ColumnKind::Free));
