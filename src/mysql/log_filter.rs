@@ -1,6 +1,7 @@
 //! `binlog_do_db` and `binlog_ignore_db`, which keep databases out of the log.
 
 use super::binlog::rowless_since_start;
+use super::session::LogStatus;
 use super::{Catalog, Error, Session, literal};
 use crate::change::{ColumnKind, Value};
 use crate::config::{self, Findings};
@@ -38,33 +39,39 @@ impl Catalog {
                 );
             }
         }
-        // The server prints `a,b` for two databases, and for one whose name has a comma.
         if status.only_dbs.contains(',') {
-            let advice = format!(
-                "binlog_do_db = {:?} on one line logs none of these databases; \
-                 give each a line of its own, or remove the filter",
-                status.only_dbs
-            );
-            if has_unlogged_writes(&mut self.session, &status.only_dbs).await? {
-                problems.add(place, format!("rows have changed and the log has none of them: {advice}"));
-            } else {
-                warnings.add(place, advice);
-            }
+            warnings.add(place, one_line_advice(&status.only_dbs));
         }
         Ok(Findings { problems, warnings, ..Findings::default() })
     }
 }
 
-/// Whether these databases have been written to since the server started, and no row has been logged.
-async fn has_unlogged_writes(session: &mut Session, dbs: &str) -> Result<bool, Error> {
-    let end = session.log_end().await?;
-    let Some(started) = rowless_since_start(session.twin().await?, &end).await? else { return Ok(false) };
-    session.run("/*!80000 SET information_schema_stats_expiry = 0 */").await?;
-    let sql = format!(
-        "SELECT 1 FROM information_schema.TABLES WHERE FIND_IN_SET(TABLE_SCHEMA, {}) \
-         AND ENGINE = 'InnoDB' AND UPDATE_TIME >= FROM_UNIXTIME({started}) LIMIT 1",
-        literal(Value::Known(dbs.as_bytes()), &ColumnKind::Free)
-    );
-    let is_written = !session.rows::<u8>(&sql).await?.is_empty();
-    Ok(is_written && session.log_end().await?.point() == end.point())
+/// The server prints `a,b` for two databases, and for one whose name has a comma.
+fn one_line_advice(dbs: &str) -> String {
+    format!(
+        "binlog_do_db logs none of {dbs:?} if they are on one line; \
+         give each a line of its own, or remove the filter"
+    )
+}
+
+impl Session {
+    /// What to tell if several databases are listed, one has been written to since the server started,
+    /// and no row has been logged. A write that changes nothing looks the same, until the first row comes.
+    pub async fn unlogged_writes(&mut self) -> Result<Option<String>, Error> {
+        let LogStatus { end, only_dbs, .. } = self.log_status().await?;
+        if !only_dbs.contains(',') {
+            return Ok(None);
+        }
+        let Some(started) = rowless_since_start(self.twin().await?, &end).await? else { return Ok(None) };
+        self.run("/*!80000 SET information_schema_stats_expiry = 0 */").await?;
+        let sql = format!(
+            "SELECT 1 FROM information_schema.TABLES WHERE FIND_IN_SET(TABLE_SCHEMA, {}) \
+             AND ENGINE = 'InnoDB' AND UPDATE_TIME >= FROM_UNIXTIME({started}) LIMIT 1",
+            literal(Value::Known(only_dbs.as_bytes()), &ColumnKind::Free)
+        );
+        let is_written = !self.rows::<u8>(&sql).await?.is_empty();
+        Ok((is_written && self.log_end().await?.point() == end.point()).then(|| {
+            format!("tables have been written to, and the log has no row yet: {}", one_line_advice(&only_dbs))
+        }))
+    }
 }

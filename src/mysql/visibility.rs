@@ -28,7 +28,9 @@ const IS_INSTRUMENTED: &str = "\
         'statement/sql/xa_commit', 'statement/sp/stmt')) = 5 \
     AND EXISTS (SELECT 1 FROM performance_schema.setup_actors WHERE HOST = '%' AND USER = '%') \
     AND NOT EXISTS (SELECT 1 FROM performance_schema.setup_actors WHERE ENABLED = 'NO') \
-    AND NOT EXISTS (SELECT 1 FROM performance_schema.threads WHERE TYPE = 'FOREGROUND' AND INSTRUMENTED = 'NO')";
+    AND NOT EXISTS (SELECT 1 FROM performance_schema.threads WHERE TYPE = 'FOREGROUND' AND INSTRUMENTED = 'NO') \
+    AND NOT EXISTS (SELECT 1 FROM performance_schema.global_status \
+        WHERE VARIABLE_NAME = 'Performance_schema_thread_instances_lost' AND VARIABLE_VALUE <> '0')";
 
 /// A replica's applier, or a session that set `gtid_next` itself, looks logged from its start.
 /// In these states, which can last for hours, it is not.

@@ -1,6 +1,7 @@
 //! Passes over all keys, and over the entries of one.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -184,7 +185,7 @@ fn parse_migrations(text: &str, source: &Address) -> Option<Vec<(String, Address
         let (address, name) = endpoints(text.lines().find(|line| line.starts_with(id))?)?;
         // A Cluster has its nodes reached by IP, by name, or at one host. A certificate may fit only that.
         let host = match &source.host {
-            host if *host == own_address.host => address.host,
+            host if *host == own_address.host || host.parse::<IpAddr>().is_ok() => address.host,
             host if *host == own_name && !name.is_empty() => name,
             host => host.clone(),
         };
@@ -215,6 +216,8 @@ mod tests {
     #[test]
     fn a_slots_target_is_reached_as_its_source_is() {
         assert_eq!(targets(NODES, "10.0.0.1").unwrap(), ["10.0.0.2:7002"]);
+        // A host with two addresses may know itself by the other.
+        assert_eq!(targets(NODES, "10.1.0.1").unwrap(), ["10.0.0.2:7002"]);
         assert_eq!(targets(NODES, "one.test").unwrap(), ["two.test:7002"]);
         assert_eq!(targets(NODES, "gate.test").unwrap(), ["gate.test:7002"]);
     }

@@ -94,19 +94,29 @@ fn server_settings(flavor: Flavor, no_log: &str, replicate: &str) -> Result<()> 
 /// The server prints both filters alike.
 fn two_databases_on_one_line_are_told_from_two_lines(flavor: Flavor) -> Result<()> {
     let mut world = World::on(flavor, &["--binlog-do-db=c,other"])?;
-    let daemon = world.daemon(RULE)?;
+    let mut daemon = world.daemon(RULE)?;
     let (code, text) = outcome(&daemon, "check")?;
     assert!(code == 0 && text.contains("on one line"), "{text}");
     world.change(1)?;
-    expect_refusal(&daemon, &["the log has none of them", "a line of its own"])?;
+    let (code, text) = outcome(&daemon, "check")?;
+    assert!(code == 78 && text.contains("the log has no row"), "{text}");
+    daemon.launch()?;
+    daemon.wait_for_readyz(503, "the log has no row")?;
+    daemon.kill();
 
     world.mysql.options = vec!["--binlog-do-db=c".into(), "--binlog-do-db=other".into()];
     world.restart_mysql()?;
-    for step in ["DO 0", "INSERT INTO t (id) VALUES (2)", "FLUSH BINARY LOGS"] {
-        world.sql.run(step)?;
-        daemon.run("check")?;
-    }
-    Ok(())
+    daemon.run("check")?;
+    // A false alarm ends by itself.
+    world.sql.run("SET sql_log_bin = 0; UPDATE t SET v = 7; SET sql_log_bin = 1")?;
+    daemon.launch()?;
+    daemon.wait_for_readyz(503, "the log has no row")?;
+    world.put(&["t:2"])?;
+    world.change(2)?;
+    world.wait_until_gone("t:2")?;
+    daemon.run("check")?;
+    world.sql.run("FLUSH BINARY LOGS")?;
+    daemon.run("check").map(drop)
 }
 
 #[test]

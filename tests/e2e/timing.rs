@@ -111,7 +111,7 @@ fn delay_waits_for_a_commit_that_fills_a_log_file_on_mariadb() -> Result<()> {
 
 #[test]
 fn delay_waits_for_a_commit_that_performance_schema_misses_on_mysql() -> Result<()> {
-    let mut world = with_semi_sync(Flavor::mysql(), &[])?;
+    let mut world = with_semi_sync(Flavor::mysql(), &["--gtid-mode=OFF"])?;
     let daemon = world.daemon(RULE)?;
     let is_warned = || anyhow::Ok(outcome(&daemon, "check")?.1.contains("performance_schema"));
     assert!(!is_warned()?);
@@ -132,6 +132,15 @@ fn delay_waits_for_a_commit_that_performance_schema_misses_on_mysql() -> Result<
         )?;
         world.sql.run(&switch("YES"))?;
     }
+    Ok(())
+}
+
+#[test]
+fn sessions_that_performance_schema_has_no_room_for_are_noticed_on_mysql() -> Result<()> {
+    let world =
+        World::on(Flavor::mysql(), &["--gtid-mode=OFF", "--performance-schema-max-thread-instances=70"])?;
+    let _crowd = (0..70).map(|_| world.mysql.root()).collect::<Result<Vec<_>>>()?;
+    assert!(outcome(&world.daemon(RULE)?, "check")?.1.contains("performance_schema"));
     Ok(())
 }
 

@@ -40,6 +40,9 @@ pub async fn log(
             .add(place, format!("{}: the daemon can be down that long without a sweep", keeps(time))),
         Retention::Forever => findings.advice.add(place, "the log is kept until it is purged by hand"),
     }
+    if let Some(suspicion) = session.unlogged_writes().await? {
+        findings.problems.add(place, suspicion);
+    }
     if let Some(position) = mark.and_then(|mark| mark.checkpoint().position)
         && position.file.server == session.log_end().await?.server
         && !session.has_log_file(&position.file.name).await?

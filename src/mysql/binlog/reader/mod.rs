@@ -105,6 +105,10 @@ impl Reader {
         let gtids = GtidTracker::new(from, gtids_so_far(&mut session).await?);
         let mut catalog = Catalog::read(session, source.rules.clone(), source.bindings.clone()).await?;
         catalog.check_log_filters(&source.config).await?.problems.into_result()?;
+        // It may be a false alarm, which the first logged row ends.
+        if let Some(suspicion) = catalog.session.unlogged_writes().await? {
+            return Err(Error::Away(suspicion));
+        }
         let (tables, scratch, stale) = Default::default();
         let edge = stream.at.clone();
         let mut reader = Self {
