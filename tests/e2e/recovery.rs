@@ -224,6 +224,27 @@ fn a_reset_log_sweeps_on_mariadb() -> Result<()> {
 }
 
 #[test]
+fn an_event_that_fails_its_checksum_sweeps() -> Result<()> {
+    let mut world = World::new()?;
+    let mut daemon = world.daemon(&config("100ms"))?;
+    daemon.run("adopt")?;
+    let id = u32::from_le_bytes(*b"mine");
+    world.put(&[format!("t:{id}")])?;
+    world.change(id)?;
+    let file = world.sql.value::<String>("SELECT CONCAT(@@log_bin_basename, '.000001')")?;
+    world.sql.run("FLUSH BINARY LOGS")?;
+    // Taken on trust, the event would name another row.
+    let mut log = std::fs::read(&file)?;
+    let at = log.windows(4).rposition(|bytes| bytes == b"mine").expect("the row is in the log");
+    log[at] ^= 1;
+    std::fs::write(&file, log)?;
+    daemon.launch()?;
+    world.wait_until_gone(&format!("t:{id}"))?;
+    assert!(daemon.log().contains("fails its checksum"), "{}", daemon.log());
+    Ok(())
+}
+
+#[test]
 fn another_server_at_the_same_address_sweeps() -> Result<()> {
     let mut world = World::new()?;
     let _daemon = world.running(&config("100ms"))?;
