@@ -25,7 +25,7 @@ pub enum Flavor {
 }
 
 pub struct Session {
-    pub(super) config: config::Mysql,
+    config: config::Mysql,
     pub(super) conn: Conn,
     pub(super) flavor: Flavor,
     /// Tells this server from another at the same address.

@@ -107,12 +107,10 @@ impl Stream {
         }
         // A crash can cut off the end of this server's own log.
         if let Some(seen) = seen.filter(|seen| seen.file.server == server && !seen.is_within(from)) {
-            Box::pin(Self::resume(Session::open(&session.config).await?, seen, None)).await?;
+            Box::pin(Self::resume(session.twin().await?, seen, None)).await?;
         }
         let (file, offset) = match &from.gtids {
-            Some(gtids) if from.file.server != session.server => {
-                locate(Session::open(&session.config).await?, gtids).await?
-            }
+            Some(gtids) if from.file.server != session.server => locate(session.twin().await?, gtids).await?,
             _ => (from.file.name.clone(), from.offset),
         };
         let stream = Self::open(session, file, offset).await?;
