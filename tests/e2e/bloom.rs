@@ -268,19 +268,10 @@ fn bloom_test_answers_each_line_in_order() -> Result<()> {
 fn a_fill_waits_for_a_commit_that_is_held_back_on_mysql_with_no_instruments() -> Result<()> {
     let mut world =
         World::on(Flavor::mysql(), &["--performance-schema=OFF", "--plugin-load=semisync_source.so"])?;
-    let (daemon, mut writer) = (world.running(FILTER)?, world.mysql.root()?);
-    world
-        .sql
-        .run("SET GLOBAL rpl_semi_sync_source_timeout = 2000, GLOBAL rpl_semi_sync_source_enabled = 1")?;
-    std::thread::scope(|scope| {
-        let commit = scope.spawn(|| writer.run("INSERT INTO c.t (id) VALUES (7)"));
-        wait_for("the commit to hang", || {
-            Ok(world.sql.value::<(String, u8)>("SHOW STATUS LIKE 'Rpl_semi_sync_source_wait_sessions'")?.1
-                > 0)
-        })?;
-        daemon.run("sync")?;
-        daemon.run("bloom rebuild f").and(commit.join().unwrap())
-    })?;
+    let daemon = world.running(FILTER)?;
+    let commit = world.hold_insert(7, 2000)?;
+    daemon.run("sync")?;
+    daemon.run("bloom rebuild f").and(commit.join().unwrap())?;
     assert_eq!(Asker::new(&world.redis.url(), "f")?.absent([7, 8]), 1);
     Ok(())
 }

@@ -21,8 +21,8 @@ fn each_rule_gets_its_second_delete_on_time() -> Result<()> {
 }
 
 /// Sessions that hold a GTID and commit nothing, from origins that sort before and after the server's own.
-fn replay_slowly(world: &mut World, flavor: Flavor) -> Result<Vec<Sql>> {
-    let gtids: &[&str] = match flavor {
+fn replay_slowly(world: &mut World) -> Result<Vec<Sql>> {
+    let gtids: &[&str] = match world.mysql.flavor {
         Flavor::Mariadb => &[],
         _ if world.sql.value::<String>("SELECT @@gtid_mode")? != "ON" => &["ANONYMOUS"],
         _ => &["00000000-0000-0000-0000-000000000001:1", "ffffffff-ffff-ffff-ffff-ffffffffffff:1"],
@@ -68,7 +68,7 @@ fn delay_starts_when_the_commit_is_visible(flavor: Flavor, options: &[&str]) -> 
     // A transaction that stays open is not a commit to wait for.
     let mut bystander = world.mysql.root()?;
     bystander.run("BEGIN; INSERT INTO c.t (id) VALUES (99)")?;
-    let _replayers = replay_slowly(&mut world, flavor)?;
+    let _replayers = replay_slowly(&mut world)?;
     world.sql.run("CREATE PROCEDURE finish() xa commit 'x3'")?;
     for id in [2, 3] {
         let insert = format!("INSERT INTO c.t (id) VALUES ({id})");
@@ -152,14 +152,7 @@ fn a_commit_that_stays_hidden_holds_up_no_start_on_mysql() -> Result<()> {
     let mut daemon = world.daemon(&RULE.replace("c.t", "c.t*"))?;
     daemon.run("adopt")?;
     world.put(&["t:1"])?;
-    world
-        .sql
-        .run("SET GLOBAL rpl_semi_sync_source_timeout = 600000, GLOBAL rpl_semi_sync_source_enabled = 1")?;
-    let mut writer = world.mysql.root()?;
-    let held = std::thread::spawn(move || writer.run("INSERT INTO c.t (id) VALUES (1)"));
-    let waiting =
-        "SELECT COUNT(*) FROM performance_schema.threads WHERE PROCESSLIST_STATE LIKE '%semi-sync ACK%'";
-    wait_for("the commit to be held back", || Ok(world.sql.value::<u32>(waiting)? == 1))?;
+    let held = world.hold_insert(1, 600_000)?;
     daemon.launch()?;
     world.wait_until_gone("t:1")?;
     assert!(!held.is_finished());

@@ -2,6 +2,7 @@ mod watch;
 
 use std::path::Path;
 use std::process::Output;
+use std::thread::JoinHandle;
 
 pub use anyhow::Result;
 use rdkafka::ClientConfig;
@@ -71,6 +72,18 @@ impl World {
     /// Inserts or updates the row whose key is `t:ID`.
     pub fn change(&mut self, id: u32) -> Result<()> {
         self.sql.run(&format!("INSERT INTO t (id) VALUES ({id}) ON DUPLICATE KEY UPDATE v = v + 1"))
+    }
+
+    /// Returns once MySQL's semi-sync, with no replica to answer, holds the insert of this row back.
+    pub fn hold_insert(&mut self, id: u32, millis: u32) -> Result<JoinHandle<Result<()>>> {
+        let mut writer = self.mysql.root()?;
+        self.sql.run(&format!(
+            "SET GLOBAL rpl_semi_sync_source_timeout = {millis}, GLOBAL rpl_semi_sync_source_enabled = 1"
+        ))?;
+        let commit = std::thread::spawn(move || writer.run(&format!("INSERT INTO c.t (id) VALUES ({id})")));
+        let waiting = "SHOW STATUS LIKE 'Rpl_semi_sync_source_wait_sessions'";
+        wait_for("the commit to be held back", || Ok(self.sql.value::<(String, u8)>(waiting)?.1 == 1))?;
+        Ok(commit)
     }
 
     pub fn put(&mut self, keys: &[impl AsRef<[u8]>]) -> Result<()> {
