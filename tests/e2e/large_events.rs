@@ -1,0 +1,1 @@
+//! Events that are slow to arrive, or too large to hold twice.

@@ -1,0 +1,1 @@
+//! Keys that fit a template, and are not copies of its rows.

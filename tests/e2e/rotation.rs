@@ -1,0 +1,1 @@
+//! Passwords that change while the daemon runs.

@@ -1,0 +1,1 @@
+//! Schema changes and locks: what they sweep, and what they leave alone.
