@@ -6,14 +6,16 @@ mod gtids;
 mod keys;
 mod position;
 mod row;
+mod source;
 mod sweep;
 mod table;
 
 pub use additions::{Addition, Additions, FilterId};
-pub use batch::{Batch, Job, Op, Progress, Round, Route, RuleId, Stale, Step, Xid};
+pub use batch::{Batch, Job, Op, Progress, Round, Route, RuleId, Stale, Step, TemplateId, Xid};
 pub use gtids::{Gtids, Origin};
 pub use keys::{COUNTED_RULES, Keys, PackedKeys};
 pub use position::{LogEnd, LogFile, LogPoint, Position};
 pub use row::{Change, ChangeKind, Row, Value};
+pub use source::SourceState;
 pub use sweep::{Cause, Outline, Pattern, Reach, Removal, Sweep, Touched, Witness};
 pub use table::{Column, ColumnKind, TableName};

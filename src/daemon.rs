@@ -3,19 +3,27 @@
 //! All of it runs on one thread. Redis takes deletes more slowly than one core makes them, and a
 //! change reaches its delete sooner when it crosses no threads on the way.
 
+mod catch_up;
 mod clear;
+mod coverage;
 mod election;
 mod filters;
 mod memory;
 mod orders;
 mod perform;
-mod retired;
+mod promotion;
+mod removed_rules;
 mod retry;
 mod sample;
+mod setup_watch;
+mod source_watch;
+mod standby;
+mod start;
 mod sweep_log;
 mod tail;
 mod term;
 
+use std::cell::Cell;
 use std::convert::Infallible;
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -26,14 +34,18 @@ use anyhow::Context;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::spawn_local;
+use tokio::time::timeout;
 
+use crate::change::Position;
 use crate::config::{Config, Findings, Problem, Problems};
+use crate::engine::BEAT;
 use crate::http::{self, Part, Role, Status};
-use crate::jobs::check;
 use crate::jobs::sweep::Sweeper;
 use crate::kafka::{Queue, Topics};
+use crate::mysql::current_position;
 use crate::redis::{Cache, Marks};
-use crate::rules::Bindings;
+use crate::rules::{Bindings, Rules};
+use catch_up::CatchUp;
 use orders::{Order, Orders};
 use term::Ending;
 
@@ -53,13 +65,16 @@ struct Daemon {
     sweeper: Sweeper,
     /// The MySQL server that the last barrier reached.
     reached: watch::Sender<String>,
+    catch_up: Rc<CatchUp>,
+    /// Where the log ended when this config replaced the leader's last one. Removed rules apply up to there.
+    log_end_at_reload: Cell<Option<Position>>,
 }
 
 /// Runs until a signal stops it, or until it finds [`Problems`] that only the user can mend. `config`
 /// has been read from `path`.
 pub async fn run(config: Config, path: PathBuf) -> anyhow::Result<()> {
     let id = format!("{}-{:08x}", std::process::id(), fastrand::u32(..));
-    let mut daemon = Daemon::new(config, id, Arc::default())?;
+    let mut daemon = Daemon::new(config, id, Arc::default(), Rc::default())?;
     let mut orders = orders::listen(&daemon, path).context("signals can't be handled")?;
     let queue = if daemon.kafka.is_some() { "kafka" } else { "embedded" };
     tracing::info!(
@@ -78,8 +93,13 @@ pub async fn run(config: Config, path: PathBuf) -> anyhow::Result<()> {
         let order = tokio::select! {
             order = daemon.serve(is_checked, &mut orders) => order?,
             never = daemon.keep_topics() => match never {},
+            never = setup_watch::run(&daemon) => match never {},
         };
         let Order::Reload(next) = order else { break };
+        if daemon.status.health.role() == Role::Leader {
+            let log_end = timeout(BEAT, current_position(&next.config.mysql)).await;
+            next.log_end_at_reload.set(log_end.ok().and_then(Result::ok));
+        }
         tracing::info!(
             rules = next.config.rules.rules.len(),
             filters = next.config.rules.blooms.len(),
@@ -92,7 +112,12 @@ pub async fn run(config: Config, path: PathBuf) -> anyhow::Result<()> {
 }
 
 impl Daemon {
-    fn new(config: Config, id: String, status: Arc<Status>) -> Result<Rc<Self>, Problems> {
+    fn new(
+        config: Config,
+        id: String,
+        status: Arc<Status>,
+        catch_up: Rc<CatchUp>,
+    ) -> Result<Rc<Self>, Problems> {
         let connect = |settings| {
             let queue = Queue::new(settings, &config.name);
             let topics =
@@ -109,23 +134,27 @@ impl Daemon {
             topics,
             sweeper: Sweeper::new(&config, bindings.clone()),
             reached: watch::Sender::default(),
+            catch_up,
+            log_end_at_reload: Cell::default(),
             bindings,
             config,
         }))
     }
 
-    /// The other's rules, on the servers as this one reaches them, and with no Kafka.
-    fn with_rules_of(&self, other: &Self) -> Self {
-        let config = Config { rules: other.config.rules.clone(), ..self.config.clone() };
+    /// One that applies other rules on the same servers, with no Kafka.
+    fn with_rules(&self, rules: Rules, bindings: Bindings) -> Self {
+        let (config, bindings) = (Config { rules: Rc::new(rules), ..self.config.clone() }, Rc::new(bindings));
         Self {
             id: self.id.clone(),
             status: self.status.clone(),
             redis: self.redis.clone(),
             kafka: None,
             topics: None,
-            bindings: other.bindings.clone(),
-            sweeper: Sweeper::new(&config, other.bindings.clone()),
+            sweeper: Sweeper::new(&config, bindings.clone()),
             reached: watch::Sender::default(),
+            catch_up: Rc::default(),
+            log_end_at_reload: Cell::default(),
+            bindings,
             config,
         }
     }
@@ -135,7 +164,7 @@ impl Daemon {
         loop {
             let prepare = async {
                 if !std::mem::replace(&mut is_checked, true) {
-                    self.check_servers().await?;
+                    start::check_servers(self).await?;
                 }
                 election::win(self).await
             };
@@ -175,13 +204,6 @@ impl Daemon {
             }
         }
         Ok(())
-    }
-
-    /// Waits for servers that are away. Kafka is not waited for: the embedded queue stands in.
-    async fn check_servers(&self) -> Result<(), Problems> {
-        let mysql = self.retry(Part::Mysql, async || check::mysql(&self.config, &self.bindings).await);
-        let redis = self.retry(Part::Redis, async || check::redis(&self.config, &self.redis).await);
-        tokio::try_join!(async { judge(mysql.await) }, async { judge(redis.await) }).map(drop)
     }
 
     async fn keep_topics(&self) -> Infallible {

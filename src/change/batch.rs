@@ -8,6 +8,14 @@ use super::{Additions, Keys, Position, Sweep};
 /// A rule's place in the config.
 pub type RuleId = usize;
 
+/// One entry of a rule's `keys`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TemplateId {
+    pub rule: RuleId,
+    /// Its place in `keys`.
+    pub target: usize,
+}
+
 /// An XA transaction's name as the log prints it.
 pub type Xid = Vec<u8>;
 

@@ -55,6 +55,17 @@ impl Gtids {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Those that were first committed at the chosen origins.
+    pub fn of_origins(&self, is_chosen: impl Fn(&Origin) -> bool) -> Self {
+        let mut chosen = self.clone();
+        chosen.0.retain(|origin, _| is_chosen(origin));
+        chosen
+    }
+
     fn last_of(&self, wanted: u32) -> Option<u64> {
         let found = self
             .iter()

@@ -75,13 +75,16 @@ pub enum Cause {
     Lookup,
     Overflow,
     LostRecords,
+    UnloggedWrites,
+    TimeZone,
+    /// The rules have changed: at a reload, a start or a takeover.
     Reload,
     Manual,
 }
 
 impl Cause {
     /// Those that the daemon counts.
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 15] = [
         Self::NoMark,
         Self::LostLog,
         Self::UnreadableEvent,
@@ -94,6 +97,8 @@ impl Cause {
         Self::Lookup,
         Self::Overflow,
         Self::LostRecords,
+        Self::UnloggedWrites,
+        Self::TimeZone,
         Self::Reload,
     ];
 
@@ -111,6 +116,8 @@ impl Cause {
             Self::Lookup => "lookup",
             Self::Overflow => "overflow",
             Self::LostRecords => "lost_records",
+            Self::UnloggedWrites => "unlogged_writes",
+            Self::TimeZone => "time_zone",
             Self::Reload => "reload",
             Self::Manual => "manual",
         }

@@ -92,11 +92,14 @@ async fn inspect(config: &Config, report: &mut Report) {
     let session = Reconnecting::new(&config.mysql);
 
     if let (Ok(findings), Some(_)) = (&mut mysql, &catalog) {
-        match session.with(async |session| advice::log(config, session, mark.as_ref()).await).await {
+        let ask = async |session: &mut _| {
+            let mut more = advice::log(config, session, mark.as_ref()).await?;
+            more.merge(check::replication::inspect(config, session).await?);
+            Ok(more)
+        };
+        match session.with(ask).await {
             Ok(more) => findings.merge(more),
-            Err(error) => {
-                findings.warnings.add(&config.mysql, format!("the log's retention is not shown: {error}"))
-            }
+            Err(error) => findings.warnings.add(&config.mysql, format!("not all could be checked: {error}")),
         }
     }
     if let Ok(findings) = &mut redis {
@@ -107,7 +110,7 @@ async fn inspect(config: &Config, report: &mut Report) {
             if let Some((catalog, mark)) = catalog.as_ref().zip(mark.as_ref()) {
                 let is_first_start = mark.checkpoint().position.is_none();
                 findings.merge(fit::inspect(config, &cache, (catalog, &bindings), is_first_start).await?);
-                findings.problems.0.extend(check::leader_of_other_server(config, mark, &session).await);
+                findings.merge(check::mark::inspect(config, mark, &session).await);
             }
             Ok::<_, redis::Error>(())
         };

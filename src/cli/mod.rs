@@ -42,7 +42,7 @@ enum Command {
     Explain(explain::Options),
     /// A dry run: show live changes with their keys, and delete nothing
     Tail(tail::Options),
-    /// Before a first run: trust what the cache holds now, so that nothing is swept
+    /// Before a first run, or one with new rules: trust what the cache holds now, so that nothing is swept
     Adopt(adopt::Options),
     /// Wait until all that was committed before now has had its first delete or sweep
     Sync(sync::Options),

@@ -8,7 +8,9 @@ use serde::Serialize;
 
 use super::{ConfigFile, Output};
 use crate::change::Position;
+use crate::config::Config;
 use crate::http::Summary;
+use crate::jobs::coverage;
 use crate::redis::{Cache, Found, Marks};
 
 #[derive(clap::Args)]
@@ -30,6 +32,8 @@ struct Report<'a> {
     /// From where a successor would read it.
     resumes_from: Option<Position>,
     lag_seconds: Option<f64>,
+    /// What the leader is not doing of this config, if anything.
+    unserved: Option<String>,
     /// `None` if nobody leads, or the leader has given none that this release can read.
     #[serde(flatten)]
     work: Option<Summary>,
@@ -39,7 +43,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let config = options.file.load()?;
     let redis = Cache::new(&config.redis);
     let found = Marks::new(&redis, &config.name).read().await.with_context(|| config.redis.to_string())?;
-    let report = Report::of(&found);
+    let report = Report::of(&found, &config);
     let line = |(label, text): &(&str, String)| {
         // Faults quote servers, whose words must not steer the terminal.
         format!("{label:<10}{}", text.replace(char::is_control, " "))
@@ -50,7 +54,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 }
 
 impl<'a> Report<'a> {
-    fn of(found: &'a Found) -> Self {
+    fn of(found: &'a Found, config: &Config) -> Self {
         let (checkpoint, running) = (found.checkpoint(), found.is_led());
         let lag = checkpoint.applied_ms.map(|at| found.now().saturating_sub(Duration::from_millis(at)));
         Self {
@@ -60,6 +64,7 @@ impl<'a> Report<'a> {
             position: checkpoint.seen.or(checkpoint.position.clone()),
             resumes_from: checkpoint.position,
             lag_seconds: lag.map(|lag| lag.as_secs_f64()),
+            unserved: coverage::unserved(config, found).filter(|_| running),
             work: Summary::decode(found.summary()).filter(|_| running),
         }
     }
@@ -85,6 +90,7 @@ impl<'a> Report<'a> {
         let mut lines = vec![("leader", leader), ("position", position)];
         lines.extend(self.lag_seconds.map(|lag| ("lag", span(lag))));
         lines.extend(self.work.iter().flat_map(describe));
+        lines.extend(self.unserved.clone().map(|why| ("unserved", why)));
         if !found.is_whole {
             lines.push(("redis", "a primary does not answer; this is what the others have".into()));
         }

@@ -11,9 +11,9 @@ use super::{ConfigFile, Output};
 use crate::change::{Cause, Round, Stale, Sweep};
 use crate::config::Config;
 use crate::jobs::census::{Census, sought_by, sweeps_by_db};
-use crate::jobs::check;
 use crate::jobs::sweep::Sweeper;
 use crate::jobs::visible::Servers;
+use crate::jobs::{bloom, check};
 use crate::redis::Cache;
 use crate::rules::{Bindings, readable, suggest};
 
@@ -40,6 +40,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let bindings = check::require(&config, &redis).await?;
     let stale = choose(&config, options.table.as_ref()).await?;
     let delay = stale.jobs.iter().map(|job| job.route.delay).max().unwrap_or_default();
+    let filters = Vec::from_iter(stale.additions.0.keys().map(|&id| &config.rules.blooms[id]));
     let by_db = sweeps_by_db(stale);
     let Forecast { matched, lines, rules } = Forecast::new(&config, &redis, &by_db, &bindings, &progress)
         .await
@@ -57,6 +58,14 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         return Ok(());
     }
 
+    // Whatever made the keys stale may have added rows too.
+    bloom::discard(&redis, &config.name, &filters).await.with_context(|| config.redis.to_string())?;
+    let names = Vec::from_iter(filters.iter().map(|filter| &filter.name));
+    if !options.output.json {
+        let discarded =
+            |name| format!("the filter `{name}` answers `maybe` until the daemon has built it again\n");
+        terminal::print(String::from_iter(names.iter().map(discarded)));
+    }
     let mut sweeper = Sweeper::new(&config, bindings);
     sweeper.progress = terminal::bar("keys", matched);
     let pass_over_all = async |round| {
@@ -89,7 +98,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let second = pass_over_all(Round::Second).await?;
     drop(progress);
     options.output.print(
-        &json!({ "dry_run": false, "deleted": first, "deleted_again": second, "rules": rules }),
+        &json!({ "dry_run": false, "deleted": first, "deleted_again": second, "rules": rules, "filters": names }),
         &format!("deleted {second} more"),
     );
     Ok(())
@@ -155,7 +164,7 @@ async fn choose(config: &Config, choice: Option<&Choice>) -> anyhow::Result<Stal
     for table in catalog.mapped().filter(|table| tables.matches(table.name(), catalog.ignores_case())) {
         table.rules.sweep(Cause::Manual, &mut stale);
     }
-    if stale.jobs.is_empty() {
+    if stale.is_empty() {
         bail!(
             "no rule maps `{tables}`; {}",
             suggest(&tables.to_string(), catalog.mapped().map(|table| table.name().to_string()))

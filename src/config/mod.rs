@@ -8,6 +8,7 @@ mod rewrite;
 mod rule;
 mod servers;
 mod value;
+mod written;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -25,6 +26,7 @@ pub use rule::RulePlaces;
 pub use servers::{Kafka, Mysql, Redis};
 pub use value::parse_duration;
 use value::{choose, parse_address, parse_delay, parse_level, parse_name, parse_rate};
+pub use written::read_written_rule;
 
 use crate::change::{Op, Route};
 use crate::rules::{Owner, Rules, TargetKind};
@@ -45,6 +47,8 @@ pub struct Config {
     pub http: Http,
     pub log: Log,
     pub rules: Rc<Rules>,
+    /// Each rule as JSON, for the mark. Empty unless every rule could be read.
+    pub written_rules: Vec<Rc<str>>,
     /// Where each rule and filter was written, for problems that only a server can show.
     pub places: BTreeMap<Owner, RulePlaces>,
     pub examples: Vec<PlacedExample>,
@@ -200,6 +204,10 @@ impl Config {
             op: Op::Unlink,
         };
         let (rules, rule_places, examples) = rule::read_all(root, route, problems);
+        let nodes =
+            root.get("rule").map(Node::items).filter(|nodes| nodes.len() == rules.len()).unwrap_or_default();
+        let written_rules =
+            nodes.iter().zip(&rules).map(|(node, rule)| written::write(node, rule.route)).collect();
         let (blooms, bloom_places) = bloom::read_all(root, problems);
         let rules = Rules { rules, blooms };
         if let Some(node) =
@@ -226,6 +234,7 @@ impl Config {
                 .zip(rule_places.into_iter().chain(bloom_places))
                 .collect(),
             rules: Rc::new(rules),
+            written_rules,
             examples,
         };
         Ok(Partial { config, problems: all_problems })

@@ -64,8 +64,8 @@ pub struct Findings {
     pub warnings: Problems,
     /// What is worth knowing, though nothing is wrong.
     pub advice: Problems,
-    /// In a failover, a server is a replica only for a moment.
-    pub is_replica: bool,
+    /// Whether the server is one that the address may lead to for only a moment, during a failover.
+    pub may_be_failover: bool,
 }
 
 impl Findings {

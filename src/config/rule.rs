@@ -42,7 +42,7 @@ pub(super) fn read_all(
     (rules, places, examples)
 }
 
-fn read(node: &Node, default: Route, problems: &mut Problems) -> Option<(Rule, RulePlaces)> {
+pub(super) fn read(node: &Node, default: Route, problems: &mut Problems) -> Option<(Rule, RulePlaces)> {
     let section = node.section(&SETTINGS, problems);
     let table_node = section.require("table", "table = \"shop.products\"", problems);
     let table = table_node.and_then(|node| node.value(problems, str::parse));

@@ -72,9 +72,16 @@ impl Mysql {
     }
 }
 
+impl Mysql {
+    /// `host:port`.
+    pub fn address(&self) -> String {
+        format!("{}:{}", self.options.ip_or_hostname(), self.options.tcp_port())
+    }
+}
+
 impl fmt::Display for Mysql {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "MySQL at {}:{}", self.options.ip_or_hostname(), self.options.tcp_port())
+        write!(f, "MySQL at {}", self.address())
     }
 }
 

@@ -2,22 +2,24 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 use super::Daemon;
+use super::standby::Standby;
 use crate::config::{Problem, Problems};
-use crate::engine::{BEAT, Checkpoint, Time};
+use crate::engine::{Checkpoint, Time};
 use crate::http::{Part, Role};
-use crate::jobs::check;
-use crate::mysql::Reconnecting;
-use crate::redis::{self, Found, Leadership};
+use crate::jobs::coverage::{Adoption, Coverage, Succession};
+use crate::redis::{self, Found, Leadership, NewTerm};
 
 /// A leader that has missed six beats is dead or frozen. If it is neither, its next write fails.
 const SILENCE: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(100);
 
+/// All that a term starts from.
 pub struct Won {
     pub leadership: Leadership,
+    pub coverage: Coverage,
     pub checkpoint: Checkpoint,
     pub clock: Clock,
 }
@@ -42,20 +44,9 @@ impl Clock {
 pub async fn win(daemon: &Daemon) -> Result<Won, Problems> {
     let mut attempts = daemon.attempts(Part::Redis);
     let mut watched: Option<(Found, Instant)> = None;
-    let (mysql, mut clash) =
-        (Reconnecting::new(&daemon.config.mysql), daemon.status.health.fault(Part::Rules));
-    let mut compared = None::<Instant>;
+    let mut standby = Standby::new(daemon);
     loop {
-        // A takeover does not wait for MySQL.
-        if let Some((mark, _)) = watched.as_ref().filter(|_| compared.is_none_or(|at| at.elapsed() > SILENCE))
-        {
-            compared = Some(Instant::now());
-            match timeout(BEAT, check::leader_of_other_server(&daemon.config, mark, &mysql)).await {
-                Ok(Some(problem)) => clash.raise(problem),
-                _ => clash.clear(),
-            }
-        }
-        match try_to_win(daemon, &mut watched).await {
+        match try_to_win(daemon, &mut watched, &mut standby).await {
             Ok(won) => {
                 attempts.succeeded();
                 match won {
@@ -74,30 +65,48 @@ pub async fn win(daemon: &Daemon) -> Result<Won, Problems> {
 async fn try_to_win(
     daemon: &Daemon,
     watched: &mut Option<(Found, Instant)>,
+    standby: &mut Standby<'_>,
 ) -> Result<Option<Won>, redis::Error> {
     let found = daemon.marks().read().await?;
     let clock = Clock { start: Instant::now(), at_start: found.now() };
     let is_taken = found.leader().is_some_and(|leader| leader != daemon.id);
     if is_taken && watched.as_ref().is_none_or(|(before, _)| before.stamps() != found.stamps()) {
         let has_changed = watched.replace((found.clone(), clock.start)).is_some();
+        if has_changed {
+            daemon.catch_up.forget();
+            standby.observe(&found).await;
+        }
         if has_changed && daemon.status.health.role() != Role::Standby {
             tracing::info!(leader = found.leader(), "standing by");
             daemon.status.health.set_role(Role::Standby);
             daemon.status.health.awaits(Part::Filters, false);
+            daemon.status.health.awaits(Part::Rules, false);
             daemon.status.stand_by();
         }
     }
-    let quiet_for = watched.as_ref().map_or(SILENCE, |(_, since)| since.elapsed());
+    let quiet_for = watched.as_ref().map_or(SILENCE, |(_, since)| clock.start - *since);
     let is_free = match () {
         () if is_taken => quiet_for.max(found.age()) >= SILENCE,
         // A leader whose mark was evicted writes it again within a beat.
         () if !found.exists() => quiet_for >= SILENCE,
         () => true,
     };
-    if !is_free {
+    let is_own = found.leader() == Some(&daemon.id);
+    if !is_free || !is_own && !standby.may_take(&found).await {
         return Ok(None);
     }
-    let checkpoint = found.checkpoint();
-    let leadership = daemon.marks().claim(&found, &daemon.id, &checkpoint).await?;
-    Ok(leadership.map(|leadership| Won { leadership, checkpoint, clock }))
+
+    let (mut checkpoint, adoption) = (found.checkpoint(), found.adoption().and_then(Adoption::decode));
+    let Succession { mut coverage, ends_adoption } = Coverage::of(&daemon.config, &daemon.bindings).succeed(
+        &Coverage::recorded_in(&found),
+        adoption.as_ref(),
+        &mut checkpoint,
+    );
+    if let Some(log_end) = daemon.log_end_at_reload.take().filter(|_| is_own) {
+        coverage.end_removed_at(&log_end);
+    }
+    let term =
+        NewTerm { leader: &daemon.id, checkpoint: &checkpoint, rules: coverage.encode(), ends_adoption };
+    let leadership = daemon.marks().claim(&found, term).await?;
+    Ok(leadership.map(|leadership| Won { leadership, coverage, checkpoint, clock }))
 }

@@ -8,16 +8,14 @@ use std::time::Duration;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::task::spawn_local;
-use tokio::time::{sleep, timeout};
-use unstale_client::barrier::wait_for_deletes;
+use tokio::time::sleep;
 
+use super::catch_up::CatchUp;
 use super::{Daemon, judge};
 use crate::config::{self, Config, Problems};
-use crate::http::{Role, Status};
+use crate::http::Status;
 use crate::jobs::check;
 
-/// What was committed before the signal belongs to the old rules, unless they take longer than this.
-const CATCH_UP_LIMIT: Duration = Duration::from_secs(2);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 pub enum Order {
@@ -38,6 +36,7 @@ struct Reloader {
     path: PathBuf,
     id: String,
     status: Arc<Status>,
+    catch_up: Rc<CatchUp>,
     /// These are fixed at the start.
     fixed: (config::Http, config::Log),
 }
@@ -45,9 +44,10 @@ struct Reloader {
 pub fn listen(daemon: &Daemon, path: PathBuf) -> std::io::Result<Orders> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let (hang_up, (sender, orders)) = (signal(SignalKind::hangup())?, mpsc::channel(1));
-    let Daemon { id, status, config, .. } = daemon;
+    let Daemon { id, status, catch_up, config, .. } = daemon;
     let fixed = (config.http.clone(), config.log.clone());
-    let reloader = Reloader { path, id: id.clone(), status: status.clone(), fixed };
+    let reloader =
+        Reloader { path, id: id.clone(), status: status.clone(), catch_up: catch_up.clone(), fixed };
     // The stop is the sender's end.
     spawn_local(async move {
         tokio::select! {
@@ -86,7 +86,12 @@ impl Reloader {
 
     /// Waits for servers that are away.
     async fn prepare(&self) -> Result<Rc<Daemon>, Problems> {
-        let next = Daemon::new(Config::load(&self.path)?, self.id.clone(), self.status.clone())?;
+        let next = Daemon::new(
+            Config::load(&self.path)?,
+            self.id.clone(),
+            self.status.clone(),
+            self.catch_up.clone(),
+        )?;
         let Daemon { config, bindings, redis, .. } = &*next;
         for tries in 0.. {
             match tokio::try_join!(check::mysql(config, bindings), check::redis(config, redis)) {
@@ -104,9 +109,6 @@ impl Reloader {
         }
         if (config.http.listen, &config.log) != (self.fixed.0.listen, &self.fixed.1) {
             tracing::warn!("changes under [http] and [log] take effect at the next start");
-        }
-        if self.status.health.role() == Role::Leader {
-            let _ = timeout(CATCH_UP_LIMIT, wait_for_deletes(&redis.redis, &config.name)).await;
         }
         Ok(next)
     }

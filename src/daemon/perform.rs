@@ -8,11 +8,12 @@ use tokio::time::Instant;
 
 use super::Daemon;
 use super::clear::Clearer;
-use crate::change::LogEnd;
+use super::coverage::CoverageKeeper;
+use super::source_watch::{SourceReport, SourceWatch};
 use crate::engine::{Action, BarrierState, Checkpoint, Fetched, Gauges, Outcome, Record};
 use crate::http::{Fault, Part};
 use crate::jobs::bloom::Filters;
-use crate::mysql::{self, Reconnecting, Session};
+
 use crate::redis::{self, Leadership, Written};
 
 /// A mark can't be written while its slot moves, which is no fault unless it lasts.
@@ -21,11 +22,19 @@ const SLOT_MOVE: Duration = Duration::from_secs(2);
 /// Why the term is over.
 pub struct MarkLost(pub &'static str);
 
+/// What came of an action.
+pub enum Performed {
+    Outcome(Outcome),
+    /// The answer to [`Action::FindLogEnd`], with more that the term has to act on.
+    Source(Box<SourceReport>),
+}
+
 pub struct Performer<'a> {
     daemon: &'a Daemon,
     filters: &'a Filters<'a>,
     leadership: Mutex<Leadership>,
-    barriers: Reconnecting,
+    coverage: &'a CoverageKeeper<'a>,
+    source: &'a SourceWatch<'a>,
     stores: RefCell<Fault>,
     unmarked_node: RefCell<Fault>,
     all_marked: Cell<Instant>,
@@ -33,12 +42,19 @@ pub struct Performer<'a> {
 }
 
 impl<'a> Performer<'a> {
-    pub fn new(daemon: &'a Daemon, filters: &'a Filters<'a>, leadership: Leadership) -> Self {
+    pub fn new(
+        daemon: &'a Daemon,
+        filters: &'a Filters<'a>,
+        coverage: &'a CoverageKeeper<'a>,
+        source: &'a SourceWatch<'a>,
+        leadership: Leadership,
+    ) -> Self {
         Self {
             daemon,
             filters,
             leadership: Mutex::new(leadership),
-            barriers: Reconnecting::new(&daemon.config.mysql),
+            coverage,
+            source,
             stores: daemon.status.health.fault(Part::Kafka).into(),
             unmarked_node: daemon.status.health.fault(Part::Redis).into(),
             all_marked: Instant::now().into(),
@@ -46,9 +62,9 @@ impl<'a> Performer<'a> {
         }
     }
 
-    pub async fn perform(&self, action: Action) -> Result<Outcome, MarkLost> {
+    pub async fn perform(&self, action: Action) -> Result<Performed, MarkLost> {
         // Deletes are many: the others are boxed, to keep this future small.
-        Ok(match action {
+        let outcome = match action {
             Action::Feed(mut additions) => {
                 let server = &self.daemon.config.redis;
                 let feed = async || {
@@ -57,7 +73,9 @@ impl<'a> Performer<'a> {
                 Box::pin(self.daemon.retry(Part::Redis, feed)).await;
                 Outcome::Fed
             }
-            Action::FindLogEnd => Outcome::LogEnd(Box::pin(self.find_log_end()).await),
+            Action::FindLogEnd => {
+                return Ok(Performed::Source(Box::new(Box::pin(self.source.report()).await)));
+            }
             Action::Store { delay, records } => {
                 Outcome::Stored { delay, offsets: Box::pin(self.store(delay, &records)).await }
             }
@@ -68,7 +86,8 @@ impl<'a> Performer<'a> {
                 Box::pin(self.mark(barrier, checkpoint.as_ref())).await.map(|()| Outcome::Marked)?
             }
             other => self.clearer.perform(other).await.expect("the rest are about keys"),
-        })
+        };
+        Ok(Performed::Outcome(outcome))
     }
 
     /// Raises and ends the faults that only the state of the work shows.
@@ -88,24 +107,11 @@ impl<'a> Performer<'a> {
     ) -> Result<Written, redis::Error> {
         let mut leadership = self.leadership.lock().await;
         *leadership.filter_fields() = self.filters.fields();
+        leadership.describe(self.daemon.status.summary_for_mark(), self.coverage.encoded());
         if hands_over {
             leadership.resign();
         }
         self.daemon.marks().write(&mut leadership, barrier, Some(checkpoint)).await
-    }
-
-    async fn find_log_end(&self) -> LogEnd {
-        let has_filters = self.filters.iter().next().is_some();
-        let find = async |session: &mut Session| {
-            // Writers may have gone to a new primary already.
-            if has_filters && session.is_read_only().await? {
-                return Err(mysql::Error::Away("it is read_only, so filters can't vouch for it".into()));
-            }
-            session.log_end().await
-        };
-        let end = self.daemon.ask(&self.barriers, find).await;
-        self.daemon.reached.send_replace(end.server.clone());
-        end
     }
 
     /// One try: what Kafka does not take stays in the embedded queue.
@@ -129,7 +135,9 @@ impl<'a> Performer<'a> {
     async fn mark(&self, barrier: BarrierState, checkpoint: Option<&Checkpoint>) -> Result<(), MarkLost> {
         let mut leadership = self.leadership.lock().await;
         *leadership.filter_fields() = self.filters.fields();
-        leadership.set_summary(checkpoint.map(|_| self.daemon.status.summary_for_mark()));
+        if checkpoint.is_some() {
+            leadership.describe(self.daemon.status.summary_for_mark(), self.coverage.encoded());
+        }
         let server = &self.daemon.config.redis;
         let write = async || {
             self.daemon

@@ -1,5 +1,6 @@
 //! Keeps a reader on the log, through every failure of its connection.
 
+use std::convert::Infallible;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -9,9 +10,8 @@ use tokio::time::Instant;
 
 use super::Daemon;
 use crate::change::{Position, Step};
-use crate::config::Problems;
 use crate::http::{Part, Role};
-use crate::mysql::{Error, Reader, Source};
+use crate::mysql::{Error, Reader, Source, may_have_moved};
 
 /// Steps that the reader may be ahead of the engine.
 const READ_AHEAD: usize = 4;
@@ -20,10 +20,10 @@ const MAX_GARBLED: usize = 3;
 /// A connection that lasts this long without getting further has still worked.
 const STEADY: Duration = Duration::from_secs(2);
 
-/// Ends its reader when dropped.
+/// A task that reads the log, and the steps that it has read. Ends the task when dropped.
 pub struct Tail {
     steps: mpsc::Receiver<Step>,
-    task: JoinHandle<Problems>,
+    task: JoinHandle<()>,
 }
 
 impl Tail {
@@ -33,27 +33,25 @@ impl Tail {
         let daemon = daemon.clone();
         let task = spawn_local(async move {
             let (mismatch, mismatches) = watch::channel(None);
-            let config = &daemon.config;
-            let source = Source {
-                config: config.mysql.clone(),
-                rules: config.rules.clone(),
-                bindings: daemon.bindings.clone(),
-                reached: daemon.reached.subscribe(),
-                mismatch,
-            };
+            let source = source(&daemon, mismatch);
             tokio::select! {
-                problems = follow(&daemon, &source, from, seen, sender) => problems,
+                never = follow(&daemon, &source, from, seen, sender) => match never {},
                 never = show_mismatches(&daemon, mismatches) => match never {},
             }
         });
         Self { steps, task }
     }
 
-    pub async fn next(&mut self) -> anyhow::Result<Step> {
-        match self.steps.recv().await {
-            Some(step) => Ok(step),
-            None => Err((&mut self.task).await?.into()),
-        }
+    /// Reads a part of the log, or as much of it as is still there.
+    pub fn replay(daemon: &Rc<Daemon>, from: Position, until: Position) -> Self {
+        let (sender, steps) = mpsc::channel(READ_AHEAD);
+        let daemon = daemon.clone();
+        Self { steps, task: spawn_local(async move { replay(&daemon, from, &until, sender).await }) }
+    }
+
+    /// `None` once a replay is over, or the reader has panicked.
+    pub async fn next(&mut self) -> Option<Step> {
+        self.steps.recv().await
     }
 }
 
@@ -63,24 +61,42 @@ impl Drop for Tail {
     }
 }
 
-/// Returns only if the server turns out to be set up in a way that breaks a promise.
+fn source(daemon: &Daemon, mismatch: watch::Sender<Option<String>>) -> Source {
+    Source {
+        config: daemon.config.mysql.clone(),
+        rules: daemon.config.rules.clone(),
+        bindings: daemon.bindings.clone(),
+        reached: daemon.reached.subscribe(),
+        mismatch,
+    }
+}
+
+/// A server that is set up wrongly is retried too: in a failover, the address may lead to one for a while.
 async fn follow(
     daemon: &Daemon,
     source: &Source,
     mut from: Option<Position>,
     mut seen: Option<Position>,
     steps: mpsc::Sender<Step>,
-) -> Problems {
+) -> Infallible {
     let mut attempts = daemon.attempts(Part::Mysql);
     let mut garbled = 0;
     loop {
-        let error = match Reader::connect(source, from.as_ref(), seen.as_ref(), steps.clone()).await {
+        let connect = async {
+            let reader = Reader::connect(source, from.as_ref(), seen.as_ref(), steps.clone()).await?;
+            check_failover(daemon, from.as_ref().map(|from| seen.as_ref().unwrap_or(from)), reader.edge())?;
+            Ok(reader)
+        };
+        let error = match connect.await {
             Ok(reader) => {
                 tracing::info!(server = %source.config, from = %reader.edge(), "tailing");
                 daemon.status.health.set_role(Role::Leader);
+                daemon.catch_up.note_connected();
                 attempts.recovered();
                 let connected = Instant::now();
-                let (error, edge) = reader.run().await;
+                let (result, edge) = reader.run(None).await;
+                let error = result.expect_err("with no end, it reads until it fails");
+                daemon.catch_up.note_lost();
                 seen.take_if(|seen| seen.is_within(&edge));
                 if from.replace(edge.clone()) != Some(edge) || connected.elapsed() > STEADY {
                     attempts.succeeded();
@@ -89,29 +105,69 @@ async fn follow(
                 garbled = if matches!(error, Error::Garbled(_)) { garbled + 1 } else { 0 };
                 error
             }
+            Err(error @ Error::Denied { .. }) => {
+                daemon.catch_up.forget();
+                error
+            }
             Err(error) => error,
         };
-        match error {
-            Error::Unfit(problems) => return problems,
-            error if from.is_some() && (matches!(error, Error::LostLog(_)) || garbled >= MAX_GARBLED) => {
-                tracing::warn!(why = %error, "the log can't be followed; going on from its end, and sweeping");
-                (from, seen, garbled) = (None, None, 0);
-            }
-            error => attempts.failed(format!("{}: {error}", source.config)).await,
+        if from.is_some() && (matches!(error, Error::LostLog(_)) || garbled >= MAX_GARBLED) {
+            tracing::warn!(why = %error, "the log can't be followed; going on from its end, and sweeping");
+            (from, seen, garbled) = (None, None, 0);
+        } else {
+            attempts.failed(describe(source, &error)).await;
         }
     }
 }
 
-async fn show_mismatches(
-    daemon: &Daemon,
-    mut mismatches: watch::Receiver<Option<String>>,
-) -> std::convert::Infallible {
+/// The new primary has all that was read, but the old one may have had more.
+fn check_failover(daemon: &Daemon, last_read: Option<&Position>, resumed: &Position) -> Result<(), Error> {
+    match last_read {
+        Some(last_read)
+            if !may_have_moved(&last_read.file.server, &resumed.file.server)
+                && !daemon.catch_up.was_caught_up(last_read) =>
+        {
+            Err(Error::LostLog(format!(
+                "the server {} was replaced while no daemon was caught up with it, \
+                 so commits that readers saw may be lost",
+                last_read.file.server
+            )))
+        }
+        _ => Ok(()),
+    }
+}
+
+async fn replay(daemon: &Daemon, mut from: Position, until: &Position, steps: mpsc::Sender<Step>) {
+    let source = source(daemon, watch::Sender::default());
+    let (mut attempts, mut garbled) = (daemon.attempts(Part::Mysql), 0);
+    loop {
+        let result;
+        (result, from) = match Reader::connect(&source, Some(&from), Some(until), steps.clone()).await {
+            Ok(reader) => reader.run(Some(until)).await,
+            Err(error) => (Err(error), from),
+        };
+        let Err(error) = result else { return };
+        garbled += usize::from(matches!(error, Error::Garbled(_)));
+        if matches!(error, Error::LostLog(_)) || garbled >= MAX_GARBLED {
+            tracing::warn!(why = %error, "the log is lost, and with it the last deletes of removed rules");
+            return;
+        }
+        attempts.failed(describe(&source, &error)).await;
+    }
+}
+
+fn describe(source: &Source, error: &Error) -> String {
+    match error {
+        // Each problem names its own place.
+        Error::Unfit(problems) => problems.to_string(),
+        error => format!("{}: {error}", source.config),
+    }
+}
+
+async fn show_mismatches(daemon: &Daemon, mut mismatches: watch::Receiver<Option<String>>) -> Infallible {
     let mut fault = daemon.status.health.fault(Part::Rules);
     while mismatches.changed().await.is_ok() {
-        match &*mismatches.borrow_and_update() {
-            Some(why) => fault.raise(why),
-            None => fault.clear(),
-        }
+        fault.set(mismatches.borrow_and_update().as_ref());
     }
     std::future::pending().await
 }

@@ -1,29 +1,33 @@
 //! One spell of leading: the thin loop around the engine.
 
+use std::cell::Cell;
 use std::convert::Infallible;
 use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
+use anyhow::Context;
 use futures_util::StreamExt;
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
 use tokio::sync::Notify;
 use tokio::time::{MissedTickBehavior, interval, sleep, sleep_until, timeout};
 
+use super::coverage::CoverageKeeper;
 use super::election::Won;
 use super::orders::{Order, Orders};
-use super::perform::{MarkLost, Performer};
+use super::perform::{MarkLost, Performed, Performer};
+use super::source_watch::{SourceReport, SourceWatch};
 use super::tail::Tail;
-use super::{Daemon, filters, retired, sample};
-use crate::change::Step;
-use crate::engine::{BEAT, Engine, Settings};
+use super::{Daemon, filters, removed_rules, sample};
+use crate::change::{Cause, Stale, Step};
+use crate::engine::{BEAT, Engine, Outcome, Settings};
 use crate::http::Part;
 use crate::jobs::bloom::Filters;
 use crate::redis::Written;
 
 /// Bytes of keys that the embedded queue may hold.
-const QUEUE_MEMORY: usize = 48 << 20;
+pub(super) const QUEUE_MEMORY: usize = 48 << 20;
 const GAUGE_INTERVAL: Duration = Duration::from_millis(250);
 const HAND_OVER_LIMIT: Duration = Duration::from_secs(2);
 
@@ -33,7 +37,7 @@ pub enum Ending {
 }
 
 pub async fn serve(daemon: &Rc<Daemon>, won: Won, orders: &mut Orders) -> anyhow::Result<Ending> {
-    let Won { mut leadership, checkpoint, clock } = won;
+    let Won { mut leadership, coverage, checkpoint, clock } = won;
     if checkpoint.position.is_none() && !daemon.config.rules.rules.is_empty() {
         tracing::warn!(
             "no position is marked, so nothing in the cache is trusted; `unstale adopt` before a first run avoids this"
@@ -46,10 +50,17 @@ pub async fn serve(daemon: &Rc<Daemon>, won: Won, orders: &mut Orders) -> anyhow
         kafka: daemon.kafka.is_some(),
         memory: QUEUE_MEMORY,
     };
+    let source = SourceWatch::new(daemon, checkpoint.source.clone());
     let mut engine = Engine::new(settings, checkpoint, clock.now());
+    source.note_edge(engine.edge());
+    // Until it is known where removed rules end, a change could still fall to them.
+    daemon.status.health.awaits(Part::Rules, coverage.removed.iter().any(|removed| removed.until.is_none()));
+    let unfinished_removals = Cell::new(coverage.removed.len());
+    let coverage = CoverageKeeper::new(daemon, coverage);
+    coverage.advance(&mut engine);
     let hurry = Notify::new();
     let filters = Filters::resume(&daemon.config, &daemon.redis, &hurry, leadership.filter_fields());
-    let performer = Performer::new(daemon, &filters, leadership);
+    let performer = Performer::new(daemon, &filters, &coverage, &source, leadership);
     filters::show(daemon, &filters);
 
     // In a set, they are polled only when they have news.
@@ -57,6 +68,7 @@ pub async fn serve(daemon: &Rc<Daemon>, won: Won, orders: &mut Orders) -> anyhow
     chores.push(Box::pin(hear_readers(daemon, &filters, &hurry)));
     chores.push(Box::pin(follow_primaries(daemon)));
     chores.push(Box::pin(filters::keep(daemon, &filters)));
+    chores.push(Box::pin(removed_rules::finish_all(daemon, &coverage, clock, &unfinished_removals)));
     if let Some(audit) = &daemon.config.audit {
         chores.push(Box::pin(sample::keep(daemon, audit)));
     }
@@ -70,6 +82,7 @@ pub async fn serve(daemon: &Rc<Daemon>, won: Won, orders: &mut Orders) -> anyhow
             tracing::warn!("the log was reset; going on from its end, and sweeping");
             tail = Tail::start(daemon, None, None);
         }
+        engine.await_other_deletes(unfinished_removals.get() > 0);
         engine.poll(now, &mut actions);
         running.extend(actions.drain(..).map(|action| performer.perform(action)));
         let wake_at = clock.instant(engine.wake_at(now));
@@ -79,22 +92,28 @@ pub async fn serve(daemon: &Rc<Daemon>, won: Won, orders: &mut Orders) -> anyhow
         tokio::select! {
             biased;
             Some(outcome) = running.next() => match outcome {
-                Ok(outcome) => engine.finish(outcome, clock.now()),
+                Ok(Performed::Outcome(outcome)) => engine.finish(outcome, clock.now()),
+                Ok(Performed::Source(report)) => {
+                    let outcome = act_on(*report, daemon, &coverage, &mut engine, &mut tail);
+                    engine.finish(outcome, clock.now());
+                }
                 Err(MarkLost(why)) => return Ok(Ending::MarkLost(why)),
             },
             order = orders.next() => break order,
             _ = gauges.tick() => {
+                coverage.advance(&mut engine);
                 let gauges = engine.gauges(clock.now());
                 daemon.status.show(&gauges);
                 performer.show_faults(&gauges);
                 filters::show(daemon, &filters);
             }
             step = tail.next(), if engine.has_room() => {
-                let step = step?;
+                let step = step.context("the log's reader has stopped")?;
                 if let Step::Changes(batch) = &step {
                     daemon.redis.overtake_loads(&batch.stale);
                 }
                 engine.read(step);
+                source.note_edge(engine.edge());
             }
             () = hurry.notified() => engine.hurry_barrier(),
             () = &mut alarm => {}
@@ -104,9 +123,6 @@ pub async fn serve(daemon: &Rc<Daemon>, won: Won, orders: &mut Orders) -> anyhow
 
     // What is in flight still holds its position, so the successor does it again.
     drop((running, chores, tail));
-    if let Order::Reload(next) = &order {
-        retired::finish(daemon, &engine, next, clock);
-    }
     let hands_over = !matches!(&order, Order::Reload(next) if next.config.name == daemon.config.name);
     match timeout(HAND_OVER_LIMIT, performer.finish(hands_over, engine.barrier(), &engine.checkpoint())).await
     {
@@ -115,6 +131,33 @@ pub async fn serve(daemon: &Rc<Daemon>, won: Won, orders: &mut Orders) -> anyhow
         _ => tracing::warn!("the mark could not be handed over; a successor resumes from its last state"),
     }
     Ok(Ending::Ordered(order))
+}
+
+/// Clears what the server's state has made stale, and returns the log's end for the engine's barrier.
+fn act_on(
+    report: SourceReport,
+    daemon: &Rc<Daemon>,
+    coverage: &CoverageKeeper,
+    engine: &mut Engine,
+    tail: &mut Tail,
+) -> Outcome {
+    let SourceReport { end, is_of_primary, state, has_unlogged_writes, time_zone_change } = report;
+    if has_unlogged_writes {
+        tracing::warn!("writes were made that the log lacks; going on from its end, and sweeping");
+        engine.abandon_position(Cause::UnloggedWrites);
+        *tail = Tail::start(daemon, None, None);
+    } else if let Some(zoned) = time_zone_change {
+        tracing::info!("the time zone has changed");
+        // A reader keeps the zone that it began with.
+        let checkpoint = engine.checkpoint();
+        *tail = Tail::start(daemon, engine.edge().cloned(), checkpoint.seen);
+        coverage.sweep(zoned.templates, Cause::TimeZone, engine);
+        let mut stale = Stale::default();
+        zoned.filters.into_iter().for_each(|filter| stale.additions.to(filter).unknown = true);
+        engine.add(stale);
+    }
+    engine.record_source(state);
+    Outcome::LogEnd { end, is_of_primary }
 }
 
 /// A primary that has been replaced may go on taking deletes, so no error need show it.

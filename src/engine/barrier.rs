@@ -59,6 +59,8 @@ pub struct Barriers {
     hurried: bool,
     for_deletes: Gate,
     for_filters: Gate,
+    /// Whether the newest barrier's end of the log is a primary's. Any other may lack commits.
+    is_of_primary: bool,
     /// All that was committed before this moment has had its first delete.
     applied_until: Time,
 }
@@ -72,6 +74,7 @@ impl Barriers {
             hurried: false,
             for_deletes: Gate::default(),
             for_filters: Gate::default(),
+            is_of_primary: true,
             applied_until,
         }
     }
@@ -121,8 +124,9 @@ impl Barriers {
         was_reset
     }
 
-    pub fn found_end(&mut self, end: LogEnd, progress: Option<&Progress>, step: u64) {
+    pub fn found_end(&mut self, end: LogEnd, is_of_primary: bool, progress: Option<&Progress>, step: u64) {
         let Stage::Asking { floor } = &self.stage else { return };
+        self.is_of_primary = is_of_primary;
         self.stage = match floor {
             // A reader that is connected to a log when it is reset may never be told.
             Some(floor) if floor.file.server == end.server && end.point() < floor.point() => {
@@ -156,7 +160,9 @@ impl Barriers {
             self.stage = Stage::Over;
             let barrier = Waiting { number: self.state.begun, began: self.began, step };
             self.for_deletes.push(barrier);
-            self.for_filters.push(barrier);
+            if self.is_of_primary {
+                self.for_filters.push(barrier);
+            }
         }
     }
 

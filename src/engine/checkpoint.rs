@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::change::Position;
+use crate::change::{Position, SourceState};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checkpoint {
@@ -13,14 +13,19 @@ pub struct Checkpoint {
     /// All that was committed before this time has had its first delete.
     pub applied_ms: Option<u64>,
     pub lanes: Vec<LaneRange>,
+    /// The MySQL server, as it was when its log's end was last asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<SourceState>,
 }
 
 impl Checkpoint {
+    /// Makes a replay start no later than the position.
+    pub fn go_back_to(&mut self, position: &Position) {
+        self.position = self.position.take().and_then(|own| older(own, position.clone()));
+    }
+
     /// One from which a replay does all that a replay from either would.
     pub fn covering(mut self, other: Self) -> Self {
-        let older = |(a, b): (Position, Position)| {
-            if a.is_within(&b) { Some(a) } else { b.is_within(&a).then_some(b) }
-        };
         for theirs in other.lanes {
             match self.lanes.iter_mut().find(|ours| ours.delay_ms == theirs.delay_ms) {
                 Some(ours) => {
@@ -32,13 +37,21 @@ impl Checkpoint {
                 None => self.lanes.push(theirs),
             }
         }
+        // What the older one has not seen may still need a sweep.
+        let source = if self.applied_ms <= other.applied_ms { self.source } else { other.source };
         Self {
-            position: self.position.zip(other.position).and_then(older),
+            source,
+            position: self.position.zip(other.position).and_then(|(a, b)| older(a, b)),
             seen: furthest(self.seen, other.seen),
             applied_ms: self.applied_ms.min(other.applied_ms),
             lanes: self.lanes,
         }
     }
+}
+
+/// `None` if neither surely lies before the other.
+fn older(a: Position, b: Position) -> Option<Position> {
+    if a.is_within(&b) { Some(a) } else { b.is_within(&a).then_some(b) }
 }
 
 /// The second, unless it lies within the first.

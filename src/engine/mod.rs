@@ -30,7 +30,9 @@ pub use protocol::{Action, BarrierState, Fetched, Outcome, Record, Ticket, Time}
 use ready::Ready;
 use work::{Hold, Load, Work};
 
-use crate::change::{Additions, Batch, Cause, Position, Progress, Round, Route, RuleId, Step, Sweep};
+use crate::change::{
+    Additions, Batch, Cause, Position, Progress, Round, Route, RuleId, SourceState, Stale, Step, Sweep,
+};
 
 /// How often the mark is rewritten, and the log's end looked up, when nobody asks.
 pub const BEAT: Duration = Duration::from_millis(500);
@@ -73,6 +75,11 @@ pub struct Engine {
     /// How far earlier leaders read this log. Each XA transaction that ended before that, and whose
     /// start is not read again, has had both of its deletes.
     seen: Option<Position>,
+    source: Option<SourceState>,
+    /// Why everything is swept when the reader next starts with no position.
+    cause_of_jump: Cause,
+    /// Whether first deletes that this engine does not know of are still to land.
+    awaits_other_deletes: bool,
     prepared: Prepared,
     feed: Feed,
     ready: Ready,
@@ -91,6 +98,9 @@ impl Engine {
             step: 1,
             progress: from.position.map(|edge| Progress { edge, settled: false }),
             seen: from.seen,
+            source: from.source,
+            cause_of_jump: Cause::NoMark,
+            awaits_other_deletes: false,
             prepared: Prepared::default(),
             feed: Feed::default(),
             ready: Ready::default(),
@@ -152,13 +162,37 @@ impl Engine {
             Step::Jumped(edge) => {
                 // Only a sweep that begins now covers all that lies before the new edge.
                 let before = self.progress.replace(Progress { edge, settled: false });
-                self.doubt_everything(if before.is_some() { Cause::LostLog } else { Cause::NoMark });
+                self.doubt_everything(if before.is_some() { Cause::LostLog } else { self.cause_of_jump });
                 self.seen = None;
                 // Their ends may lie in the part that was skipped. A commit still to come will sweep.
                 self.prepared = Prepared::default();
                 self.barriers.forget_end();
             }
         }
+    }
+
+    /// Takes on work that no step of the log caused. Barriers wait for it, but a replay would not restore it.
+    pub fn add(&mut self, stale: Stale) {
+        let hold = self.hold();
+        self.step += 1;
+        self.ready.extend(stale.jobs.into_iter().flat_map(|job| Work::of(job, hold.clone())));
+        self.feed.push(&hold, stale.additions);
+    }
+
+    /// The log lacks some changes. Nothing is trusted until a new reader has jumped to its end.
+    pub fn abandon_position(&mut self, cause: Cause) {
+        (self.progress, self.cause_of_jump) = (None, cause);
+        self.barriers.forget_end();
+    }
+
+    /// What checkpoints say of the server from now on.
+    pub fn record_source(&mut self, source: SourceState) {
+        self.source = Some(source);
+    }
+
+    /// While this is set, no barrier passes for deletes.
+    pub fn await_other_deletes(&mut self, awaits: bool) {
+        self.awaits_other_deletes = awaits;
     }
 
     /// True, once, when the log was reset under the reader, which must then jump to its end.
@@ -193,7 +227,9 @@ impl Engine {
                 }
             }
             Outcome::Fed => self.feed.fed(),
-            Outcome::LogEnd(end) => self.barriers.found_end(end, self.progress.as_ref(), self.step),
+            Outcome::LogEnd { end, is_of_primary } => {
+                self.barriers.found_end(end, is_of_primary, self.progress.as_ref(), self.step)
+            }
             Outcome::Marked => self.marked = self.marking.take().unwrap_or(self.marked),
         }
     }
@@ -211,7 +247,9 @@ impl Engine {
         self.delayed.poll(now, actions);
         self.fences.poll(now, actions);
 
-        self.barriers.pass(|| self.ready.oldest_first_round(), || self.feed.holds().map(Hold::step).min());
+        let oldest_first_round =
+            || if self.awaits_other_deletes { Some(0) } else { self.ready.oldest_first_round() };
+        self.barriers.pass(oldest_first_round, || self.feed.holds().map(Hold::step).min());
         self.barriers.poll(now, self.marked, self.progress.as_ref(), actions);
         let barrier = self.barriers.state();
         if self.marking.is_none() && (now >= self.next_beat || barrier != self.marked) {
@@ -252,22 +290,26 @@ impl Engine {
             seen: checkpoint::furthest(self.seen.clone(), self.edge().cloned()),
             applied_ms: Some(self.barriers.applied_until().as_millis() as u64),
             lanes: self.delayed.ranges(&offsets),
+            source: self.source.clone(),
         }
-    }
-
-    /// An engine with no log, and a copy of the work of these rules. Their delays start again. What is
-    /// in Kafka stays there.
-    pub fn with_work_of(&self, rules: &BTreeSet<RuleId>, now: Time) -> Self {
-        let mut other =
-            Self::new(Settings { kafka: false, ..self.settings.clone() }, Checkpoint::default(), now);
-        for work in self.work().filter(|work| work.rules().any(|rule| rules.contains(&rule))).cloned() {
-            if work.round == Round::First { other.ready.extend([work]) } else { other.fences.extend([work]) }
-        }
-        other
     }
 
     pub fn has_work(&self) -> bool {
         self.work().next().is_some()
+    }
+
+    /// Whether Redis has refused keys or a sweep that have yet to land.
+    pub fn is_refused(&self) -> bool {
+        self.ready.is_refused()
+    }
+
+    pub fn has_first_deletes(&self) -> bool {
+        self.ready.oldest_first_round().is_some()
+    }
+
+    /// Whether a sweep with a chosen cause has yet to end its second round.
+    pub fn is_sweeping(&self, is_chosen: impl Fn(Cause) -> bool) -> bool {
+        self.work().filter_map(Work::sweep).flat_map(|sweep| &sweep.causes).any(|&cause| is_chosen(cause))
     }
 
     pub fn barrier(&self) -> BarrierState {
@@ -297,7 +339,8 @@ impl Engine {
         self.work().map(|work| &work.hold).chain(self.prepared.holds()).chain(self.feed.holds())
     }
 
-    fn edge(&self) -> Option<&Position> {
+    /// How far the log has been read.
+    pub fn edge(&self) -> Option<&Position> {
         self.progress.as_ref().map(|progress| &progress.edge)
     }
 
@@ -326,12 +369,8 @@ impl Engine {
     }
 
     fn sweep_everything(&mut self, cause: Cause) {
-        self.sweep_rules(|_| true, cause);
-    }
-
-    pub fn sweep_rules(&mut self, chosen: impl Fn(RuleId) -> bool, cause: Cause) {
         let mut sweeps = BTreeMap::<Route, Sweep>::new();
-        for (&rule, &route) in self.settings.routes.iter().filter(|(rule, _)| chosen(**rule)) {
+        for (&rule, &route) in &self.settings.routes {
             sweeps.entry(route).or_default().add_all(rule, cause);
         }
         let work = |(route, sweep)| Work {

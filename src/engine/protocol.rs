@@ -93,7 +93,11 @@ pub enum Outcome {
         fetched: Fetched,
     },
     Fed,
-    LogEnd(LogEnd),
+    LogEnd {
+        end: LogEnd,
+        /// Whether no other server can have a commit that this one lacks. Only then may filters say `absent`.
+        is_of_primary: bool,
+    },
     Marked,
 }
 

@@ -104,10 +104,6 @@ impl Work {
         if let Load::Sweep(sweep) = &self.load { Some(sweep) } else { None }
     }
 
-    pub fn rules(&self) -> impl Iterator<Item = RuleId> {
-        self.rules.iter().chain(self.sweep().into_iter().flat_map(|sweep| sweep.rules.keys())).copied()
-    }
-
     pub fn is_sweep(&self) -> bool {
         self.sweep().is_some()
     }

@@ -21,7 +21,7 @@ pub enum Part {
     Kafka,
     /// Redis refuses some deletes.
     Deletes,
-    /// A rule no longer fits its table.
+    /// A rule is not being applied, or is not enough to keep its keys fresh.
     Rules,
     Filters,
 }
@@ -46,8 +46,9 @@ impl Part {
 struct State {
     role: Role,
     awaited: BTreeSet<Part>,
-    /// How many tasks are held up by each part, and the latest reason.
-    faults: BTreeMap<Part, (usize, String)>,
+    /// For each part at fault, the reason that each [`Fault`] gives, by its number.
+    faults: BTreeMap<Part, BTreeMap<u64, String>>,
+    faults_raised: u64,
 }
 
 #[derive(Clone, Default)]
@@ -80,14 +81,14 @@ impl Health {
         self.state().faults.contains_key(&part)
     }
 
-    /// Each part that is at fault, with the latest reason.
+    /// Each part that is at fault, with its reasons.
     pub fn faults(&self) -> Vec<(Part, String)> {
-        self.state().faults.iter().map(|(part, (_, why))| (*part, why.clone())).collect()
+        self.state().faults.iter().map(|(part, reasons)| (*part, distinct(reasons).join(". "))).collect()
     }
 
     /// A fault that has not been raised yet.
     pub fn fault(&self, part: Part) -> Fault {
-        Fault { health: self.clone(), part, raised: false }
+        Fault { health: self.clone(), part, number: None }
     }
 
     /// Whether the daemon is ready, and the text that says why.
@@ -96,34 +97,44 @@ impl Health {
         let ready = state.role != Role::Starting && state.awaited.is_empty() && state.faults.is_empty();
         let role = format!("{:?}", state.role).to_lowercase();
         let mut text = format!("{}: {role}\n", if ready { "ready" } else { "not ready" });
-        text.extend(
-            state
-                .faults
-                .iter()
-                .map(|(part, (_, why))| format!("{}: {}\n", part.name(), why.replace('\n', " "))),
-        );
+        for (part, reasons) in &state.faults {
+            text.extend(
+                distinct(reasons).iter().map(|why| format!("{}: {}\n", part.name(), why.replace('\n', " "))),
+            );
+        }
         let awaited = state.awaited.iter().filter(|part| !state.faults.contains_key(part));
         text.extend(awaited.map(|part| format!("{}: being prepared\n", part.name())));
         (ready, text)
     }
 }
 
+/// The first few that differ. Many tasks may be held up by one server.
+fn distinct(reasons: &BTreeMap<u64, String>) -> Vec<&str> {
+    const MAX_SHOWN: usize = 3;
+    let mut seen = BTreeSet::new();
+    reasons.values().map(String::as_str).filter(|why| seen.insert(*why)).take(MAX_SHOWN).collect()
+}
+
 /// One task's view of a part. The part is faulty while any such view is raised.
 pub struct Fault {
     health: Health,
     part: Part,
-    raised: bool,
+    /// Set while it is raised.
+    number: Option<u64>,
 }
 
 impl Fault {
     pub fn raise(&mut self, why: impl ToString) {
-        let mut state = self.health.state();
-        let (holders, reason) = state.faults.entry(self.part).or_default();
-        *reason = why.to_string();
-        if *holders == 0 {
-            tracing::warn!(part = self.part.name(), why = reason.as_str(), "fault");
+        let (mut state, why) = (self.health.state(), why.to_string());
+        // Rules fail for reasons of their own, while a server that is away holds up many tasks at once.
+        if !state.faults.contains_key(&self.part) || self.part == Part::Rules && self.number.is_none() {
+            tracing::warn!(part = self.part.name(), why, "fault");
         }
-        *holders += usize::from(!std::mem::replace(&mut self.raised, true));
+        let number = *self.number.get_or_insert_with(|| {
+            state.faults_raised += 1;
+            state.faults_raised
+        });
+        state.faults.entry(self.part).or_default().insert(number, why);
     }
 
     pub fn clear(&mut self) {
@@ -132,14 +143,20 @@ impl Fault {
         }
     }
 
+    /// Raises it if there is a reason, and otherwise clears it.
+    pub fn set(&mut self, why: Option<impl ToString>) {
+        match why {
+            Some(why) => self.raise(why),
+            None => self.clear(),
+        }
+    }
+
     /// Returns whether this was the last view to be raised.
     fn release(&mut self) -> bool {
-        if !std::mem::take(&mut self.raised) {
-            return false;
-        }
+        let Some(number) = self.number.take() else { return false };
         let mut state = self.health.state();
-        state.faults.entry(self.part).and_modify(|(holders, _)| *holders -= 1);
-        state.faults.retain(|_, (holders, _)| *holders > 0);
+        state.faults.entry(self.part).or_default().remove(&number);
+        state.faults.retain(|_, reasons| !reasons.is_empty());
         !state.faults.contains_key(&self.part)
     }
 }

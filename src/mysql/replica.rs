@@ -36,11 +36,14 @@ impl Session {
 
     /// What it has applied that is not in its log: purged, or applied as a replica that logs nothing.
     pub(super) async fn unlogged(&mut self) -> Result<Gtids, Error> {
-        let sql = match self.flavor {
-            Flavor::Mysql => "SELECT @@GLOBAL.gtid_purged",
-            Flavor::Mariadb => "SELECT IF(@@GLOBAL.log_slave_updates, '', @@GLOBAL.gtid_slave_pos)",
-        };
-        Ok(self.gtid_set(sql).await?.unwrap_or_default())
+        Ok(self.gtid_set(&format!("SELECT {}", self.unlogged_expression())).await?.unwrap_or_default())
+    }
+
+    pub(super) fn unlogged_expression(&self) -> &'static str {
+        match self.flavor {
+            Flavor::Mysql => "@@GLOBAL.gtid_purged",
+            Flavor::Mariadb => "IF(@@GLOBAL.log_slave_updates, '', @@GLOBAL.gtid_slave_pos)",
+        }
     }
 
     pub async fn committed(&mut self) -> Result<Committed, Error> {

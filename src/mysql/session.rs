@@ -25,7 +25,7 @@ pub enum Flavor {
 }
 
 pub struct Session {
-    config: config::Mysql,
+    pub(super) config: config::Mysql,
     pub(super) conn: Conn,
     pub(super) flavor: Flavor,
     /// Tells this server from another at the same address.
@@ -69,18 +69,18 @@ impl Session {
                  sql_select_limit = 18446744073709551615, group_concat_max_len = 33554432",
             )
             .await?;
-        let (version, id, lower_case): (String, u64, u8) =
-            session.row("SELECT VERSION(), @@server_id, @@lower_case_table_names").await?;
+        let (version, lower_case): (String, u8) =
+            session.row("SELECT VERSION(), @@lower_case_table_names").await?;
         // Whatever a lookup calls, it writes nothing. Whatever the server's default, it reads only commits.
         session.run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED, READ ONLY").await?;
         session.ignore_case = lower_case != 0;
         if version.contains("MariaDB") {
-            (session.flavor, session.server) = (Flavor::Mariadb, format!("mariadb-{id}"));
+            session.flavor = Flavor::Mariadb;
         } else {
-            session.server = session.row("SELECT @@server_uuid").await?;
             // The log has a generated primary key whether or not it is shown.
             session.run("/*!80030 SET show_gipk_in_create_table_and_information_schema = ON */").await?;
         }
+        session.server = session.read_identity().await?;
         Ok(session)
     }
 
@@ -145,10 +145,6 @@ impl Session {
 
     pub(super) async fn row<T: FromRow>(&mut self, sql: &str) -> Result<T, Error> {
         self.rows(sql).await?.pop().ok_or_else(|| unexpected(sql))
-    }
-
-    pub async fn is_read_only(&mut self) -> Result<bool, Error> {
-        Ok(!["0", "OFF"].contains(&self.row::<String>("SELECT @@GLOBAL.read_only").await?.as_str()))
     }
 
     pub async fn log_end(&mut self) -> Result<LogEnd, Error> {

@@ -1,36 +1,24 @@
 //! Server settings that would break a promise.
 
-use std::collections::HashMap;
-
-use mysql_async::Row;
-
-use super::session::{Flavor, SYSTEM_DATABASES, text};
+use super::session::{Flavor, SYSTEM_DATABASES};
 use super::{Error, Session};
 use crate::config::{self, Findings};
-use crate::rules::{Rules, TablePattern};
-
-const SYNTAX_ERROR: u16 = 1064;
-const NEEDS_PRIVILEGE: u16 = 1227;
+use crate::rules::{Bloom, TablePattern};
 
 /// The settings that hold whichever tables are mapped.
-pub async fn check_settings(
-    session: &mut Session,
-    place: &config::Mysql,
-    rules: &Rules,
-) -> Result<Findings, Error> {
-    let names = "'log_bin', 'binlog_format', 'binlog_row_image', 'log_slave_updates', 'log_replica_updates', \
-                 'wsrep_on', 'read_only', 'gtid_slave_pos'";
-    let sql = format!("SHOW GLOBAL VARIABLES WHERE Variable_name IN ({names})");
-    let variables: HashMap<String, String> = session.rows(&sql).await?.into_iter().collect();
+pub async fn check_settings(session: &mut Session, place: &config::Mysql) -> Result<Findings, Error> {
+    let names = "'log_bin', 'binlog_format', 'binlog_row_image', 'read_only'";
+    let variables = session.variables(&format!("WHERE Variable_name IN ({names})")).await?;
     let value = |name: &str| variables.get(name).map_or("", String::as_str);
+    let mut findings = Findings::default();
 
-    let Findings { mut problems, mut warnings, .. } = Findings::default();
     if value("log_bin") != "ON" {
-        problems.add(place, "the binary log is off; start the server with log_bin and a server_id");
+        findings.problems.add(place, "the binary log is off; start the server with log_bin and a server_id");
+        findings.may_be_failover = true;
     }
     if value("binlog_format") != "ROW" {
         let format = value("binlog_format");
-        problems.add(
+        findings.problems.add(
             place,
             format!(
                 "binlog_format is {format}, so the log lacks rows; \
@@ -39,57 +27,45 @@ pub async fn check_settings(
             ),
         );
     }
-    let is_read_only = value("read_only") != "OFF";
-    let has_replicated = is_read_only && !value("gtid_slave_pos").is_empty();
-    let is_replica = value("wsrep_on") == "ON" || has_replicated || is_replica(session, is_read_only).await?;
-    if is_replica {
-        if value("log_replica_updates") != "ON" && value("log_slave_updates") != "ON" {
-            let name =
-                if session.flavor == Flavor::Mysql { "log_replica_updates" } else { "log_slave_updates" };
-            problems.add(
-                place,
-                format!(
-                    "this replica does not log what it applies; \
-                     start it with {name} = ON, or tail the primary"
-                ),
-            );
-        }
-        if !rules.blooms.is_empty() {
-            problems.add(
-                place,
-                "this is a replica, so a filter would call rows absent that the primary already has; \
-                 tail the primary, or remove [[bloom]]",
-            );
-        }
+    if session.replication(value("read_only") != "OFF").await?.applies_others_writes
+        && let Some(setting) = session.replica_logging_off().await?
+    {
+        findings.problems.add(place, unlogged_replica(setting));
+        findings.may_be_failover = true;
     }
     if value("binlog_row_image") == "MINIMAL" {
-        warnings.add(
+        findings.warnings.add(
             place,
             "binlog_row_image is MINIMAL, so keys that use more than the primary key will be swept; \
              set it to FULL",
         );
     }
     if session.flavor == Flavor::Mysql && super::visibility::is_blind(session).await? {
-        warnings.add(
+        findings.warnings.add(
             place,
             "neither GTIDs nor performance_schema show when a commit becomes visible, \
              so on a busy server a delay may start early, and a filter be slow to build; \
              turn GTIDs on, or performance_schema with its default setup, and grant SELECT on *.*",
         );
     }
-    for bloom in rules.blooms.iter().filter(|bloom| bloom.table.has_wildcard()) {
-        if !can_select_all(session, &bloom.table).await? {
-            problems.add(
-                place,
-                format!(
-                    "`{}` may match tables that this account can't see, \
-                     whose rows the filter `{}` would call absent; GRANT SELECT ON *.* TO it",
-                    bloom.table, bloom.name
-                ),
-            );
-        }
+    Ok(findings)
+}
+
+/// What to tell of a replica that has this setting off.
+pub fn unlogged_replica(setting: &str) -> String {
+    format!("this replica does not log what it applies; start it with {setting} = ON, or tail the primary")
+}
+
+/// What to tell if the filter's wildcard may match tables that this account can't see.
+pub async fn hidden_tables(session: &mut Session, bloom: &Bloom) -> Result<Option<String>, Error> {
+    if !bloom.table.has_wildcard() || can_select_all(session, &bloom.table).await? {
+        return Ok(None);
     }
-    Ok(Findings { problems, warnings, is_replica, ..Findings::default() })
+    Ok(Some(format!(
+        "`{}` may match tables that this account can't see, \
+         whose rows the filter `{}` would call absent; GRANT SELECT ON *.* TO it",
+        bloom.table, bloom.name
+    )))
 }
 
 async fn can_select_all(session: &mut Session, tables: &TablePattern) -> Result<bool, Error> {
@@ -108,24 +84,6 @@ fn db_of_select(line: &str, verb: &str, to: &str) -> Option<String> {
     let (rights, rest) = line.strip_prefix(verb)?.split_once(" ON ")?;
     let db = rest.split_once(&format!(".* {to} "))?.0.trim_matches('`').replace("``", "`");
     rights.split([',', ' ']).any(|right| right == "SELECT" || right == "ALL").then_some(db)
-}
-
-/// A promoted replica may keep its channels, stopped.
-async fn is_replica(session: &mut Session, is_read_only: bool) -> Result<bool, Error> {
-    for sql in ["SHOW ALL SLAVES STATUS", "SHOW REPLICA STATUS", "SHOW SLAVE STATUS"] {
-        if let Some(channels) = session.rows_unless::<Row>(sql, &[SYNTAX_ERROR, NEEDS_PRIVILEGE]).await? {
-            let runs = |channel: &Row| {
-                let mut columns = channel.columns_ref().iter().enumerate();
-                columns.any(|(index, column)| {
-                    column.name_ref().ends_with(b"_Running") && text(channel, index) != "No"
-                })
-            };
-            return Ok(channels.iter().any(|channel| is_read_only || runs(channel)));
-        }
-    }
-    // MariaDB shows no more than this to the three grants.
-    let running: Vec<(String, String)> = session.rows("SHOW GLOBAL STATUS LIKE 'Slave%\\_running'").await?;
-    Ok(running.iter().any(|(_, value)| !["0", "OFF"].contains(&value.as_str())))
 }
 
 impl Session {

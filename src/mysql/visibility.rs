@@ -47,7 +47,8 @@ const COUNTS: &str = "SHOW GLOBAL STATUS WHERE Variable_name IN \
 const BLIND_LIMIT: Duration = Duration::from_millis(200);
 const SOON: Duration = Duration::from_secs(1);
 
-const HIDDEN: [u16; 3] = [1044, 1142, 1146];
+/// A table of `performance_schema` is missing, or hidden from this account.
+pub(super) const HIDDEN: [u16; 3] = [1044, 1142, 1146];
 
 /// Returns once every commit that was in the log at the call can be read.
 pub async fn wait_until_visible(session: &mut Session) -> Result<(), Error> {

@@ -7,6 +7,7 @@ use futures_util::future::join_all;
 use unstale_client::deployment::Node;
 use unstale_client::mark;
 
+use super::mark::{ADOPTED, RULES};
 use super::{Error, Found, Marks};
 use crate::change::Keys;
 use crate::engine::{BarrierState, Checkpoint};
@@ -27,8 +28,8 @@ struct Content {
     beat: u64,
     checkpoint: String,
     filter_fields: HashMap<String, String>,
-    /// Without one, the last stands: most writes are for barriers, and stay small.
-    summary: Option<String>,
+    /// Fields that stay as they are unless a write gives them: most writes are for barriers, and stay small.
+    lasting_fields: Vec<(&'static str, String)>,
 }
 
 #[derive(Debug)]
@@ -68,29 +69,35 @@ impl Leadership {
         &mut self.content.filter_fields
     }
 
-    /// What the next write says of the work.
-    pub fn set_summary(&mut self, summary: Option<String>) {
-        self.content.summary = summary;
+    /// What the next write says of the work, and of the rules that its checkpoint holds for.
+    pub fn describe(&mut self, summary: String, rules: String) {
+        self.content.lasting_fields = vec![("summary", summary), (RULES, rules)];
     }
 }
 
+/// What the first write of a term says.
+pub struct NewTerm<'a> {
+    /// Empty to leave the marks free for the first who comes.
+    pub leader: &'a str,
+    pub checkpoint: &'a Checkpoint,
+    /// The rules that the checkpoint holds for, encoded.
+    pub rules: String,
+    pub ends_adoption: bool,
+}
+
 impl Marks<'_> {
-    /// Starts a term in place of what was found, unless that has changed. An empty `leader` leaves
-    /// the marks free for the first who comes.
-    pub async fn claim(
-        &self,
-        found: &Found,
-        leader: &str,
-        checkpoint: &Checkpoint,
-    ) -> Result<Option<Leadership>, Error> {
+    /// Starts a term in place of what was found, unless that has changed.
+    pub async fn claim(&self, found: &Found, new: NewTerm<'_>) -> Result<Option<Leadership>, Error> {
         let term = format!("{:032x}", fastrand::u128(..));
-        let content = Content {
-            leader: leader.into(),
+        let mut lasting_fields = vec![("summary", String::new()), (RULES, new.rules)];
+        lasting_fields.extend(new.ends_adoption.then(|| (ADOPTED, String::new())));
+        let mut content = Content {
+            leader: new.leader.into(),
             term,
             beat: 1,
-            checkpoint: encode(checkpoint),
+            checkpoint: encode(new.checkpoint),
             filter_fields: found.filter_fields(),
-            summary: Some(String::new()),
+            lasting_fields,
         };
         let mut claims = Vec::new();
         // In order, so that the first node decides between rivals.
@@ -111,6 +118,7 @@ impl Marks<'_> {
             }
             claims.push(claim);
         }
+        content.lasting_fields.clear();
         Ok(Some(Leadership { content, claims, is_whole: found.is_whole }))
     }
 
@@ -162,6 +170,7 @@ impl Marks<'_> {
         if results.iter().all(Result::is_err) {
             return results.into_iter().next().unwrap_or(Ok(Written::OtherMark));
         }
+        content.lasting_fields.clear();
         let mut any_anew = false;
         for (claim, result) in claims.iter().zip(results) {
             match result {
@@ -220,7 +229,7 @@ impl Marks<'_> {
             (mark::BARRIER_DELETES, claim.shown.deletes.to_string()),
             (mark::BARRIER_FILTERS, claim.shown.filters.to_string()),
         ];
-        let fields = fields.into_iter().chain(content.summary.clone().map(|summary| ("summary", summary)));
+        let fields = fields.into_iter().chain(content.lasting_fields.clone());
         let fields = fields.map(|(name, value)| (name.into(), value)).chain(content.filter_fields.clone());
         let arguments = Vec::from_iter(expected.into_iter().chain(fields.flat_map(<[String; 2]>::from)));
         let verdict: String;

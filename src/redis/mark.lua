@@ -27,12 +27,13 @@ if not (same or evicted or ARGV[3] == 'any') then
 end
 
 -- A full Redis lets a script write if its first write is a delete. One field stays, because in a
--- slot that is migrating, a key that is gone counts as moved. The summary is long, and stays
--- until the next is given.
+-- slot that is migrating, a key that is gone counts as moved. The long fields stay until
+-- they are given again.
 local old = redis.call('HGETALL', KEYS[1])
+local lasting = { version = true, summary = true, rules = true, adopted = true }
 local fields = { 'written_ms' }
 for i = 1, #old, 2 do
-  if old[i] ~= 'version' and old[i] ~= 'summary' then fields[#fields + 1] = old[i] end
+  if not lasting[old[i]] then fields[#fields + 1] = old[i] end
 end
 redis.call('HDEL', KEYS[1], unpack(fields))
 redis.call('HSET', KEYS[1], 'written_ms', now_ms, unpack(ARGV, 7))

@@ -1,7 +1,7 @@
 //! Each primary has a mark, which says how much of the log that server has had. It lives in the
 //! Redis that it describes, so that a rollback takes both back together.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -12,6 +12,12 @@ use unstale_client::mark;
 use super::{Cache, Error};
 use crate::engine::{BEAT, Checkpoint, Time};
 
+/// The field with the rules that the checkpoint holds for.
+pub(super) const RULES: &str = "rules";
+/// The field with the rules that `unstale adopt` has vouched for since.
+pub(super) const ADOPTED: &str = "adopted";
+
+/// Reads and writes the marks of the daemon with one name.
 pub struct Marks<'a> {
     pub(super) cache: &'a Cache,
     pub(super) name: &'a str,
@@ -78,6 +84,26 @@ impl Found {
         self.newest().field("summary")
     }
 
+    /// Counts the term's writes.
+    pub fn beat(&self) -> u64 {
+        self.newest().stamp().1
+    }
+
+    /// What the marks have in a field, less repeats and those that have nothing.
+    pub fn values_of(&self, field: &str) -> BTreeSet<&str> {
+        self.marks.iter().map(|mark| mark.field(field)).filter(|value| !value.is_empty()).collect()
+    }
+
+    pub fn recorded_rules(&self) -> BTreeSet<&str> {
+        self.values_of(RULES)
+    }
+
+    /// What `unstale adopt` has recorded, if every mark has it.
+    pub fn adoption(&self) -> Option<&str> {
+        let adoption = self.newest().field(ADOPTED);
+        self.marks.iter().all(|mark| mark.field(ADOPTED) == adoption).then_some(adoption)
+    }
+
     /// Differs after every write.
     pub fn stamps(&self) -> Vec<(&str, u64)> {
         self.marks.iter().map(Mark::stamp).collect()
@@ -99,6 +125,13 @@ impl Found {
             name.starts_with("bloom") && (!name.starts_with("bloom:") || is_agreed(name, value))
         });
         fields.map(|(name, value)| (name.clone(), value.clone())).collect()
+    }
+
+    /// The same marks, for a claim that inherits no filter.
+    pub fn without_filters(&self) -> Self {
+        let mut found = self.clone();
+        found.marks.iter_mut().for_each(|mark| mark.fields.retain(|name, _| !name.starts_with("bloom:")));
+        found
     }
 
     /// What brings every primary up to date. A mark that can't be read is as good as none.
@@ -132,6 +165,14 @@ impl<'a> Marks<'a> {
             Some(error) if marks.is_empty() => Err(error),
             _ => Ok(Found { marks, is_whole: away.is_none() && map.is_whole() }),
         }
+    }
+
+    /// Records an adoption beside whatever a leader writes. Returns false if a mark has gone meanwhile.
+    pub async fn record_adoption(&self, found: &Found, adoption: &str) -> Result<bool, Error> {
+        let record = |Mark { node, .. }: &Mark| {
+            script(include_str!("adopt.lua"), &[&mark::key(self.name, node)]).arg(adoption).take()
+        };
+        Ok(!self.cache.require_all::<bool>(found.marks.iter().map(record)).await?.contains(&false))
     }
 
     pub(super) async fn read_node(&self, node: &Node) -> Result<Mark, Error> {

@@ -17,7 +17,7 @@ mod values;
 pub use cache::Cache;
 pub use delete::Deleted;
 pub use error::Error;
-pub use leadership::{Leadership, Written};
+pub use leadership::{Leadership, NewTerm, Written};
 pub use loads::Watch;
 pub use mark::{Found, Marks};
 pub use own::{is_own, probe_key};

@@ -103,8 +103,9 @@ impl Shards<'_> {
         Ok(Inspection { whole: self.all_start_with_one(self.keys().map(ready)).await?, fill })
     }
 
-    pub async fn remove(&self) -> Result<(), Error> {
-        self.cache.unlink(&Keys::from_iter(self.keys())).await.map(drop)
+    /// Returns why Redis refused to remove a shard, if it did.
+    pub async fn remove(&self) -> Result<Option<String>, Error> {
+        Ok(self.cache.unlink(&Keys::from_iter(self.keys())).await?.refusal)
     }
 
     /// Fails as a write of a shard would if Redis is full, and leaves nothing behind.

@@ -1,25 +1,29 @@
 //! What the log's reader has learned of the schema, for the jobs that work beside it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
 use super::{LookupColumns, TableRules};
-use crate::change::{Pattern, Reach, RuleId, Sweep, TableName};
+use crate::change::{Pattern, Reach, Sweep, TableName, TemplateId};
 
 #[derive(Debug, Default)]
 pub struct Bindings {
-    /// Each rule's widest patterns under every schema seen so far: the cache may still hold keys
+    /// Each template's widest patterns under every schema seen so far: the cache may still hold keys
     /// from before a column changed its type, or a table was dropped.
-    widest: RefCell<BTreeMap<RuleId, BTreeSet<Pattern>>>,
+    widest: RefCell<BTreeMap<TemplateId, BTreeSet<Pattern>>>,
+    /// The same, as earlier leaders recorded them in the mark.
+    recorded: RefCell<BTreeMap<TemplateId, BTreeSet<Pattern>>>,
+    shapes_learned: Cell<u64>,
     tables: RefCell<HashMap<TableName, Rc<TableRules>>>,
     pub lookups: RefCell<LookupColumns>,
 }
 
 impl Bindings {
     pub fn learn(&self, table: &Rc<TableRules>) {
-        for (rule, pattern) in table.widest_patterns() {
-            self.widest.borrow_mut().entry(rule).or_default().insert(pattern.clone());
+        for (template, pattern) in table.widest_patterns() {
+            let is_new = self.widest.borrow_mut().entry(template).or_default().insert(pattern.clone());
+            self.shapes_learned.update(|count| count + u64::from(is_new));
         }
         self.tables.borrow_mut().insert(table.table.clone(), table.clone());
     }
@@ -33,12 +37,34 @@ impl Bindings {
         self.tables.borrow().values().cloned().collect()
     }
 
+    /// The template's widest patterns, under the definitions that this process has read.
+    pub fn shapes(&self, template: TemplateId) -> BTreeSet<Pattern> {
+        self.widest.borrow().get(&template).cloned().unwrap_or_default()
+    }
+
+    /// Grows whenever [`Self::shapes`] does.
+    pub fn shapes_learned(&self) -> u64 {
+        self.shapes_learned.get()
+    }
+
+    /// Has sweeps of the template's rule take these patterns too.
+    pub fn add_recorded_shapes(&self, template: TemplateId, shapes: &BTreeSet<Pattern>) {
+        self.recorded.borrow_mut().entry(template).or_default().extend(shapes.iter().cloned());
+    }
+
     pub fn patterns(&self, sweep: &Sweep) -> Vec<Pattern> {
-        let widest = self.widest.borrow();
-        let patterns = sweep.rules.iter().filter_map(|(rule, reach)| match reach {
-            Reach::Matching(patterns) => Some(patterns),
-            Reach::All => widest.get(rule),
-        });
-        patterns.flatten().cloned().collect()
+        let (widest, recorded) = (self.widest.borrow(), self.recorded.borrow());
+        let mut all = BTreeSet::new();
+        for (&rule, reach) in &sweep.rules {
+            match reach {
+                Reach::Matching(patterns) => all.extend(patterns),
+                Reach::All => {
+                    let templates = TemplateId { rule, target: 0 }..TemplateId { rule: rule + 1, target: 0 };
+                    let shapes = widest.range(templates.clone()).chain(recorded.range(templates));
+                    all.extend(shapes.flat_map(|(_, patterns)| patterns));
+                }
+            }
+        }
+        all.into_iter().cloned().collect()
     }
 }

@@ -12,7 +12,7 @@ use super::target::{BoundTarget, Doubt};
 use super::{BoundValue, Rule, Rules};
 use crate::change::{
     Cause, Change, ChangeKind, Column, FilterId, Op, Outline, Pattern, Route, Row, RuleId, Stale, TableName,
-    Touched, Value,
+    TemplateId, Touched, Value,
 };
 
 /// For each rule with a lookup, the columns of its result, or why it can't be run.
@@ -112,8 +112,12 @@ impl TableRules {
         !self.blooms.is_empty() || self.rules.iter().any(|rule| !rule.ignored.is_empty())
     }
 
-    pub fn widest_patterns(&self) -> impl Iterator<Item = (RuleId, &Pattern)> {
-        self.rules.iter().flat_map(|rule| rule.targets.iter().map(|target| (rule.id, &*target.widest)))
+    pub fn widest_patterns(&self) -> impl Iterator<Item = (TemplateId, &Pattern)> {
+        self.rules.iter().flat_map(|rule| {
+            rule.targets
+                .iter()
+                .map(|target| (TemplateId { rule: rule.id, target: target.index }, &*target.widest))
+        })
     }
 
     #[inline]

@@ -74,6 +74,19 @@ impl Query {
         self.parameters.iter().map(place).collect()
     }
 
+    /// Equal for queries that differ only in the white space between their tokens.
+    pub(super) fn normalized(&self) -> Vec<String> {
+        let sql = self.fill(|index| format!(":{}", self.parameters[index].to_lowercase()));
+        let (mut pieces, mut from) = (Vec::new(), 0);
+        for token in TOKEN.find_iter(&sql) {
+            pieces.extend(sql[from..token.start()].split_whitespace().map(str::to_owned));
+            pieces.push(token.as_str().to_owned());
+            from = token.end();
+        }
+        pieces.extend(sql[from..].split_whitespace().map(str::to_owned));
+        pieces
+    }
+
     pub fn parameter_count(&self) -> usize {
         self.parameters.len()
     }

@@ -53,6 +53,8 @@ impl Doubt<'_> {
 #[derive(Debug)]
 pub(super) struct BoundTarget {
     rule: RuleId,
+    /// Its place in the rule's `keys`.
+    pub index: usize,
     route: Route,
     is_pattern: bool,
     pub key: Renderer,
@@ -124,6 +126,7 @@ impl BoundTarget {
         let of_deleted_rows = (!identity.is_empty()).then(|| Arc::new(of_deleted_rows));
         Ok(Self {
             rule: id,
+            index,
             route,
             value,
             is_pattern: target.key.is_pattern(),

@@ -5,12 +5,15 @@
 
 mod bloom;
 mod cases;
+mod changed_rules;
 mod commands;
 mod frameworks;
+mod groups;
 mod large_events;
 mod monitoring;
 mod on_kafka;
 mod other_keys;
+mod ownership;
 mod reader;
 mod recovery;
 mod refresh;
@@ -25,4 +28,5 @@ mod targets;
 mod timing;
 mod tls;
 mod topologies;
+mod unlogged;
 mod values;

@@ -146,14 +146,3 @@ fn server_settings_on_mariadb() -> Result<()> {
         "CHANGE MASTER TO MASTER_HOST = '127.0.0.1', MASTER_PORT = PORT_NUMBER, MASTER_USER = 'nobody'; START SLAVE",
     )
 }
-
-#[test]
-fn a_name_that_another_servers_daemon_uses() -> Result<()> {
-    let (world, other) = (World::new()?, World::new()?);
-    let _leader = world.running(RULE)?;
-    let mut second = other.daemon(RULE)?;
-    second.environment.push(("UNSTALE_REDIS__URL", world.redis.url()));
-    assert_eq!(outcome(&second, "check")?.0, 78);
-    second.launch()?;
-    second.wait_for_readyz(503, "a `name` of its own")
-}

@@ -1,15 +1,6 @@
 use std::time::Duration;
 
-use xtask::process::Signal;
-
 use crate::support::*;
-
-fn reload(daemon: &mut Daemon, config: &str, logged: &str) -> Result<()> {
-    let before = daemon.log().matches(logged).count();
-    daemon.write_config(config)?;
-    daemon.process().signal(Signal::HUP)?;
-    wait_for(&format!("the log to say {logged}"), || Ok(daemon.log().matches(logged).count() > before))
-}
 
 #[test]
 fn sighup_swaps_rules_and_filters_and_loses_no_delete() -> Result<()> {
@@ -24,14 +15,14 @@ fn sighup_swaps_rules_and_filters_and_loses_no_delete() -> Result<()> {
     for (bad, why) in
         [("[[rule]\n", "config.toml:1:"), (&new.replace("new:{id}", "new:{idd}"), "did you mean `id`?")]
     {
-        reload(&mut daemon, bad, why)?;
+        daemon.reload(bad, why)?;
         assert_eq!((daemon.get("/readyz")?.0, daemon.metric("reload_failed")?), (200, 1.0));
     }
 
     // Both the rule that stays and the one that goes get their second deletes.
     let (mut watches, began) = ([Watch::start(&world.redis)?, Watch::start(&world.redis)?], now());
     world.change(1)?;
-    reload(&mut daemon, &new, "\"reloaded\"")?;
+    daemon.reload(&new, "\"reloaded\"")?;
     for (watch, key) in watches.iter_mut().zip(["old:1", "t:1"]) {
         while watch.next_delete(key)? < began + Duration::from_secs(2) {}
     }
@@ -43,9 +34,9 @@ fn sighup_swaps_rules_and_filters_and_loses_no_delete() -> Result<()> {
     world.change(2)?;
     daemon.run("sync")?;
     assert_eq!((world.cached(&keys)?, daemon.metric("reload_failed")?), (vec!["old:2".into()], 0.0));
-    assert_eq!(daemon.metric("sweeps_total")?, 0.0);
+    assert_eq!(daemon.metric("sweeps_total")?, 1.0, "only the new template is swept");
 
-    reload(&mut standby, &format!("{}{}", rule("newer"), config("2s")), "\"reloaded\"")?;
+    standby.reload(&format!("{}{}", rule("newer"), config("2s")), "\"reloaded\"")?;
     assert!(!standby.log().contains("tailing") && daemon.stop()?.success());
     standby.wait_for_readyz(200, "leader")?;
     world.put(&["newer:3"])?;
@@ -55,8 +46,8 @@ fn sighup_swaps_rules_and_filters_and_loses_no_delete() -> Result<()> {
     // What a query that is gone has stored is swept.
     let value =
         |text| RULE.replace("\"t:{id}\"", &format!("{{ key = \"v:{{id}}\", value = \"SELECT '{text}'\" }}"));
-    reload(&mut standby, &value("old"), "\"reloaded\"")?;
+    standby.reload(&value("old"), "\"reloaded\"")?;
     world.put(&["v:9"])?;
-    reload(&mut standby, &value("new"), "\"reloaded\"")?;
+    standby.reload(&value("new"), "\"reloaded\"")?;
     world.wait_until_gone("v:9")
 }

@@ -7,24 +7,12 @@ use xtask::servers::Proxy;
 
 use crate::support::*;
 
-/// The world's MySQL is the primary, and this its replica.
-fn with_replica(flavor: Flavor, options: &[&str]) -> Result<(World, Mysql)> {
-    let options = [options, &["--log-slave-updates=ON"]].concat();
-    let (world, replica) = (World::on(flavor, &options)?, Mysql::start(flavor, &options)?);
-    replica.follow(&world.mysql)?;
-    replica.catch_up_with(&world.mysql)?;
-    Ok((world, replica))
-}
-
 fn fails_over_by_gtid(flavor: Flavor, options: &[&str]) -> Result<()> {
     // Whether the daemon runs through it, and whether the replica has every transaction.
     for (runs, is_whole) in [(true, true), (false, true), (true, false), (false, false)] {
-        let (mut world, replica) = with_replica(flavor, options)?;
+        let (mut world, replica) = World::with_replica(flavor, options)?;
         let address = Proxy::start(world.mysql.port)?;
-        let mut daemon = world.daemon(&config("100ms"))?;
-        daemon.environment.push(("UNSTALE_MYSQL__URL", Mysql::url_at(address.port)));
-        daemon.run("adopt")?;
-        daemon.start()?;
+        let mut daemon = world.running_at(address.port, &config("100ms"))?;
         replica.root()?.run("FLUSH LOCAL BINARY LOGS")?;
         if !is_whole {
             replica.root()?.run("STOP REPLICA")?;
@@ -32,6 +20,7 @@ fn fails_over_by_gtid(flavor: Flavor, options: &[&str]) -> Result<()> {
         world.change(1)?;
         world.settle()?;
         world.put(&["t:1", "t:2", "t:3", "t:4"])?;
+        daemon.run("sync")?;
 
         address.lead_to(None);
         if !runs {
@@ -51,7 +40,8 @@ fn fails_over_by_gtid(flavor: Flavor, options: &[&str]) -> Result<()> {
         }
         daemon.run("sync")?;
         world.settle()?;
-        let kept: &[&str] = if is_whole { &["t:1", "t:4"] } else { &[] };
+        // A daemon that was down can't tell whether the old primary had more than the new.
+        let kept: &[&str] = if runs && is_whole { &["t:1", "t:4"] } else { &[] };
         assert_eq!(world.cached(&["t:1", "t:2", "t:3", "t:4"])?, kept, "{}", daemon.log());
     }
     Ok(())
@@ -69,7 +59,7 @@ fn fails_over_by_gtid_on_mariadb() -> Result<()> {
 
 #[test]
 fn a_replica_can_be_tailed_but_has_no_filters() -> Result<()> {
-    let (mut world, replica) = with_replica(Flavor::available(), &[])?;
+    let (mut world, replica) = World::with_replica(Flavor::available(), &[])?;
     let mut daemon =
         world.daemon(&format!("{RULE}[[bloom]]\nname = \"f\"\ntable = \"c.t\"\nitem = \"{{id}}\""))?;
     daemon.environment.push(("UNSTALE_MYSQL__URL", replica.url()));
@@ -83,7 +73,7 @@ fn a_replica_can_be_tailed_but_has_no_filters() -> Result<()> {
 }
 
 fn the_delay_waits_for_listed_replicas(flavor: Flavor, options: &[&str]) -> Result<()> {
-    let ((mut world, mut replica), delay) = (with_replica(flavor, options)?, Duration::from_secs(1));
+    let ((mut world, mut replica), delay) = (World::with_replica(flavor, options)?, Duration::from_secs(1));
     let mut daemon = world.running(&format!(
         "mysql.replicas = [\"mysql://127.0.0.1:{}\"]\n{}",
         replica.port,
@@ -138,7 +128,7 @@ fn a_connection_that_goes_silent_is_noticed() -> Result<()> {
 
 #[test]
 fn a_lossy_switchover_that_leaves_old_connections_open_on_mysql() -> Result<()> {
-    let (mut world, replica) = with_replica(Flavor::mysql(), Mysql::GTIDS)?;
+    let (mut world, replica) = World::with_replica(Flavor::mysql(), Mysql::GTIDS)?;
     let address = Proxy::start(world.mysql.port)?;
     let filter = "[[bloom]]\nname = \"f\"\ntable = \"c.t\"\nitem = \"{id}\"\n";
     let mut daemon =
@@ -184,13 +174,10 @@ fn transactions_that_were_applied_and_not_logged_cause_a_sweep() -> Result<()> {
 }
 
 fn a_replicas_slow_statement_holds_up_no_delete(options: &[&str]) -> Result<()> {
-    let (mut world, replica) = with_replica(Flavor::mysql(), options)?;
+    let (mut world, replica) = World::with_replica(Flavor::mysql(), options)?;
     world.sql.run("CREATE TABLE other (id INT PRIMARY KEY)")?;
     replica.catch_up_with(&world.mysql)?;
-    let mut daemon = world.daemon(&config("100ms"))?;
-    daemon.environment.push(("UNSTALE_MYSQL__URL", replica.url()));
-    daemon.run("adopt")?;
-    daemon.start()?;
+    let _daemon = world.running_at(replica.port, &config("100ms"))?;
 
     let (mut reader, mut writer) = (replica.root()?, replica.root()?);
     reader.run("BEGIN; SELECT * FROM c.other")?;

@@ -88,6 +88,16 @@ impl Daemon {
         self.process().wait_until(&format!("/readyz answers {code} {text}"), answers)
     }
 
+    /// Writes the config, sends SIGHUP, and waits until the log has the text once more.
+    pub fn reload(&mut self, config: &str, logged: &str) -> Result<()> {
+        let before = self.log().matches(logged).count();
+        self.write_config(config)?;
+        self.process().signal(Signal::HUP)?;
+        crate::wait_for(&format!("the log to say {logged}"), || {
+            Ok(self.log().matches(logged).count() > before)
+        })
+    }
+
     /// `kill -9`.
     pub fn kill(&mut self) {
         self.process = None;

@@ -18,6 +18,7 @@ pub fn run(options: Options) -> Result<()> {
     let servers = [
         ("on_mysql", Flavor::mysql().install().map(drop)),
         ("on_mariadb", Flavor::Mariadb.install().map(drop)),
+        ("with_galera", install::galera().map(drop)),
         ("with_redis_6_2", install::redis_package("redis-server=6.2").map(drop)),
         ("with_spring", install::spring().map(drop)),
         ("with_jedis_and_redis_py", install::jedis().and(install::redis_py()).map(drop)),

@@ -318,7 +318,10 @@ impl World {
             }
             Action::FindLogEnd => {
                 let offset = self.log.entries.partition_point(|logged| logged.at <= began) as u64;
-                Outcome::LogEnd(LogEnd { server: "s".into(), file: "log.1".into(), offset })
+                Outcome::LogEnd {
+                    end: LogEnd { server: "s".into(), file: "log.1".into(), offset },
+                    is_of_primary: true,
+                }
             }
             Action::Mark { barrier, checkpoint } => {
                 self.redis

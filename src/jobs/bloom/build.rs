@@ -10,7 +10,7 @@ use unstale_client::bloom::Layout;
 
 use super::{Context, Error, Filter};
 use crate::change::Row;
-use crate::mysql::{Catalog, Session, Table, wait_until_surely_visible};
+use crate::mysql::{Catalog, Session, Table, hidden_tables, wait_until_surely_visible};
 use crate::rules::{Bloom, Rules};
 
 /// Room for this many times the items that there are. It then grows by a third before a rebuild.
@@ -64,6 +64,9 @@ pub async fn run<'f>(
     filter.shards(context, layout_for(0, bloom)).probe().await?;
     filter.arrivals.replace(Some(Vec::new()));
     let mut session = Session::open(&context.config.mysql).await?;
+    if let Some(why) = hidden_tables(&mut session, bloom).await? {
+        return Err(Error::Unfit(why));
+    }
     wait_until_surely_visible(&mut session).await?;
     let only_this = Rules { blooms: vec![bloom.clone()], ..Rules::default() };
     let catalog = Catalog::read(session, Rc::new(only_this), Rc::default()).await?;

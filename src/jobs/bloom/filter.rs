@@ -79,9 +79,7 @@ pub struct Filter<'a> {
 
 impl<'a> Filter<'a> {
     pub(super) fn resume(bloom: &'a Bloom, marked: &HashMap<String, String>) -> Self {
-        let state =
-            marked.get(&state_field(&bloom.name)).and_then(|json| serde_json::from_str::<State>(json).ok());
-        let state = state.filter(|state| state.definition == bloom.definition());
+        let state = State::recorded_for(bloom, marked);
         let live = marked
             .get(&bloom_field(&bloom.name))
             .filter(|_| state.is_some())

@@ -4,11 +4,13 @@
 //! the mark, and no barrier passes in a mark that names a filter which lacks an item.
 
 mod build;
+mod discard;
 mod filter;
 mod state;
 
 use std::collections::HashMap;
 
+pub use discard::discard;
 pub use filter::{Error, Filter, Gauges};
 pub use state::{State, request_rebuild, state_field};
 use tokio::sync::{Mutex, Notify, watch};

@@ -1,9 +1,12 @@
 //! What the mark says of a filter beside its layout, and how a rebuild is asked for.
 
+use std::collections::HashMap;
+
 use serde::{Deserialize, Serialize};
 use unstale_client::mark;
 
 use crate::redis::{Cache, Error};
+use crate::rules::Bloom;
 
 /// A stored format, as JSON.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -21,6 +24,14 @@ pub struct State {
     pub expected_rows: u64,
     /// Why the last build failed, if it did.
     pub failure: Option<String>,
+}
+
+impl State {
+    /// What the mark's fields say of this filter, unless they are of another definition.
+    pub fn recorded_for(bloom: &Bloom, fields: &HashMap<String, String>) -> Option<Self> {
+        let state: Self = serde_json::from_str(fields.get(&state_field(&bloom.name))?).ok()?;
+        (state.definition == bloom.definition()).then_some(state)
+    }
 }
 
 pub fn state_field(filter: &str) -> String {

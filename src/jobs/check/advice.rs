@@ -104,6 +104,10 @@ pub async fn commands(config: &Config, cache: &Cache) -> Result<Findings, redis:
 
 pub async fn eviction(config: &Config, cache: &Cache) -> Result<Findings, redis::Error> {
     let (mut findings, place) = (Findings::default(), &config.redis);
+    if let Some(why) = super::evictable_tags(config, cache).await? {
+        findings.problems.add(place, why);
+        return Ok(findings);
+    }
     let Some(eviction) = cache.eviction().await? else {
         findings
             .advice
@@ -116,10 +120,6 @@ pub async fn eviction(config: &Config, cache: &Cache) -> Result<Findings, redis:
     const FIX: &str = "use volatile-lru, and give cached keys a TTL";
     match eviction.policy.split('-').next() {
         _ if !eviction.has_limit => findings.advice.add(place, format!("{policy}, and with no maxmemory nothing is evicted")),
-        Some("allkeys") if has_tags => findings.warnings.add(
-            place,
-            format!("{policy}, so a tag's set can be evicted before the keys that it lists, which then stay stale; {FIX}"),
-        ),
         Some("allkeys") if has_filters => findings.warnings.add(
             place,
             format!("{policy}, so a filter can be evicted, and says `maybe` until it is rebuilt; {FIX}"),

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use super::{Away, away};
 use crate::change::Keys;
 use crate::config::{Config, Findings, Problem};
-use crate::mysql::{Reconnecting, Session};
-use crate::redis::{Cache, Error, Found, Marks, Scan, probe_key};
+
+use crate::redis::{Cache, Error, Marks, Scan, probe_key};
+use crate::rules::TargetKind;
 
 pub async fn redis(config: &Config, cache: &Cache) -> Result<Findings, Away> {
     let mut findings = Findings::default();
@@ -61,14 +62,17 @@ async fn probe(cache: &Cache, name: &str) -> Result<(), Error> {
         .map_or(Ok(()), |why| Err(Error::Refused(why)))
 }
 
-/// A daemon that stands by for the leader of another MySQL server does nothing for its own.
-pub async fn leader_of_other_server(config: &Config, mark: &Found, mysql: &Reconnecting) -> Option<Problem> {
-    let theirs = mark.checkpoint().position.filter(|_| mark.is_led())?.file.server.clone();
-    let ours = mysql.with(Session::log_end).await.ok()?.server;
-    let message = format!(
-        "the daemon that leads under the name `{}` tails another MySQL server ({theirs}); \
-         give this one a `name` of its own",
-        config.name
-    );
-    (theirs != ours).then(|| Problem::new(&config.redis, message))
+/// Why `tag` targets can't be relied on, if Redis may evict a tag's set and keep the keys that it lists.
+pub async fn evictable_tags(config: &Config, cache: &Cache) -> Result<Option<String>, Error> {
+    let mut targets = config.rules.rules.iter().flat_map(|rule| &rule.targets);
+    let Some(tag) = targets.find(|target| target.kind == TargetKind::Tag) else { return Ok(None) };
+    let policy = cache.eviction().await?.map(|eviction| eviction.policy);
+    Ok(policy.filter(|policy| policy.starts_with("allkeys")).map(|policy| {
+        format!(
+            "maxmemory-policy is {}, so the set of a tag such as {} can be evicted before the keys that it \
+             lists, which then stay stale; use volatile-lru, and give cached keys a TTL",
+            policy.escape_debug(),
+            tag.key
+        )
+    }))
 }

@@ -3,11 +3,13 @@
 pub mod advice;
 mod cache;
 pub mod fit;
+pub mod mark;
+pub mod replication;
 mod source;
 
 use std::rc::Rc;
 
-pub use cache::{leader_of_other_server, redis};
+pub use cache::{evictable_tags, redis};
 pub use source::{add_mismatches, mysql, replicas, schema};
 
 use crate::config::{Config, Findings, Problem, Problems};

@@ -38,7 +38,10 @@ async fn inspect_mysql(
     findings: &mut Findings,
 ) -> Result<Catalog, Error> {
     let mut session = Session::open(&config.mysql).await?;
-    *findings = check_settings(&mut session, &config.mysql, &config.rules).await?;
+    *findings = check_settings(&mut session, &config.mysql).await?;
+    if findings.problems.0.is_empty() {
+        findings.merge(super::replication::filters(config, &mut session).await?);
+    }
     let mut catalog = Catalog::read(session, config.rules.clone(), bindings.clone()).await?;
     for (id, rule) in config.rules.iter() {
         for (target, place) in rule.targets.iter().zip(&config.places[&Owner::Rule(id)].targets) {

@@ -46,7 +46,7 @@ pub async fn locate(mut session: Session, read: &Gtids) -> Result<(String, u64),
 }
 
 impl Session {
-    pub(super) async fn has_all(&mut self, gtids: &Gtids) -> Result<bool, Error> {
+    pub(in crate::mysql) async fn has_all(&mut self, gtids: &Gtids) -> Result<bool, Error> {
         if !self.gtids().await?.is_some_and(|own| own.contains(gtids)) {
             return Ok(false);
         }

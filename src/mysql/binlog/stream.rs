@@ -13,9 +13,10 @@ use super::locate::locate;
 use crate::change::{Gtids, LogEnd, LogFile, Position};
 use crate::config;
 use crate::mysql::error::GRANT_FIX;
+use crate::mysql::identity::share_server_id;
 use crate::mysql::session::{TIME_LIMIT, in_time};
 use crate::mysql::visibility::becomes_visible_soon;
-use crate::mysql::{Error, Session};
+use crate::mysql::{Error, Session, identity_fits, may_have_moved};
 
 /// Where a file's events start.
 pub(super) const FIRST_OFFSET: u64 = 4;
@@ -85,11 +86,22 @@ impl Stream {
         seen: Option<&Position>,
     ) -> Result<Self, Error> {
         // What readers saw of lost transactions may be in the cache, and no event will take it back.
-        let server = session.server.clone();
-        for known in [from].into_iter().chain(seen).filter(|known| known.file.server != server) {
+        let (server, galera_shares_gtids) = (session.server.clone(), session.galera_shares_gtids().await?);
+        // Galera's nodes tend to be set up alike, and to begin their files together.
+        let is_own = |position: &Position| match galera_shares_gtids {
+            Some(_) => identity_fits(&position.file.server, &server),
+            None => may_have_moved(&position.file.server, &server),
+        };
+        for known in [from].into_iter().chain(seen).filter(|known| !is_own(known)) {
             let lost = |why| {
                 Error::LostLog(format!("the log was that of the server {}, and {why}", known.file.server))
             };
+            if galera_shares_gtids == Some(false) {
+                return Err(lost("this Galera node numbers its own GTIDs, as wsrep_gtid_mode is off"));
+            }
+            if galera_shares_gtids.is_none() && share_server_id(&known.file.server, &server) {
+                return Err(lost("this is another with the same server_id, whose GTIDs only look alike"));
+            }
             let gtids = known
                 .gtids
                 .as_ref()
@@ -106,15 +118,15 @@ impl Stream {
             ));
         }
         // A crash can cut off the end of this server's own log.
-        if let Some(seen) = seen.filter(|seen| seen.file.server == server && !seen.is_within(from)) {
+        if let Some(seen) = seen.filter(|seen| is_own(seen) && !seen.is_within(from)) {
             Box::pin(Self::resume(session.twin().await?, seen, None)).await?;
         }
         let (file, offset) = match &from.gtids {
-            Some(gtids) if from.file.server != session.server => locate(session.twin().await?, gtids).await?,
+            Some(gtids) if !is_own(from) => locate(session.twin().await?, gtids).await?,
             _ => (from.file.name.clone(), from.offset),
         };
         let stream = Self::open(session, file, offset).await?;
-        if stream.at.file.server == from.file.server && stream.at.file != from.file {
+        if is_own(from) && stream.at.file.born != from.file.born {
             return Err(Error::LostLog(format!(
                 "{} is not the file that it was: the log was reset",
                 from.file.name

@@ -25,6 +25,10 @@ impl Table {
         self.rules.columns.iter().position(|known| known.is_named(column))
     }
 
+    pub fn is_timestamp(&self, place: usize) -> bool {
+        self.types[place] == ColumnType::Timestamp
+    }
+
     /// Whether the column holds bytes rather than text.
     pub fn is_binary(&self, place: usize) -> bool {
         matches!(self.types[place], ColumnType::Binary(_) | ColumnType::Varying)

@@ -33,7 +33,7 @@ fn check_weighs_the_servers_and_the_cache_and_changes_neither() -> Result<()> {
     world.put(&["t:1", "child:x", "list:0:a"])?;
     world.cache.set_ex("t:2", "x".repeat(200_000), 600)?;
     world.tell("CONFIG SET maxmemory 1gb")?;
-    world.tell("CONFIG SET maxmemory-policy allkeys-lru")?;
+    world.tell("CONFIG SET maxmemory-policy volatile-lru")?;
     world.tell("ACL SETUSER few on >secret +@all -config ~* &*")?;
     let mut daemon = world.daemon(RULES)?;
     daemon.environment.push(("UNSTALE_REDIS__URL", world.redis.url().replace("//", "//few:secret@")));
@@ -45,11 +45,11 @@ fn check_weighs_the_servers_and_the_cache_and_changes_neither() -> Result<()> {
 
     let found = report(&daemon, "check")?;
     let idle = "none of the 4 keys in Redis matches `children:*`, though `child:x` is there";
-    expect(&found, "warnings", &["kept for 10m", "allkeys-lru", idle, "sweeps all of `children:*`"]);
+    expect(&found, "warnings", &["kept for 10m", idle, "sweeps all of `children:*`"]);
     expect(
         &found,
         "advice",
-        &["would sweep about 3 keys", "up to `t:2`", "no TTL: 1 of 2", "scan all 4 keys"],
+        &["volatile-lru", "would sweep about 3 keys", "up to `t:2`", "no TTL: 1 of 2", "scan all 4 keys"],
     );
     assert!(before.is_some() && writes()? == before);
     daemon.run("adopt")?;

@@ -44,9 +44,24 @@ impl World {
         Daemon::new(Path::new(env!("CARGO_BIN_EXE_unstale")), config, self.mysql.url(), self.redis.url())
     }
 
+    /// The world's MySQL is the primary, and the other its replica.
+    pub fn with_replica(flavor: Flavor, options: &[&str]) -> Result<(Self, Mysql)> {
+        let options = [options, &["--log-slave-updates=ON"]].concat();
+        let (world, replica) = (Self::on(flavor, &options)?, Mysql::start(flavor, &options)?);
+        replica.follow(&world.mysql)?;
+        replica.catch_up_with(&world.mysql)?;
+        Ok((world, replica))
+    }
+
     /// A daemon that has adopted the cache and is ready.
     pub fn running(&self, config: &str) -> Result<Daemon> {
+        self.running_at(self.mysql.port, config)
+    }
+
+    /// The same, for the MySQL server or the proxy at this port.
+    pub fn running_at(&self, port: u16, config: &str) -> Result<Daemon> {
         let mut daemon = self.daemon(config)?;
+        daemon.environment.push(("UNSTALE_MYSQL__URL", Mysql::url_at(port)));
         daemon.run("adopt")?;
         daemon.start()?;
         Ok(daemon)

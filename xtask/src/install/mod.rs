@@ -79,6 +79,12 @@ pub fn mariadb() -> Result<Prefix> {
     }
 }
 
+/// The library that makes MariaDB a Galera node.
+pub fn galera() -> Result<PathBuf> {
+    let prefix = debian::unpack("galera", &["galera-4"], &[])?.ok_or(Unavailable("Galera needs apt-get"))?;
+    Ok(prefix.path.join("lib/libgalera_smm.so"))
+}
+
 pub fn redis() -> Result<Prefix> {
     match conda::install("redis-8", &["redis-server=8".into()])?.or_else(|| Prefix::of_system("redis-server"))
     {

@@ -162,7 +162,7 @@ impl Mysql {
         self.process.as_ref().expect("the server runs")
     }
 
-    fn socket(&self) -> String {
+    pub fn socket(&self) -> String {
         self.folder.path().join("socket").display().to_string()
     }
 

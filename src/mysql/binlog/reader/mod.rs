@@ -93,10 +93,7 @@ impl Reader {
         let (mut session, for_stream) =
             tokio::try_join!(Session::open(&source.config), Session::open(&source.config))?;
         session.expect_server(&for_stream.server)?;
-        let findings = check_settings(&mut session, &source.config, &source.rules).await?;
-        findings.problems.into_result().map_err(|problems| {
-            if findings.is_replica { Error::Away(problems.0[0].message.clone()) } else { problems.into() }
-        })?;
+        check_settings(&mut session, &source.config).await?.problems.into_result()?;
         let has_only_named_columns = session.logs_column_names().await?;
         let stream = match from {
             Some(from) => Stream::resume(for_stream, from, seen).await?,
@@ -141,14 +138,14 @@ impl Reader {
         &self.edge
     }
 
-    /// Reads until the connection fails. Returns why, and where to go on from.
-    pub async fn run(mut self) -> (Error, Position) {
-        loop {
-            if let Err(error) = self.next().await {
-                self.hand_on().await;
-                return (error, self.progress().edge);
-            }
+    /// Reads up to `until`, or until the connection fails. Also returns where to go on from.
+    pub async fn run(mut self, until: Option<&Position>) -> (Result<(), Error>, Position) {
+        let mut result = Ok(());
+        while result.is_ok() && !until.is_some_and(|until| until.is_within(&self.progress().edge)) {
+            result = self.next().await;
         }
+        self.hand_on().await;
+        (result, self.progress().edge)
     }
 
     async fn next(&mut self) -> Result<(), Error> {
