@@ -1,7 +1,7 @@
 use std::io::Write;
 
 /// MySQL's client reuses up to 128 buffers in turn, and each keeps up to 4 MiB of the largest packet that it
-/// has carried. Only the environment changes that.
+/// has carried. Large values of queries would fill them all. Only the environment changes that.
 const SPARE_BUFFERS: [(&str, &str); 2] =
     [("MYSQL_ASYNC_BUFFER_POOL_CAP", "4"), ("MYSQL_ASYNC_BUFFER_SIZE_CAP", "524288")];
 

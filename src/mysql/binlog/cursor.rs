@@ -51,13 +51,19 @@ impl<'a> Cursor<'a> {
         self.take(length)
     }
 
-    /// The rest, which MariaDB compressed: a byte with the length of the length, the length, zlib.
-    pub fn inflate(mut self) -> Option<Vec<u8>> {
+    /// What MariaDB puts before a zlib stream: a byte with the length of the length, and the length.
+    pub fn inflated_length(&mut self) -> Option<usize> {
         let header = self.byte()?;
-        let length = big_endian(self.take(usize::from(header & 7))?);
+        big_endian(self.take(usize::from(header & 7))?).try_into().ok()
+    }
+
+    /// The rest, which MariaDB compressed.
+    pub fn inflate(mut self) -> Option<Vec<u8>> {
+        let length = self.inflated_length()?;
         let mut plain = Vec::new();
-        flate2::read::ZlibDecoder::new(self.0).take(length.min(1 << 30)).read_to_end(&mut plain).ok()?;
-        (plain.len() as u64 == length).then_some(plain)
+        plain.try_reserve_exact(length).ok()?;
+        flate2::read::ZlibDecoder::new(self.0).take(length as u64).read_to_end(&mut plain).ok()?;
+        (plain.len() == length).then_some(plain)
     }
 }
 

@@ -1,14 +1,64 @@
-//! The kinds of event, by the codes of MySQL and (from 160 on) MariaDB.
+//! An event, and its kinds by the codes of MySQL and (from 160 on) MariaDB.
 
+use std::io;
+use std::sync::LazyLock;
 use std::time::Duration;
 
-use mysql_async::binlog::events::{Event, GtidEvent};
+use mysql_async::binlog::events::{BinlogEventHeader, FormatDescriptionEvent, GtidEvent};
+use mysql_async::binlog::{BinlogVersion, EventType};
+use mysql_common::binlog::{BinlogCtx, BinlogEvent};
+use mysql_common::io::ParseBuf;
 
 use super::cursor::Cursor;
 use crate::change::{ChangeKind, Origin, Xid};
 
 /// The server says that a reader which does not know the event may pass over it.
 const IGNORABLE_FLAG: u16 = 0x80;
+
+/// One event of the log, without its checksum.
+pub struct Event {
+    header: BinlogEventHeader,
+    data: Vec<u8>,
+    pub condition: Condition,
+    /// Whether it comes out of a compressed transaction. It then has no position of its own, and the
+    /// checksum that covers it has yet to be checked.
+    pub is_nested: bool,
+}
+
+/// How far an event can be used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Condition {
+    Sound,
+    /// Only the table's id, of a large row event that comes next. Its rows can still be discarded.
+    Preview,
+    FailedChecksum,
+    /// A compressed transaction, not all of whose events could be given.
+    Undecodable,
+}
+
+impl Event {
+    pub fn new(header: BinlogEventHeader, data: Vec<u8>) -> Self {
+        Self { header, data, condition: Condition::Sound, is_nested: false }
+    }
+
+    pub fn header(&self) -> BinlogEventHeader {
+        self.header
+    }
+
+    /// What follows the header.
+    pub fn data(&self) -> &[u8] {
+        &self.data
+    }
+
+    /// Parses it as one of the client library's types.
+    pub fn read_event<'a, T: BinlogEvent<'a>>(&'a self) -> io::Result<T> {
+        /// The fixed parts of the events that are parsed have had one length since MySQL 5.0.
+        static FORMAT: LazyLock<FormatDescriptionEvent> =
+            LazyLock::new(|| FormatDescriptionEvent::new(BinlogVersion::Version4));
+        let size = BinlogEventHeader::LEN + self.data.len();
+        ParseBuf(&self.data).parse(BinlogCtx::new(size, &FORMAT, self.header.event_type_raw()))
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -19,7 +69,7 @@ pub enum Kind {
     MariadbGtid,
     Commit,
     XaPrepare,
-    /// A compressed transaction. The client library follows it with the events that it holds.
+    /// A compressed transaction. It comes after the events that it holds, and has no data.
     Payload,
     Query {
         compressed: bool,
@@ -41,6 +91,42 @@ pub struct RowsFormat {
     pub compressed: bool,
     /// An update in which JSON columns may hold differences instead of values.
     pub partial: bool,
+}
+
+impl RowsFormat {
+    /// Reads what comes before the rows. Returns the number of columns, and which of them each row's
+    /// first image has, and an update's second.
+    pub fn read_columns<'a>(self, data: &mut Cursor<'a>) -> Option<(usize, [&'a [u8]; 2])> {
+        data.take(8)?;
+        if self.has_extra_data {
+            let length = data.number(2)?.checked_sub(2)?;
+            data.take(length as usize)?;
+        }
+        let count = data.packed()?;
+        let first = data.take(count.div_ceil(8))?;
+        let second = if self.kind == ChangeKind::Update { data.take(first.len())? } else { &[] };
+        Some((count, [first, second]))
+    }
+
+    /// The header of such an event once its rows have been inflated.
+    pub fn without_compression(self, header: BinlogEventHeader) -> BinlogEventHeader {
+        let event_type = match (self.kind, self.has_extra_data) {
+            (ChangeKind::Insert, false) => EventType::WRITE_ROWS_EVENT_V1,
+            (ChangeKind::Update, false) => EventType::UPDATE_ROWS_EVENT_V1,
+            (ChangeKind::Delete, false) => EventType::DELETE_ROWS_EVENT_V1,
+            (ChangeKind::Insert, true) => EventType::WRITE_ROWS_EVENT,
+            (ChangeKind::Update, true) => EventType::UPDATE_ROWS_EVENT,
+            (ChangeKind::Delete, true) => EventType::DELETE_ROWS_EVENT,
+        };
+        BinlogEventHeader::new(
+            header.timestamp(),
+            event_type,
+            header.server_id(),
+            header.event_size(),
+            header.log_pos(),
+            header.flags(),
+        )
+    }
 }
 
 impl Kind {

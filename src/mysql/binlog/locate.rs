@@ -1,9 +1,8 @@
 //! After a failover: where in this server's log the transactions start that have not been read.
 
-use mysql_async::Sid;
-
+use super::dump::{Dump, Start};
 use super::event::Kind;
-use super::stream::{FIRST_OFFSET, dump, next, request};
+use super::stream::FIRST_OFFSET;
 use crate::change::Gtids;
 use crate::mysql::session::Flavor;
 use crate::mysql::{Error, Session};
@@ -12,19 +11,10 @@ use crate::mysql::{Error, Session};
 /// The server itself finds it, as it does for a replica.
 pub async fn locate(mut session: Session, read: &Gtids) -> Result<(String, u64), Error> {
     let files: Vec<mysql_async::Row> = session.rows("SHOW BINARY LOGS").await?;
-    let request = match session.flavor {
-        Flavor::Mariadb => {
-            session.run(&format!("SET @slave_connect_state = '{read}'")).await.map(|()| request())?
-        }
-        // A set that lacks something only starts earlier.
-        Flavor::Mysql => request().with_gtid().with_gtid_set(Vec::from_iter(
-            read.to_string().split(',').filter_map(|set| set.parse::<Sid>().ok()),
-        )),
-    };
-    let mut events = dump(session, request).await?;
+    let mut events = Dump::open(session, Start::After(read)).await?;
     let (mut file, mut offset) = (String::new(), FIRST_OFFSET);
     loop {
-        let event = next(&mut events).await?;
+        let event = events.wait().await?;
         let (header, kind) = (event.header(), Kind::of(event.header().event_type_raw(), 0));
         match kind {
             Kind::Rotate => {

@@ -1,6 +1,9 @@
 //! From the binary log's events to stale keys.
 
+mod connection;
 mod cursor;
+mod decoder;
+mod dump;
 mod event;
 mod gtid_tracker;
 mod json;

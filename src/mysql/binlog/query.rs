@@ -1,9 +1,10 @@
 //! A query event: its text as UTF-8, read under the `sql_mode` that it ran with.
 
 use mysql_async::binlog::StatusVarKey;
-use mysql_async::binlog::events::{Event, QueryEvent, StatusVarVal};
+use mysql_async::binlog::events::{QueryEvent, StatusVarVal};
 
 use super::cursor::Cursor;
+use super::event::Event;
 use crate::mysql::sql::{Mode, Statement};
 use crate::mysql::{Catalog, Error};
 

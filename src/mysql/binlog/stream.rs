@@ -2,30 +2,25 @@
 
 use std::sync::Arc;
 
-use futures_util::{FutureExt, StreamExt};
-use mysql_async::binlog::BinlogChecksumAlg::BINLOG_CHECKSUM_ALG_CRC32 as CRC32;
-use mysql_async::binlog::events::{Event, FormatDescriptionEvent};
-use mysql_async::{BinlogStream, BinlogStreamRequest};
-use tokio::time::timeout;
+use mysql_async::binlog::events::FormatDescriptionEvent;
 
-use super::event::Kind;
+use super::dump::{Dump, Start};
+use super::event::{Condition, Event, Kind};
 use super::locate::locate;
 use crate::change::{Gtids, LogEnd, LogFile, Position};
 use crate::config;
-use crate::mysql::error::GRANT_FIX;
 use crate::mysql::identity::share_server_id;
-use crate::mysql::session::{TIME_LIMIT, in_time};
 use crate::mysql::visibility::becomes_visible_soon;
 use crate::mysql::{Error, Session, identity_fits, may_have_moved};
 
 /// Where a file's events start.
 pub(super) const FIRST_OFFSET: u64 = 4;
-const READ_BYTES: usize = 100 << 10;
 /// Set on events that the server makes up for the stream.
 const ARTIFICIAL_FLAG: u16 = 0x20;
 
+/// The log's events from some position on.
 pub struct Stream {
-    events: BinlogStream,
+    events: Dump,
     /// Where the last event ended.
     pub at: Position,
     next_file: Option<String>,
@@ -34,9 +29,8 @@ pub struct Stream {
 /// The end of the log, as a place to resume from. Getting it proves that the log can be read.
 pub async fn current_position(config: &config::Mysql) -> Result<Position, Error> {
     let (mut session, for_stream) = tokio::try_join!(Session::open(config), Session::open(config))?;
-    let stream = Stream::from_end(for_stream).await?;
-    let _ = timeout(TIME_LIMIT, stream.events.close()).await;
-    Ok(Position { gtids: gtids_so_far(&mut session).await?.map(Arc::new), ..stream.at })
+    let end = Stream::from_end(for_stream).await?.at;
+    Ok(Position { gtids: gtids_so_far(&mut session).await?.map(Arc::new), ..end })
 }
 
 /// At least the transactions that are in the log now, unless one is slow to commit.
@@ -49,11 +43,10 @@ pub async fn gtids_so_far(session: &mut Session) -> Result<Option<Gtids>, Error>
 
 /// When the server started, if it began the log's last file then and has logged no row up to `end`.
 pub async fn rowless_since_start(session: Session, end: &LogEnd) -> Result<Option<u32>, Error> {
-    let from_start = request().with_filename(end.file.as_bytes()).with_pos(FIRST_OFFSET);
-    let mut events = dump(session, from_start).await?;
+    let mut events = Dump::open(session, Start::At { file: &end.file, offset: FIRST_OFFSET }).await?;
     let mut started = None;
     loop {
-        let event = next(&mut events).await?;
+        let event = events.wait().await?;
         match Kind::of(event.header().event_type_raw(), 0) {
             Kind::FormatDescription => {
                 let description =
@@ -139,9 +132,9 @@ impl Stream {
         // The request has 32 bits for it. Reading a file again does no harm.
         let offset = if u32::try_from(offset).is_ok() { offset } else { FIRST_OFFSET };
         let server = session.server.clone();
-        let mut events = dump(session, request().with_filename(name.as_bytes()).with_pos(offset)).await?;
+        let mut events = Dump::open(session, Start::At { file: &name, offset }).await?;
         let born = loop {
-            let header = next(&mut events).await?.header();
+            let header = events.wait().await?.header();
             if Kind::of(header.event_type_raw(), 0) == Kind::FormatDescription {
                 break header.timestamp();
             }
@@ -155,18 +148,24 @@ impl Stream {
 
     /// The next event, if it has arrived.
     pub fn arrived(&mut self) -> Option<Result<Event, Error>> {
-        self.events.next().now_or_never().map(received)
+        self.events.arrived().transpose()
     }
 
-    /// Heartbeats come every second, so a long silence is a dead connection.
+    /// The next event. It fails on a long silence, but not on an event that is slow to arrive.
     pub async fn wait(&mut self) -> Result<Event, Error> {
-        next(&mut self.events).await
+        self.events.wait().await
     }
 
-    /// Moves past an event of the log itself, as opposed to one out of a compressed transaction.
+    /// After a preview: keeps no more of that event than the preview had.
+    pub fn discard_rows(&mut self) {
+        self.events.discard_rows();
+    }
+
+    /// Moves past an event. A compressed transaction is passed only after the events that it holds.
     pub fn pass(&mut self, event: &Event, kind: Kind) {
         let header = event.header();
         match kind {
+            _ if event.is_nested => {}
             Kind::Heartbeat => {}
             // The file's own notice comes before the one that the server makes up.
             Kind::Rotate => drop(self.next_file.get_or_insert_with(|| {
@@ -188,40 +187,6 @@ impl Stream {
     }
 }
 
-/// Two readers with one id would disconnect each other.
-pub(super) fn request<'a>() -> BinlogStreamRequest<'a> {
-    BinlogStreamRequest::new(fastrand::u32(1 << 24..1 << 31))
-}
-
-pub(super) async fn dump(
-    mut session: Session,
-    request: BinlogStreamRequest<'_>,
-) -> Result<BinlogStream, Error> {
-    session
-        .run(
-            "SET @master_heartbeat_period = 1000000000, @source_heartbeat_period = 1000000000, \
-             @mariadb_slave_capability = 4",
-        )
-        .await?;
-    // The client library reads 8 KiB at a time, or as much as its largest packet has made room for.
-    session.run(&format!("SELECT SPACE({READ_BYTES})")).await?;
-    match in_time(session.conn.get_binlog_stream(request)).await {
-        Err(Error::Denied { message, .. }) => {
-            Err(Error::Denied { message: format!("the log can't be read: {message}"), fix: GRANT_FIX })
-        }
-        other => other,
-    }
-}
-
-pub(super) async fn next(events: &mut BinlogStream) -> Result<Event, Error> {
-    received(timeout(TIME_LIMIT, events.next()).await?)
-}
-
-fn received(event: Option<Result<Event, mysql_async::Error>>) -> Result<Event, Error> {
-    Ok(event.ok_or_else(|| Error::Away("the server ended the stream".into()))??)
-}
-
-/// The client library does not check this.
 pub fn is_intact(event: &Event) -> bool {
-    event.checksum().is_none_or(|sum| u32::from_le_bytes(sum) == event.calc_checksum(CRC32))
+    event.condition != Condition::FailedChecksum
 }

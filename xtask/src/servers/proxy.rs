@@ -1,7 +1,9 @@
-//! One address that can be made to lead to another server, as a virtual IP or a DNS name does.
+//! One address that can be made to lead to another server, as a virtual IP or a DNS name does,
+//! over a link that can be slow or fall silent.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
@@ -15,8 +17,19 @@ struct State {
     open: Vec<TcpStream>,
 }
 
+/// How bytes travel between a client and the server.
+#[derive(Default)]
+struct Link {
+    delay: Duration,
+    /// For each connection. Zero is no limit.
+    bytes_per_second: AtomicUsize,
+    /// The next connection to carry this many bytes one way carries no more. Zero is never.
+    silent_after: AtomicUsize,
+}
+
 pub struct Proxy {
     pub port: u16,
+    link: Arc<Link>,
     state: Arc<Mutex<State>>,
 }
 
@@ -27,16 +40,27 @@ impl Proxy {
 
     /// Bytes take this long each way, however many they are.
     pub fn with_delay(target: u16, delay: Duration) -> Result<Self> {
-        let proxy = Self { port: free_port()?, state: Arc::default() };
+        let link = Arc::new(Link { delay, ..Link::default() });
+        let proxy = Self { port: free_port()?, link: link.clone(), state: Arc::default() };
         proxy.lead_to(Some(target));
         let (listener, state) = (TcpListener::bind(("127.0.0.1", proxy.port))?, Arc::downgrade(&proxy.state));
         std::thread::spawn(move || {
             for client in listener.incoming().flatten() {
                 let Some(state) = state.upgrade() else { return };
-                let _ = join(client, delay, &mut state.lock().expect("no holder panics"));
+                let _ = join(client, &link, &mut state.lock().expect("no holder panics"));
             }
         });
         Ok(proxy)
+    }
+
+    /// Limits each connection, also those that are open.
+    pub fn limit_speed(&self, bytes_per_second: usize) {
+        self.link.bytes_per_second.store(bytes_per_second, Ordering::Relaxed);
+    }
+
+    /// The next connection whose total one way reaches this many bytes drops the rest, and stays open.
+    pub fn fall_silent_once_after(&self, bytes: usize) {
+        self.link.silent_after.store(bytes, Ordering::Relaxed);
     }
 
     /// Leaves open connections as they are, as a change in DNS does.
@@ -54,24 +78,41 @@ impl Proxy {
     }
 }
 
-fn join(client: TcpStream, delay: Duration, state: &mut State) -> std::io::Result<()> {
+fn join(client: TcpStream, link: &Arc<Link>, state: &mut State) -> std::io::Result<()> {
     let Some(port) = state.target else { return Ok(()) };
     let server = TcpStream::connect(("127.0.0.1", port))?;
     state.open.retain(|stream| stream.peer_addr().is_ok());
     state.open.push(client.try_clone()?);
-    for (mut from, mut to) in [(client.try_clone()?, server.try_clone()?), (server, client)] {
+    for (from, to) in [(client.try_clone()?, server.try_clone()?), (server, client)] {
         to.set_nodelay(true)?;
+        let link = link.clone();
         std::thread::spawn(move || {
             let _ = (
-                if delay.is_zero() {
-                    std::io::copy(&mut from, &mut to).map(drop)
+                if link.delay.is_zero() {
+                    copy(&from, &to, &link)
                 } else {
-                    copy_late(&from, &to, delay)
+                    copy_late(&from, &to, link.delay)
                 },
                 to.shutdown(Shutdown::Both),
                 from.shutdown(Shutdown::Both),
             );
         });
+    }
+    Ok(())
+}
+
+fn copy(mut from: &TcpStream, mut to: &TcpStream, link: &Link) -> std::io::Result<()> {
+    let (mut buffer, mut total) = (vec![0; 1 << 16], 0);
+    while let length @ 1.. = from.read(&mut buffer)? {
+        total += length;
+        let take_if_reached = |limit| (1..=total).contains(&limit).then_some(0);
+        if link.silent_after.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take_if_reached).is_ok() {
+            return std::io::copy(&mut from, &mut std::io::sink()).map(drop);
+        }
+        to.write_all(&buffer[..length])?;
+        if let speed @ 1.. = link.bytes_per_second.load(Ordering::Relaxed) {
+            std::thread::sleep(Duration::from_secs_f64(length as f64 / speed as f64));
+        }
     }
     Ok(())
 }

@@ -7,12 +7,11 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use mysql_async::binlog::events::Event;
 use tokio::sync::mpsc::Sender;
 use tokio::sync::watch;
 pub use watcher::{Seen, Watcher};
 
-use super::event::{Kind, MariadbGtid, RowsFormat, commit_time, mysql_gtid};
+use super::event::{Condition, Event, Kind, MariadbGtid, RowsFormat, commit_time, mysql_gtid};
 use super::gtid_tracker::GtidTracker;
 use super::layout::{TableMap, table_id};
 use super::mapped::{MappedTable, Scratch};
@@ -49,7 +48,6 @@ enum Within {
     /// After a GTID, which one statement or a `BEGIN` follows.
     Statement,
     Transaction,
-    CompressedTransaction,
 }
 
 /// A table map as it was logged, and the table if it matters.
@@ -162,23 +160,25 @@ impl Reader {
         };
         self.bytes_read += event.data().len();
         let kind = Kind::of(event.header().event_type_raw(), event.header().flags_raw());
-        let starts_anew = matches!(kind, Kind::MysqlGtid | Kind::Heartbeat | Kind::Rotate);
-        if self.within == Within::CompressedTransaction && starts_anew {
-            // The client library says nothing when it fails to decompress one.
-            self.doubt("a compressed transaction");
-            self.within = Within::Nothing;
-        }
-        if self.within != Within::CompressedTransaction {
-            if !matches!(kind, Kind::Heartbeat | Kind::Rotate | Kind::FormatDescription) && !is_intact(&event)
-            {
-                return Err(Error::Garbled(format!("the event at {} fails its checksum", self.stream.at)));
+        if event.condition == Condition::Preview {
+            let known = table_id(event.data()).and_then(|id| self.tables.get(&id));
+            if known.is_some_and(|known| known.table.is_none()) {
+                self.stream.discard_rows();
             }
-            self.stream.pass(&event, kind);
+            return Ok(());
+        }
+        if !is_intact(&event) {
+            return Err(Error::Garbled(format!("the event at {} fails its checksum", self.stream.at)));
+        }
+        self.stream.pass(&event, kind);
+        if event.condition == Condition::Undecodable {
+            self.doubt("a compressed transaction");
+            self.end(true).await;
         }
         if self.follow(&event, kind).await?.is_none() {
             self.doubt(&format!("an event of type {}", event.header().event_type_raw()));
         }
-        if self.within == Within::Nothing {
+        if self.within == Within::Nothing && !event.is_nested {
             self.reach_edge();
         }
         Ok(())
@@ -223,7 +223,7 @@ impl Reader {
                     self.start_xa(xid).await;
                 }
             }
-            Kind::Payload => self.within = Within::CompressedTransaction,
+            Kind::Payload => {}
             Kind::Commit | Kind::XaPrepare => {
                 let one_phase = data.first() == Some(&1);
                 self.end(kind == Kind::Commit || one_phase).await;
@@ -248,9 +248,7 @@ impl Reader {
     }
 
     fn begin(&mut self) {
-        if self.within != Within::CompressedTransaction {
-            self.within = Within::Transaction;
-        }
+        self.within = Within::Transaction;
     }
 
     async fn start_xa(&mut self, xid: Xid) {
