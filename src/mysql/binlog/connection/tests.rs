@@ -9,10 +9,12 @@ use mysql_async::{Opts, OptsBuilder, SslOpts};
 use ring::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
 use socket2::SockRef;
 use tokio::net::TcpListener;
-use xtask::servers::{Certificates, Flavor, Mysql};
+use xtask::servers::{Certificates, Flavor, Mysql, Proxy};
 
 use super::{Connection, Packets, socket, tls};
-use crate::mysql::Error;
+use crate::config::Config;
+use crate::mysql::binlog::dump::{Dump, Start};
+use crate::mysql::{Error, Session};
 
 fn block_on<T>(future: impl Future<Output = T>) -> T {
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(future)
@@ -196,4 +198,24 @@ fn the_public_authorities_are_trusted_unless_they_are_turned_off() -> Result<()>
         assert_eq!(!block_on(tls::authorities(options.ssl_opts().unwrap()))?.is_empty(), are_trusted);
     }
     Ok(())
+}
+
+#[test]
+fn a_dump_must_reach_the_server_of_its_session_on_mariadb() -> Result<()> {
+    let start = || Mysql::start(Flavor::Mariadb, &["--server-id=1"]);
+    let (first, second) = (start()?, start()?);
+    let (address, file) = (Proxy::start(first.port)?, tempfile::NamedTempFile::new()?);
+    let servers =
+        format!("mysql.url = \"{}\"\nredis.url = \"redis://127.0.0.1\"", Mysql::url_at(address.port));
+    std::fs::write(&file, format!("{servers}\n[[rule]]\ntable = \"c.t\"\nkeys = [\"t:{{id}}\"]"))?;
+    let config = Config::load(file.path())?.mysql;
+    block_on(async {
+        let (one, another) = (Session::open(&config).await?, Session::open(&config).await?);
+        let start = || Start::At { file: "binlog.000001", offset: 4 };
+        Dump::open(one, start()).await?.wait().await?;
+        address.lead_new_connections_to(second.port);
+        let refusal = Dump::open(another, start()).await.err();
+        assert!(matches!(refusal, Some(Error::Away(why)) if why.contains("more than one server")));
+        Ok(())
+    })
 }
