@@ -150,6 +150,9 @@ impl Delayed {
 
     /// Merges embedded work that is due after `limit` into sweeps, each due when its last key was,
     /// unless enough will leave before then, to Redis or to Kafka.
+    ///
+    /// Time is cut into fixed periods, each as long as the delay, and only work of one period is merged.
+    /// However often the queue overflows, no work is then put off by more than its delay.
     pub fn collapse_after(&mut self, limit: Time) {
         let stuck = self
             .lanes
@@ -164,9 +167,10 @@ impl Delayed {
             return;
         }
         self.size -= staying;
-        let mut sweeps = BTreeMap::<Duration, (Time, Bag)>::new();
+        let mut sweeps = BTreeMap::<_, (Time, Bag)>::new();
         for ((due, _), work) in queues.into_iter().flat_map(|queue| queue.split_off(&late)) {
-            let (last_due, bag) = sweeps.entry(work.route.delay).or_default();
+            let period = due.as_millis() / work.route.delay.as_millis().max(1);
+            let (last_due, bag) = sweeps.entry((work.route.delay, period)).or_default();
             *last_due = due.max(*last_due);
             bag.push(work.collapse());
         }

@@ -64,10 +64,15 @@ impl Fences {
         self.waiting.values().map(|(_, bag)| bag).chain([&self.unseen]).flat_map(Bag::iter)
     }
 
-    /// Turns all of it into sweeps, which wait for the next fence.
+    /// Turns all keys into sweeps. Those that wait for a fence share one, at the latest fence that has
+    /// been sent. Sweeps stay where they are, so that a later overflow does not put them off again.
     pub fn collapse(&mut self) {
+        let mut sweeps = Bag::default();
         for (_, bag) in self.waiting.values_mut() {
-            self.unseen.extend(std::mem::take(bag));
+            sweeps.extend(std::iter::from_fn(|| bag.pop_keys(|_| true)).map(Work::collapse));
+        }
+        if let Some((_, latest)) = self.waiting.values_mut().next_back() {
+            latest.extend(sweeps);
         }
         self.unseen.collapse();
         self.waiting_bytes = 0;

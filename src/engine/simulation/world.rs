@@ -10,8 +10,6 @@ use crate::change::{Batch, Keys, LogEnd, Op, Progress, Route, Stale, Step};
 use crate::engine::{Action, BarrierState, Checkpoint, Engine, Outcome, Settings, Time};
 
 const START: Time = Duration::from_secs(1000);
-/// Writes and faults go on until then.
-const CALM: Time = Duration::from_secs(1010);
 const GIVE_UP: Time = Duration::from_secs(2000);
 
 pub struct Plan {
@@ -19,6 +17,10 @@ pub struct Plan {
     pub kafka: bool,
     pub memory: usize,
     pub delay: Duration,
+    /// For how long writes and faults go on.
+    pub busy_for: Duration,
+    /// How long every commit stays hidden from readers, as on a replica that lags.
+    pub lag: Duration,
 }
 
 /// What a crash wipes out.
@@ -97,10 +99,10 @@ impl World {
     /// Runs until the mark says that all is done, and checks that it is.
     pub fn run(&mut self) -> Result<(), String> {
         let mut next_event = START;
-        while self.now < CALM || !self.prepared.is_empty() || !self.is_all_marked_done() {
-            if self.now >= next_event && (self.now < CALM || !self.prepared.is_empty()) {
+        while self.now < self.calm_at() || !self.prepared.is_empty() || !self.is_all_marked_done() {
+            if self.now >= next_event && (self.now < self.calm_at() || !self.prepared.is_empty()) {
                 self.write();
-                if self.plan.faults && self.now < CALM && self.rng.u32(0..8) == 0 {
+                if self.plan.faults && self.now < self.calm_at() && self.rng.u32(0..8) == 0 {
                     self.fault();
                 }
                 next_event = self.now + millis(self.rng.u64(1..500));
@@ -141,6 +143,23 @@ impl World {
         Ok(())
     }
 
+    /// Checks that no second delete is put off by more than its delay, the lag and `slack` together.
+    pub fn check_lateness(&self, slack: Duration) -> Result<(), String> {
+        for (key, logged) in self.log.committed() {
+            let delay = self.settings.routes[&logged.rule].delay;
+            let due = logged.visible_at + delay;
+            let second = self.redis.removals(key, logged).find(|at| *at >= due);
+            if second.is_none_or(|at| at > due + delay + self.plan.lag + slack) {
+                return Err(format!("key {key}, due at {due:?}, was removed at {second:?}"));
+            }
+        }
+        Ok(())
+    }
+
+    fn calm_at(&self) -> Time {
+        START + self.plan.busy_for
+    }
+
     pub fn has_swept(&self) -> bool {
         self.redis.history.iter().any(|(_, effect)| matches!(effect, Effect::Swept(..)))
     }
@@ -152,7 +171,7 @@ impl World {
 
     fn write(&mut self) {
         let (index, mut rule) = (self.log.entries.len(), self.rng.usize(0..2));
-        let entry = if !self.prepared.is_empty() && (self.now >= CALM || self.rng.u32(0..4) == 0) {
+        let entry = if !self.prepared.is_empty() && (self.now >= self.calm_at() || self.rng.u32(0..4) == 0) {
             let key = self.prepared.swap_remove(self.rng.usize(0..self.prepared.len()));
             rule = self.log.entries[key].rule;
             Entry::XaCommit(key)
@@ -167,7 +186,7 @@ impl World {
             entry,
             rule,
             at: self.now,
-            visible_at: self.now + millis(self.rng.u64(0..hidden_for)),
+            visible_at: self.now + self.plan.lag + millis(self.rng.u64(0..hidden_for)),
         });
         if self.rng.bool() {
             self.term.engine.hurry_barrier();
