@@ -14,7 +14,7 @@ use crate::config;
 pub(super) const TIME_LIMIT: Duration = Duration::from_secs(3);
 
 /// The config's own settings override these.
-const DEFAULTS: [(&str, &str); 11] = [
+const DEFAULTS: [(&str, &str); 12] = [
     ("client.id", "unstale"),
     ("linger.ms", "1"),
     ("message.timeout.ms", "3000"),
@@ -26,6 +26,8 @@ const DEFAULTS: [(&str, &str); 11] = [
     ("fetch.error.backoff.ms", "100"),
     ("queued.max.messages.kbytes", "2048"),
     ("fetch.max.bytes", "1048576"),
+    // A damaged record could otherwise pass for one with other keys.
+    ("check.crcs", "true"),
 ];
 
 #[derive(Clone, Debug, thiserror::Error)]

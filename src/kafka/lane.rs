@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use futures_util::FutureExt;
 use rdkafka::consumer::{CommitMode, Consumer, StreamConsumer};
-use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::client::{Context, InBackground, TIME_LIMIT};
@@ -13,6 +13,13 @@ use crate::engine::Fetched;
 
 /// Reading past this many records that are not wanted is quicker than seeking.
 const MAX_SKIP: i64 = 100;
+/// Errors about a record's own bytes, which would be the same on every attempt.
+const UNREADABLE: [RDKafkaErrorCode; 4] = [
+    RDKafkaErrorCode::BadCompression,
+    RDKafkaErrorCode::BadMessage,
+    RDKafkaErrorCode::NotImplemented,
+    RDKafkaErrorCode::UnsupportedCompressionType,
+];
 
 pub struct Lane {
     consumer: InBackground<StreamConsumer<Context>>,
@@ -27,7 +34,8 @@ impl Lane {
         Self { consumer, topic, next: Cell::default(), committed: Cell::default() }
     }
 
-    /// The record is known to have been written, so one that is not there is lost.
+    /// The record is known to have been written, so one that is not there is lost. Fails with
+    /// [`KafkaError::NoMessageReceived`] if the broker says that it has the record, and does not send it.
     pub async fn fetch(&self, offset: i64) -> KafkaResult<Fetched> {
         if self.next.take().is_none_or(|next| !(next..next + MAX_SKIP).contains(&offset)) {
             self.consumer.assign(&self.at(offset)?)?;
@@ -50,6 +58,10 @@ impl Lane {
                     let record =
                         message.payload().filter(|_| message.offset() == offset).and_then(record::decode);
                     return record.map_or(Fetched::Lost, Fetched::Record);
+                }
+                Err(error) if error.rdkafka_error_code().is_some_and(|code| UNREADABLE.contains(&code)) => {
+                    tracing::warn!(topic = self.topic, offset, %error, "a record can't be read; sweeping");
+                    return Fetched::Lost;
                 }
                 // Errors queue up while nobody reads, so any of them may be old news.
                 Err(_) => tokio::task::yield_now().await,

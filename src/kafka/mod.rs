@@ -13,21 +13,32 @@ use std::time::Duration;
 pub use client::Error;
 use client::{Clients, InBackground};
 use lane::Lane;
+use rdkafka::error::KafkaError;
 use rdkafka::producer::{FutureProducer, FutureRecord};
 pub use topics::Topics;
 
 use crate::config;
 use crate::engine::{Fetched, LaneRange, Record};
 
+/// A record counts as lost once a broker that has it has failed to send it this many times in a row.
+const MAX_EMPTY_FETCHES: u32 = 5;
+
 pub struct Queue {
     clients: Clients,
     producer: RefCell<Option<Rc<InBackground<FutureProducer<client::Context>>>>>,
     lanes: RefCell<BTreeMap<Duration, Rc<Lane>>>,
+    /// For each lane, how many of its latest fetches the broker answered without the record.
+    empty_fetches: RefCell<BTreeMap<Duration, u32>>,
 }
 
 impl Queue {
     pub fn new(config: &config::Kafka, name: &str) -> Self {
-        Self { clients: Clients::new(config, name), producer: RefCell::default(), lanes: RefCell::default() }
+        Self {
+            clients: Clients::new(config, name),
+            producer: RefCell::default(),
+            lanes: RefCell::default(),
+            empty_fetches: RefCell::default(),
+        }
     }
 
     /// Connects ahead of need, so that the first records are not late.
@@ -56,6 +67,15 @@ impl Queue {
         if !matches!(fetched, Ok(Fetched::Record(_))) {
             // A consumer that knew an earlier topic of this name may never read the new one.
             self.lanes.borrow_mut().remove(&delay);
+        }
+        let empty_fetches = self.empty_fetches.borrow_mut().remove(&delay).unwrap_or(0) + 1;
+        if matches!(fetched, Err(KafkaError::NoMessageReceived)) {
+            if empty_fetches == MAX_EMPTY_FETCHES {
+                let topic = self.clients.topic(delay);
+                tracing::warn!(topic, offset, "the broker has a record that it does not send; sweeping");
+                return Ok(Fetched::Lost);
+            }
+            self.empty_fetches.borrow_mut().insert(delay, empty_fetches);
         }
         fetched.map_err(|error| self.clients.explain(&error))
     }

@@ -1,8 +1,9 @@
 //! The delay queue on a real broker.
 
+use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
-use rdkafka::admin::{AdminClient, AdminOptions};
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use xtask::consistency::{self, Servers, Victim};
@@ -186,6 +187,49 @@ fn records_get_their_delete_when_the_broker_returns_unless_they_have_expired() -
         world.wait_until_gone(&format!("t:{id}"))?;
         daemon.wait_for_readyz(200, "leader")?;
         assert_eq!(world.cached(&["t:9"])?.is_empty(), expired);
+    }
+    Ok(())
+}
+
+#[test]
+fn records_are_read_however_the_broker_compresses_them_and_one_that_is_damaged_sweeps() -> Result<()> {
+    let (kafka, mut world) = (Kafka::start()?, World::new()?);
+    // Each delay has a topic of its own.
+    let codecs = [("zstd", 4000), ("gzip", 4001), ("snappy", 4002), ("lz4", 4003)];
+    let topics = codecs.map(|(codec, delay)| (codec, format!("unstale.delay.{delay}ms")));
+    let new_topics = topics.each_ref().map(|(codec, name)| {
+        NewTopic::new(name, 1, TopicReplication::Fixed(1)).set("compression.type", codec)
+    });
+    let admin: AdminClient<DefaultClientContext> = kafka_client(&kafka).create()?;
+    let created =
+        tokio::runtime::Runtime::new()?.block_on(admin.create_topics(&new_topics, &AdminOptions::new()))?;
+    assert!(created.iter().all(|topic| topic.is_ok()), "{created:?}");
+    let rule = |(codec, delay)| {
+        format!("[[rule]]\ntable = \"c.t\"\nkeys = [\"{codec}:{{id}}\"]\ndelay = \"{delay}ms\"\n")
+    };
+    let mut daemon =
+        world.running(&format!("{}[kafka]\nbrokers = \"{}\"", codecs.map(rule).concat(), kafka.brokers()))?;
+
+    // The broker sends a record whose end is damaged, and fails on one whose header is damaged too.
+    for (id, damaged_bytes) in [(1, 0), (2, 24), (3, u64::MAX)] {
+        let segment = std::fs::File::options().write(true).open(kafka.first_segment(&topics[1].1));
+        let start = segment.as_ref().map_or(Ok(0), |file| file.metadata().map(|about| about.len()))?;
+        world.change(id)?;
+        wait_until_stored(&mut world)?;
+        daemon.stop()?;
+        let is_damaged = damaged_bytes > 0;
+        if is_damaged {
+            let segment = segment?;
+            let end = segment.metadata()?.len();
+            let length = damaged_bytes.min(end - start);
+            segment.write_all_at(&vec![0xFF; length as usize], end - length)?;
+        }
+        let keys = codecs.map(|(codec, _)| format!("{codec}:{id}"));
+        world.put(&keys)?;
+        daemon.start()?;
+        keys.iter().try_for_each(|key| world.wait_until_gone(key))?;
+        assert_eq!(daemon.metric("sweeps_total")? > 0.0, is_damaged, "{}", daemon.log());
+        wait_for("the lanes to drain", || Ok(world.checkpoint()?["lanes"] == serde_json::json!([])))?;
     }
     Ok(())
 }

@@ -1,4 +1,5 @@
 use std::net::TcpStream;
+use std::path::PathBuf;
 
 use anyhow::Result;
 use tempfile::TempDir;
@@ -88,6 +89,11 @@ impl Kafka {
         let mut kafka = Self::prepare()?;
         kafka.restart()?;
         Ok(kafka)
+    }
+
+    /// The file in which the first records of a topic's first partition are kept.
+    pub fn first_segment(&self, topic: &str) -> PathBuf {
+        self.folder.path().join(format!("data/{topic}-0/{:020}.log", 0))
     }
 
     pub fn kill(&mut self) {
