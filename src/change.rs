@@ -17,5 +17,5 @@ pub use keys::{COUNTED_RULES, Keys, PackedKeys};
 pub use position::{LogEnd, LogFile, LogPoint, Position};
 pub use row::{Change, ChangeKind, Row, Value};
 pub use source::SourceState;
-pub use sweep::{Cause, Outline, Pattern, Reach, Removal, Sweep, Touched, Witness};
-pub use table::{Column, ColumnKind, TableName};
+pub use sweep::{Cause, Outline, Pattern, Reach, Removal, Sweep, TextHoles, Touched, Witness};
+pub use table::{Column, ColumnKind, Length, TableName};

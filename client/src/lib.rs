@@ -8,8 +8,10 @@ pub mod cache;
 pub mod deployment;
 pub mod mark;
 mod pace;
+mod password_file;
 
 pub use bytes::Bytes;
 pub use cache::{Cache, Key};
 pub use deployment::Redis;
 pub use pace::Pace;
+pub use password_file::PasswordFile;

@@ -15,6 +15,17 @@ pub struct Outline {
     pub prefix: Vec<u8>,
     /// A regular expression for the rest, as bytes. Empty if there is no hole.
     pub rest: String,
+    /// Set if a hole is for a column of text or bytes.
+    pub text_holes: Option<Arc<TextHoles>>,
+}
+
+/// What else a key must show where a hole would take any text. All outlines of a template share it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TextHoles {
+    /// A regular expression for the whole key, by which no value is longer than its column.
+    pub lengths: Option<String>,
+    /// The text of the template, whose keys' Redis types count. `None` for a `pattern`, which takes any type.
+    pub template: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -28,6 +28,8 @@ impl fmt::Display for TableName {
 pub struct Column {
     pub name: String,
     pub kind: ColumnKind,
+    /// Of text or bytes, where the type sets a limit that a key could exceed.
+    pub max_length: Option<Length>,
     pub in_primary_key: bool,
     /// Whether it has a unique key of its own.
     pub unique: bool,
@@ -44,6 +46,7 @@ impl Column {
         Self {
             name: name.into(),
             kind,
+            max_length: None,
             in_primary_key: false,
             unique: false,
             generated: false,
@@ -56,6 +59,28 @@ impl Column {
     pub fn is_named(&self, name: &str) -> bool {
         self.name.eq_ignore_ascii_case(name)
             || !name.is_ascii() && self.name.to_lowercase() == name.to_lowercase()
+    }
+}
+
+/// How long a value is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Length {
+    Characters(usize),
+    Bytes(usize),
+}
+
+impl Length {
+    /// The limit of a type as `SHOW COLUMNS` gives it, such as `varchar(32)`.
+    pub fn of_type(declared: &str) -> Option<Self> {
+        const TINY: usize = 255;
+        let mut words = declared.split(['(', ')', ' ']);
+        match words.next()? {
+            "char" | "varchar" => words.next()?.parse().ok().map(Self::Characters),
+            "binary" | "varbinary" => words.next()?.parse().ok().map(Self::Bytes),
+            "tinytext" => Some(Self::Characters(TINY)),
+            "tinyblob" => Some(Self::Bytes(TINY)),
+            _ => None,
+        }
     }
 }
 

@@ -28,6 +28,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let redis = Cache::new(&config.redis);
     let progress = terminal::progress("checking the servers");
     let bindings = check::require(&config, &redis).await?;
+    check::other_shapes(&config, &redis, &bindings, |_, _| true).await?.problems.into_result()?;
     drop(progress);
 
     let marks = Marks::new(&redis, &config.name);

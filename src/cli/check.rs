@@ -4,7 +4,7 @@ use super::{BAD_CONFIGURATION, ConfigFile, Output, terminal};
 use crate::config::{Config, Findings, Partial, Problems};
 use crate::jobs::check::{self, Away, advice, fit};
 use crate::mysql::Reconnecting;
-use crate::redis::{self, Cache, Marks};
+use crate::redis::{Cache, Marks};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -110,9 +110,10 @@ async fn inspect(config: &Config, report: &mut Report) {
             if let Some((catalog, mark)) = catalog.as_ref().zip(mark.as_ref()) {
                 let is_first_start = mark.checkpoint().position.is_none();
                 findings.merge(fit::inspect(config, &cache, (catalog, &bindings), is_first_start).await?);
+                findings.merge(check::other_shapes(config, &cache, &bindings, |_, _| true).await?);
                 findings.merge(check::mark::inspect(config, mark, &session).await);
             }
-            Ok::<_, redis::Error>(())
+            Ok::<_, anyhow::Error>(())
         };
         // A problem that is known already is likely to be the cause.
         if let Err(error) = ask.await

@@ -11,7 +11,7 @@ use super::{ConfigFile, Output};
 use crate::change::{Cause, Round, Stale, Sweep};
 use crate::config::Config;
 use crate::jobs::census::{Census, sought_by, sweeps_by_db};
-use crate::jobs::sweep::Sweeper;
+use crate::jobs::sweep::{KeyTypes, Sweeper};
 use crate::jobs::visible::Servers;
 use crate::jobs::{bloom, check};
 use crate::redis::Cache;
@@ -42,6 +42,14 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let delay = stale.jobs.iter().map(|job| job.route.delay).max().unwrap_or_default();
     let filters = Vec::from_iter(stale.additions.0.keys().map(|&id| &config.rules.blooms[id]));
     let by_db = sweeps_by_db(stale);
+    let is_swept = |rule, _: &_| by_db.values().any(|sweep| sweep.rules.contains_key(&rule));
+    let found = check::other_shapes(&config, &redis, &bindings, is_swept).await?;
+    found.warnings.0.iter().for_each(|warning| terminal::remark(format!("warning: {warning}")));
+    if options.dry_run {
+        found.problems.0.iter().for_each(|problem| terminal::remark(format!("warning: {problem}")));
+    } else {
+        found.problems.into_result()?;
+    }
     let Forecast { matched, lines, rules } = Forecast::new(&config, &redis, &by_db, &bindings, &progress)
         .await
         .with_context(|| config.redis.to_string())?;
@@ -116,13 +124,14 @@ impl Forecast {
         config: &Config,
         redis: &Cache,
         by_db: &BTreeMap<u32, Sweep>,
-        bindings: &Bindings,
+        bindings: &std::rc::Rc<Bindings>,
         progress: &ProgressBar,
     ) -> anyhow::Result<Self> {
         let (mut matched, mut by_rule) = (0, BTreeMap::<_, Vec<_>>::new());
         for (&db, sweep) in by_db {
             let sought = sought_by(sweep, bindings);
-            let mut census = Census::new(redis.db(db), &config.name, sought.keys(), SAMPLES)?;
+            let key_types = KeyTypes::new(config, bindings.clone());
+            let mut census = Census::new(redis.db(db), &key_types, sought.keys(), SAMPLES)?;
             census.count_all(progress).await?;
             matched += census.entries;
             for ((sought, rules), count) in sought.iter().zip(census.counts) {

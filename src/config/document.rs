@@ -9,7 +9,7 @@ use std::path::Path;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::{Problem, Problems};
+use super::{Problem, Problems, except};
 use crate::rules::suggest;
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
@@ -138,10 +138,11 @@ impl Node {
     pub fn section(&self, known: &[&str], problems: &mut Problems) -> Section<'_> {
         let entries = self.entries(problems);
         for (name, node) in entries.iter().filter(|(name, _)| !known.contains(&name.as_str())) {
-            problems.add(
-                &node.place,
-                format!("unknown setting `{}`; {}", name.escape_debug(), suggest(name, known)),
-            );
+            let message = match name.as_str() {
+                "except" => except::MISPLACED.to_owned(),
+                _ => format!("unknown setting `{}`; {}", name.escape_debug(), suggest(name, known)),
+            };
+            problems.add(&node.place, message);
         }
         Section { place: &self.place, entries }
     }

@@ -3,6 +3,7 @@
 mod bloom;
 mod document;
 mod example;
+mod except;
 mod problem;
 mod rewrite;
 mod rule;
@@ -31,14 +32,16 @@ pub use written::read_written_rule;
 use crate::change::{Op, Route};
 use crate::rules::{Owner, Rules, TargetKind};
 
-const SECTIONS: [&str; 11] =
-    ["name", "mysql", "redis", "kafka", "delete", "sweep", "audit", "http", "log", "rule", "bloom"];
+const SECTIONS: [&str; 12] =
+    ["name", "except", "mysql", "redis", "kafka", "delete", "sweep", "audit", "http", "log", "rule", "bloom"];
 const FILE_SETTINGS: [&str; 4] = ["password_file", "ca_file", "cert_file", "key_file"];
 
 #[derive(Clone)]
 pub struct Config {
     /// The prefix of the daemon's own Redis keys and Kafka topics.
     pub name: String,
+    /// The globs of `except` as they are written. [`Redis::except`] matches keys with them.
+    pub except: Vec<String>,
     pub mysql: Mysql,
     pub redis: Redis,
     pub kafka: Option<Kafka>,
@@ -218,11 +221,13 @@ impl Config {
                 "only keys with a `value` query can be audited; add one, or remove [audit]",
             );
         }
+        let (globs, except) = except::read(root, &rules, problems);
         let Some((mysql, redis)) = servers.filter(|_| may_connect) else { return Err(all_problems) };
         let config = Self {
             name,
+            except: globs,
             mysql,
-            redis,
+            redis: Redis { except, ..redis },
             kafka,
             sweep_keys_per_second: pace.unwrap_or(const { NonZeroU32::new(5000).unwrap() }),
             audit,
@@ -258,14 +263,16 @@ fn overlay(root: &mut Node, environment: Environment) -> Result<(), Problem> {
     let variables = variables
         .map_err(|_| Problem::new("the environment", "an UNSTALE_ variable is not UTF-8; set it again"))?;
     // Kubernetes sets UNSTALE_PORT and the like for a service of this name: those are not settings.
-    for (key, value) in variables.into_iter().filter(|(key, _)| key == "name" || key.contains('.')) {
+    for (key, value) in
+        variables.into_iter().filter(|(key, _)| key == "name" || key == "except" || key.contains('.'))
+    {
         let place = format!("UNSTALE_{}", key.replace('.', "__").to_uppercase());
         // The names of librdkafka's settings have dots of their own.
         let path = key.split_once('.').map_or(vec![&*key], |(section, name)| vec![section, name]);
-        if ["rule", "bloom"].contains(&path[0]) {
+        if ["rule", "bloom", "except"].contains(&path[0]) {
             return Err(Problem::new(
                 place,
-                "rules can't be set from the environment; write them in the file",
+                "rules and `except` can't be set from the environment; write them in the file",
             ));
         }
         root.set(&path, Node { place, content: Content::Text(value.to_string()) });

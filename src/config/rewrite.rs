@@ -4,6 +4,8 @@ use url::Url;
 
 use super::document::{Content, Node};
 
+/// These are in no section, and so must come first.
+const TOP_SETTINGS: [&str; 2] = ["name", "except"];
 /// What the name of a setting has if its value may be a secret.
 const SECRET_WORDS: [&str; 9] = [
     "password",
@@ -30,9 +32,12 @@ pub struct Rewritten {
 pub(super) fn rewrite(root: &Node) -> Rewritten {
     let mut all = Rewritten { text: String::new(), omitted: Vec::new() };
     let Content::Table(entries) = &root.content else { return all };
-    all.text.extend(root.get("name").map(|name| format!("name = {}\n", inline(name))));
+    for name in TOP_SETTINGS {
+        all.text.extend(root.get(name).map(|node| format!("{name} = {}\n", inline(node))));
+    }
     let is_list = |name: &str| ["rule", "bloom"].contains(&name);
-    let mut sections = Vec::from_iter(entries.iter().filter(|(name, _)| name != "name"));
+    let mut sections =
+        Vec::from_iter(entries.iter().filter(|(name, _)| !TOP_SETTINGS.contains(&name.as_str())));
     sections.sort_by_key(|(name, _)| (is_list(name), name != "mysql", name != "redis"));
     for (name, section) in sections {
         for item in section.items() {

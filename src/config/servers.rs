@@ -3,20 +3,23 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
+use std::sync::Arc;
 
 use mysql_async::OptsBuilder;
 use redis::IntoConnectionInfo;
-use unstale_client::deployment;
+use unstale_client::{PasswordFile, deployment};
 use url::Url;
 
-use super::Problems;
 use super::document::{Content, Node, Section};
 use super::rewrite::may_be_secret;
-use crate::rules::TablePattern;
+use super::{Problems, except};
+use crate::rules::{Except, TablePattern};
 
 #[derive(Clone)]
 pub struct Mysql {
     pub options: mysql_async::Opts,
+    /// It wins over the password in the options, which is the one that it had at the start.
+    pub password_file: Option<Arc<PasswordFile>>,
     /// Those that readers fill the cache from.
     pub replicas: Vec<Mysql>,
     pub ignore_statements_on: Vec<TablePattern>,
@@ -27,7 +30,7 @@ impl Mysql {
         let known = ["url", "password", "password_file", "ca_file", "replicas", "ignore_statements_on"];
         let section = root.section("mysql", &known, problems);
         let ignore_statements_on = section.values("ignore_statements_on", problems, str::parse);
-        let (password, authority) =
+        let ((password, password_file), authority) =
             (password(section, folder, problems), pem(section, "ca_file", folder, problems));
         let parse = |text: &str| {
             let url = parse_url(text, &["mysql"], "mysql://user:password@host:3306")?;
@@ -58,6 +61,7 @@ impl Mysql {
             );
             let tls = own.ssl_opts().or(options.ssl_opts()).cloned();
             Self {
+                password_file: password_file.clone().filter(|_| own.pass().is_none()),
                 options: OptsBuilder::from_opts(own).user(user).pass(password).ssl_opts(tls).into(),
                 replicas: Vec::new(),
                 ignore_statements_on: Vec::new(),
@@ -66,6 +70,7 @@ impl Mysql {
         let replicas = replicas.into_iter().map(replica).collect();
         Some(Self {
             options: OptsBuilder::from_opts(options).pass(password).into(),
+            password_file,
             replicas,
             ignore_statements_on,
         })
@@ -88,6 +93,9 @@ impl fmt::Display for Mysql {
 #[derive(Clone)]
 pub struct Redis {
     pub options: deployment::Options,
+    pub password_file: Option<Arc<PasswordFile>>,
+    /// The keys that are none of the daemon's business.
+    pub except: Except,
 }
 
 impl Redis {
@@ -103,7 +111,7 @@ impl Redis {
             "key_file",
         ];
         let section = root.section("redis", &known, problems);
-        let password = password(section, folder, problems);
+        let (password, password_file) = password(section, folder, problems);
         let [root_cert, client_cert, client_key] =
             ["ca_file", "cert_file", "key_file"].map(|name| pem(section, name, folder, problems));
         if section.get("cert_file").is_some() != section.get("key_file").is_some() {
@@ -153,8 +161,11 @@ impl Redis {
                  add the name that the Sentinels know the primary by",
             );
         }
-        (!seeds.is_empty())
-            .then_some(Self { options: deployment::Options { seeds, sentinel_master, sentinel_password } })
+        (!seeds.is_empty()).then_some(Self {
+            options: deployment::Options { seeds, sentinel_master, sentinel_password },
+            password_file,
+            except: Except::default(),
+        })
     }
 
     /// The database of the marks, and of rules that name no other.
@@ -219,6 +230,9 @@ impl Kafka {
 
     fn check(name: &str, value: &str) -> Result<(), String> {
         let shown = name.escape_debug();
+        if name == "except" {
+            return Err(except::MISPLACED.into());
+        }
         if let Some((_, fixed)) =
             Self::FIXED.iter().find(|(fixed_name, fixed)| *fixed_name == name && *fixed != value)
         {
@@ -271,14 +285,20 @@ fn pem(section: Section, name: &str, folder: &Path, problems: &mut Problems) -> 
     })
 }
 
-/// The password that is given beside the URL, if one is. It wins over the URL's own.
-fn password(section: Section, folder: &Path, problems: &mut Problems) -> Option<String> {
-    let from_file = section.value("password_file", problems, |path| {
-        let text = std::fs::read_to_string(folder.join(path));
-        let text = text.map_err(|error| {
+/// The password that is given beside the URL, if one is, and its file if it is from one. It wins over
+/// the URL's own.
+fn password(
+    section: Section,
+    folder: &Path,
+    problems: &mut Problems,
+) -> (Option<String>, Option<Arc<PasswordFile>>) {
+    let file = section.value("password_file", problems, |path| {
+        PasswordFile::open(folder.join(path)).map(Arc::new).map_err(|error| {
             format!("`password_file` can't be read: {error}; check its path and permissions")
-        })?;
-        Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned())
+        })
     });
-    section.value("password", problems, |text| Ok(text.to_owned())).or(from_file)
+    match section.value("password", problems, |text| Ok(text.to_owned())) {
+        Some(password) => (Some(password), None),
+        None => (file.as_deref().map(PasswordFile::latest), file),
+    }
 }

@@ -128,3 +128,27 @@ fn a_file_reads_the_same_however_it_was_saved() {
         assert_eq!(config.rules.rules[0].targets[0].key.to_string(), "\"product:{id}\"");
     }
 }
+
+#[test]
+fn except_is_read_at_the_top_and_rewritten_there() {
+    let text = format!("except = [\"product:*:lock\", \"007\"]\n{GOOD}");
+    let rewritten = rewrite::rewrite(&document::parse("c.toml", &text).unwrap()).text;
+    let config = load_with(&rewritten, &[]).unwrap();
+    assert_eq!(config.except, ["product:*:lock", "007"]);
+    assert!(config.redis.except.matches(b"product:1:lock") && !config.redis.except.matches(b"product:1"));
+}
+
+#[test]
+fn a_misplaced_or_too_wide_except_is_refused() {
+    for section in ["", "[delete]\n", "[kafka]\nbrokers = \"k\"\n"] {
+        let report = problems(&format!("{GOOD}{section}except = [\"s:*\"]\n"));
+        assert!(report.contains("move the line above the first [section]"), "{report}");
+    }
+    for glob in ["*", "product:*", "pro*", "product:?*", "*:*"] {
+        let report = problems(&format!("except = [{glob:?}]\n{GOOD}"));
+        assert!(report.starts_with("c.toml:1:11") && report.contains("every key of"), "{report}");
+    }
+    assert!(problems(&format!("except = [\"\"]\n{GOOD}")).contains("is empty"));
+    assert!(load_with(GOOD, &[("UNSTALE_EXCEPT", "s:*")]).is_err());
+    assert!(load_with(&format!("except = [\"product:??\", \"product:1*\"]\n{GOOD}"), &[]).is_ok());
+}

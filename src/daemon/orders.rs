@@ -93,10 +93,18 @@ impl Reloader {
             self.catch_up.clone(),
         )?;
         let Daemon { config, bindings, redis, .. } = &*next;
+        let inspect = async || {
+            let (mut findings, of_redis) =
+                tokio::try_join!(check::mysql(config, bindings), check::redis(config, redis))?;
+            findings.merge(of_redis);
+            if findings.problems.0.is_empty() {
+                findings.merge(check::mark::other_shapes_of_new_templates(config, redis, bindings).await?);
+            }
+            Ok::<_, check::Away>(findings)
+        };
         for tries in 0.. {
-            match tokio::try_join!(check::mysql(config, bindings), check::redis(config, redis)) {
-                Ok((mut findings, of_redis)) => {
-                    findings.merge(of_redis);
+            match inspect().await {
+                Ok(findings) => {
                     judge(findings)?;
                     break;
                 }
@@ -107,6 +115,7 @@ impl Reloader {
             }
             sleep(RETRY_PAUSE).await;
         }
+        next.sweeper.key_types.sample_rows().await;
         if (config.http.listen, &config.log) != (self.fixed.0.listen, &self.fixed.1) {
             tracing::warn!("changes under [http] and [log] take effect at the next start");
         }

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use indicatif::ProgressBar;
 
-use super::sweep::compile;
+use super::Error;
+use super::sweep::{KeyTypes, Search, compile};
 use crate::change::{Outline, Removal, RuleId, Stale, Sweep};
-use crate::redis::{Cache, Cursor, Error, Scan, is_own};
+use crate::redis::{Cache, Cursor};
 use crate::rules::{Bindings, Matcher};
 
 /// Keys of one shape, and what a sweep would do with them.
@@ -24,10 +25,9 @@ pub struct Count {
 /// Of one database.
 pub struct Census<'a> {
     cache: Cache,
-    name: &'a str,
+    key_types: &'a KeyTypes,
     sought: Vec<&'a Sought>,
-    /// For those with holes, by their place in `sought`.
-    keys: Matcher<usize>,
+    /// By their place in `sought`.
     fields: Matcher<usize>,
     max_samples: usize,
     /// Whether it looks into hashes and tags, rather than count each as one.
@@ -58,46 +58,55 @@ pub fn sought_by(sweep: &Sweep, bindings: &Bindings) -> BTreeMap<Sought, BTreeSe
 }
 
 impl<'a> Census<'a> {
-    /// `name` is the daemon's.
     pub fn new(
         cache: Cache,
-        name: &'a str,
+        key_types: &'a KeyTypes,
         sought: impl IntoIterator<Item = &'a Sought>,
         max_samples: usize,
     ) -> Result<Self, Error> {
         let sought = Vec::from_iter(sought);
-        let holed = sought.iter().map(|(key, _)| key).zip(0..).filter(|(key, _)| !key.rest.is_empty());
         let fields = sought.iter().zip(0..).filter_map(|((_, removal), place)| match removal {
             Removal::Fields(field) => Some((field, place)),
             _ => None,
         });
-        let (keys, fields) = (compile(holed)?, compile(fields)?);
+        let fields = compile(fields)?;
         let counts = sought.iter().map(|_| Count::default()).collect();
-        Ok(Self { cache, name, sought, keys, fields, max_samples, is_deep: true, counts, entries: 0 })
+        Ok(Self { cache, key_types, sought, fields, max_samples, is_deep: true, counts, entries: 0 })
     }
 
     /// Goes through the whole database, if any pattern has a hole.
-    pub async fn count_all(&mut self, progress: &ProgressBar) -> Result<(), Error> {
-        self.count_named().await?;
-        if self.sought.iter().all(|(key, _)| key.rest.is_empty()) {
-            return Ok(());
-        }
-        let mut scan = Scan::new(self.keys.common_prefix());
-        let size = self.cache.size().await?;
-        while let Some(keys) = scan.next(&self.cache).await? {
-            self.count(&keys).await?;
-            let seen = scan.looked_at().min(size.unwrap_or(u64::MAX));
-            let of = size.map(|size| format!(" of {size}")).unwrap_or_default();
-            progress.set_message(format!("looked at {seen}{of} keys, found {}", self.entries));
-        }
-        Ok(())
+    pub async fn count_all(&mut self, progress: &ProgressBar) -> anyhow::Result<()> {
+        // A command's exit code depends on the error's own type.
+        self.count(u64::MAX, progress).await.map_err(|error| match error {
+            Error::Redis(error) => anyhow::Error::new(error),
+            Error::Mysql(error) => anyhow::Error::new(error).context("MySQL can't be asked about its keys"),
+        })
     }
 
-    /// Goes through some keys only, and into none.
-    pub async fn count_among(&mut self, keys: &[Vec<u8>]) -> Result<(), Error> {
+    /// Goes through about this many keys only, and into none.
+    pub async fn count_first(&mut self, keys: u64) -> Result<(), Error> {
         self.is_deep = false;
+        self.count(keys, &ProgressBar::hidden()).await
+    }
+
+    async fn count(&mut self, most: u64, progress: &ProgressBar) -> Result<(), Error> {
         self.count_named().await?;
-        self.count(keys).await
+        let (cache, sought) = (self.cache.clone(), self.sought.clone());
+        let labeled = sought.into_iter().zip(0..).map(|((key, removal), place)| (key, removal, place));
+        let mut search = Search::new(&cache, self.key_types, labeled)?;
+        let size = cache.size().await?;
+        while let Some(hits) = search.next().await? {
+            for hit in hits {
+                self.count_key(&hit.key, hit.labels).await?;
+            }
+            let seen = search.looked_at().min(size.unwrap_or(u64::MAX));
+            let of = size.map(|size| format!(" of {size}")).unwrap_or_default();
+            progress.set_message(format!("looked at {seen}{of} keys, found {}", self.entries));
+            if search.looked_at() > most {
+                search.stop();
+            }
+        }
+        Ok(())
     }
 
     /// A key with no holes needs no search.
@@ -112,16 +121,6 @@ impl<'a> Census<'a> {
             if kind.is_none() {
                 self.add(key, &places);
             } else if kind.is_some_and(|kind| kind != "none") {
-                self.count_key(key, places).await?;
-            }
-        }
-        Ok(())
-    }
-
-    async fn count(&mut self, keys: &[Vec<u8>]) -> Result<(), Error> {
-        for key in keys {
-            let places = Vec::from_iter(self.keys.matches(key).copied());
-            if !places.is_empty() && !is_own(self.name, key) {
                 self.count_key(key, places).await?;
             }
         }

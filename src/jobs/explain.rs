@@ -68,9 +68,10 @@ pub async fn explain(
             .or_default()
             .extend(entry.sought.as_ref().ok().map(|sought| (sought, &mut entry.count)));
     }
+    let key_types = super::sweep::KeyTypes::new(config, Default::default());
     for (db, wanted) in by_db {
         let mut census =
-            Census::new(cache.db(db), &config.name, wanted.iter().map(|(sought, _)| *sought), MAX_SAMPLES)?;
+            Census::new(cache.db(db), &key_types, wanted.iter().map(|(sought, _)| *sought), MAX_SAMPLES)?;
         census.count_all(progress).await.with_context(|| config.redis.to_string())?;
         wanted.into_iter().zip(census.counts).for_each(|((_, place), count)| *place = count);
     }

@@ -52,7 +52,11 @@ impl Session {
             .prefer_socket(false)
             // An update's event holds its row twice, whatever the server lets clients send.
             .max_allowed_packet(Some(1 << 30));
-        let conn = in_time(Conn::new(options)).await?;
+        let with_password = |password| in_time(Conn::new(options.clone().pass(Some(password))));
+        let conn = match &config.password_file {
+            Some(file) => file.log_in(with_password, |error| matches!(error, Error::Denied { .. })).await?,
+            None => in_time(Conn::new(options)).await?,
+        };
         let mut session = Self {
             config: config.clone(),
             conn,

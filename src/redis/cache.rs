@@ -10,7 +10,9 @@ use unstale_client::Redis;
 
 use super::Error;
 use super::loads::Loads;
+use super::recent::RecentKeys;
 use crate::config;
+use crate::rules::Except;
 
 /// A subscription that is quiet for this long is pinged, and must answer within it.
 const SUBSCRIPTION_CHECK: Duration = Duration::from_secs(2);
@@ -21,12 +23,25 @@ pub struct Cache {
     pub redis: Redis,
     pub(super) db: u32,
     pub(super) loads: Rc<Loads>,
+    pub(super) recent: Rc<RecentKeys>,
+    /// No scan and no tag gives these keys.
+    pub(super) except: Rc<Except>,
 }
 
 impl Cache {
     /// The database of the marks and the filters.
     pub fn new(config: &config::Redis) -> Self {
-        Self { redis: Redis::new(config.options.clone()), db: config.db(), loads: Rc::default() }
+        Self {
+            redis: Redis::with_password_file(config.options.clone(), config.password_file.clone()),
+            db: config.db(),
+            loads: Rc::default(),
+            recent: Rc::default(),
+            except: Rc::new(config.except.clone()),
+        }
+    }
+
+    pub fn db_number(&self) -> u32 {
+        self.db
     }
 
     pub fn db(&self, db: u32) -> Self {

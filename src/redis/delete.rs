@@ -60,7 +60,12 @@ fn append(stream: &[u8], field: &str, value: &[u8]) -> Cmd {
 impl Cache {
     pub async fn delete(&self, op: Op, round: Round, entries: &Keys) -> Result<Deleted, Error> {
         match op {
-            Op::Unlink => self.unlink(entries).await,
+            Op::Unlink => {
+                if round == Round::First {
+                    self.recent.add(self.db, entries);
+                }
+                self.unlink(entries).await
+            }
             Op::Tag => Box::pin(self.clear_tags(entries, round)).await,
             Op::HashField => {
                 let hdel = |key: &[u8], fields: &[&[u8]]| redis::cmd("HDEL").arg(key).arg(fields).take();

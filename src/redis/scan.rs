@@ -1,6 +1,6 @@
 //! Passes over all keys, and over the entries of one.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeSet, HashSet, VecDeque};
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,12 +8,14 @@ use std::time::Duration;
 use redis::Cmd;
 use unstale_client::deployment::{Address, Link, Map};
 
-use super::{Cache, Error};
+use super::{Cache, Error, KeyType};
 
 /// Entries that Redis looks at in one call, during which it serves nobody else.
 const ENTRIES_PER_CALL: usize = 250;
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
+/// A pass over the keys of one server, or the entries of one key. It leaves out the keys that `except` names.
+#[derive(Clone)]
 pub struct Cursor {
     command: &'static str,
     key: Option<Vec<u8>>,
@@ -41,23 +43,35 @@ impl Cursor {
     /// The next entries, possibly none. `None` once the pass is over.
     pub async fn next(&mut self, cache: &Cache) -> Result<Option<Vec<Vec<u8>>>, Error> {
         let Some(command) = self.command() else { return Ok(None) };
-        Ok(Some(self.advance(cache.require(command).await?)))
+        Ok(Some(self.advance(cache.require(command).await?, cache)))
     }
 
     /// For a caller that sends many at once. `None` once the pass is over.
     pub(super) fn command(&self) -> Option<Cmd> {
+        self.command_for(ENTRIES_PER_CALL)
+    }
+
+    fn command_for(&self, count: usize) -> Option<Cmd> {
         let mut command = Cmd::with_capacity(7, 32 + self.key.as_ref().map_or(0, Vec::len) + self.glob.len());
-        command.arg(self.command).arg(&self.key).arg(self.at?).arg("COUNT").arg(ENTRIES_PER_CALL);
+        command.arg(self.command).arg(&self.key).arg(self.at?).arg("COUNT").arg(count);
         if self.glob != b"*" {
             command.arg("MATCH").arg(&self.glob);
         }
         Some(command)
     }
 
-    pub(super) fn advance(&mut self, (cursor, entries): (u64, Vec<Vec<u8>>)) -> Vec<Vec<u8>> {
+    pub(super) fn advance(
+        &mut self,
+        (cursor, mut entries): (u64, Vec<Vec<u8>>),
+        cache: &Cache,
+    ) -> Vec<Vec<u8>> {
         self.at = (cursor != 0).then_some(cursor);
-        // A hash's values come between its fields.
-        entries.into_iter().step_by(if self.command == "HSCAN" { 2 } else { 1 }).collect()
+        if self.command == "HSCAN" {
+            // A hash's values come between its fields.
+            return entries.into_iter().step_by(2).collect();
+        }
+        entries.retain(|key| !cache.except.matches(key));
+        entries
     }
 }
 
@@ -76,6 +90,9 @@ pub struct Scan {
     /// Slots that were seen on their way to a node, each of which earns it one more round.
     followed: BTreeSet<(String, Address)>,
     pages: u64,
+    /// Where the latest page began.
+    last_page: Option<(Link, Cursor)>,
+    is_type_refused: bool,
 }
 
 impl Scan {
@@ -88,6 +105,8 @@ impl Scan {
             current: None,
             followed: BTreeSet::new(),
             pages: 0,
+            last_page: None,
+            is_type_refused: false,
         }
     }
 
@@ -119,7 +138,9 @@ impl Scan {
             Some(current) => current,
             None => (cache.redis.link(&self.left[0], cache.db).await?, Cursor::keys(&self.prefix)),
         };
-        let keys = cursor.advance(cache.redis.ask(&mut link, cursor.command().unwrap_or_default()).await?);
+        self.last_page = Some((link.clone(), cursor.clone()));
+        let page = cache.redis.ask(&mut link, cursor.command().unwrap_or_default()).await?;
+        let keys = cursor.advance(page, cache);
         self.pages += 1;
         if cursor.at.is_some() {
             self.current = Some((link, cursor))
@@ -127,6 +148,46 @@ impl Scan {
             self.left.pop_front();
         }
         Ok(keys)
+    }
+
+    /// The types of some keys of the latest page. `None` for a key that is gone.
+    pub async fn types(&mut self, cache: &Cache, keys: &[&[u8]]) -> Result<Vec<Option<KeyType>>, Error> {
+        if keys.is_empty() {
+            return Ok(Vec::new());
+        }
+        if !self.is_type_refused {
+            let commands = keys.iter().map(|key| redis::cmd("TYPE").arg(key).take());
+            match cache.send_all::<String>(commands).await?.into_iter().collect::<Result<Vec<_>, _>>() {
+                Ok(names) => return Ok(names.iter().map(|name| KeyType::parse(name)).collect()),
+                Err(why) if why.contains("is away") => return Err(Error::Away(why)),
+                Err(_) => self.is_type_refused = true,
+            }
+        }
+        self.types_by_scanning(cache, keys).await
+    }
+
+    /// For a user who may not run `TYPE`: asks for the page again, for one type after another. A key that
+    /// has gone meanwhile can't be told from one of a module's type.
+    async fn types_by_scanning(
+        &mut self,
+        cache: &Cache,
+        keys: &[&[u8]],
+    ) -> Result<Vec<Option<KeyType>>, Error> {
+        let mut types = vec![KeyType::Other; keys.len()];
+        for key_type in KeyType::BUILT_IN {
+            let Some((link, cursor)) = self.last_page.as_mut().filter(|_| types.contains(&KeyType::Other))
+            else {
+                break;
+            };
+            // A longer page, since keys that were written meanwhile would push others out of it.
+            let mut command = cursor.command_for(2 * ENTRIES_PER_CALL).unwrap_or_default();
+            command.arg("TYPE").arg(key_type.name());
+            let (_, found): (u64, HashSet<Vec<u8>>) = cache.redis.ask(link, command).await?;
+            for (place, _) in types.iter_mut().zip(keys).filter(|(_, key)| found.contains(**key)) {
+                *place = key_type;
+            }
+        }
+        Ok(types.into_iter().map(Some).collect())
     }
 
     /// Returns whether there is one.

@@ -19,7 +19,7 @@ impl Cache {
             let mut listed = Vec::new();
             for ((tag, scan), page) in turn.iter_mut().zip(pages) {
                 match page {
-                    Ok(page) => listed.push((*tag, scan.advance(page))),
+                    Ok(page) => listed.push((*tag, scan.advance(page, self))),
                     Err(why) => drop(refusals.insert(*tag, why)),
                 }
             }

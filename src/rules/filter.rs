@@ -10,7 +10,7 @@ use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
 use super::json_path::JsonPath;
-use super::shape::{Shape, escape};
+use super::shape::{ANY_HEX, Shape, escape};
 use super::suggest;
 use crate::change::ColumnKind;
 
@@ -106,7 +106,7 @@ impl Filter {
             Self::Lower | Self::Upper if input.is_ascii() => Shape(format!("(?i:{})", input.0)),
             Self::Trim if !input.0.contains(r"\x20") => input,
             Self::Lower | Self::Upper | Self::Trim | Self::Json(_) => Shape::anything(),
-            Self::Hex => Shape::new("(?:[0-9a-f]{2})*"),
+            Self::Hex => Shape::new(ANY_HEX),
             Self::Uuid => Shape::uuid(),
             Self::Md5 => Shape::new("[0-9a-f]{32}"),
             Self::Sha1 => Shape::new("[0-9a-f]{40}"),

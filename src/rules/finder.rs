@@ -13,7 +13,7 @@ use crate::change::{Column, ColumnKind, Row};
 pub(super) struct KeyColumn {
     column: Column,
     /// The template's piece that has it.
-    piece: usize,
+    pub piece: usize,
     is_hex: bool,
 }
 

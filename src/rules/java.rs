@@ -29,6 +29,14 @@ pub fn deserialize(key: &[u8]) -> Option<&str> {
     str::from_utf8(text).ok().filter(|text| text.len() == usize::from(u16::from_be_bytes(*length)))
 }
 
+/// The text of a serialized string, in Java's form of UTF-8. Any other key is returned as it is.
+pub fn without_header(key: &[u8]) -> &[u8] {
+    match key.strip_prefix(&STREAM_HEADER) {
+        Some([SHORT_STRING, _, _, text @ ..] | [LONG_STRING, _, _, _, _, _, _, _, _, text @ ..]) => text,
+        _ => key,
+    }
+}
+
 /// UTF-8 over UTF-16 code units, with NUL in two bytes.
 pub(super) fn modified_utf8(text: &[u8]) -> Vec<u8> {
     let mut out = Vec::with_capacity(text.len());

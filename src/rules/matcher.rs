@@ -9,31 +9,48 @@ use crate::change::Outline;
 /// Each outline comes with a `T`, which a match gives back.
 #[derive(Debug)]
 pub struct Matcher<T> {
-    by_prefix: HashMap<Vec<u8>, Vec<(Regex, T)>>,
+    by_prefix: HashMap<Vec<u8>, Vec<Entry<T>>>,
     prefix_lengths: BTreeSet<usize>,
     common_prefix: Vec<u8>,
 }
 
+/// The outlines with one prefix and one `T`.
+#[derive(Debug)]
+struct Entry<T> {
+    /// For what follows the prefix.
+    rest: Regex,
+    /// For the whole key. It is large, and so kept apart from `rest`, which may join a thousand outlines.
+    lengths: Option<Regex>,
+    value: T,
+}
+
 impl<T: Ord> Matcher<T> {
     pub fn new<'a>(outlines: impl IntoIterator<Item = (&'a Outline, T)>) -> Result<Self, regex::Error> {
-        let mut rests = BTreeMap::<(&[u8], T), BTreeSet<&str>>::new();
+        let mut rests = BTreeMap::<(&[u8], Option<&str>, T), BTreeSet<&str>>::new();
         for (outline, value) in outlines {
-            rests.entry((&outline.prefix, value)).or_default().insert(&outline.rest);
+            let lengths = outline.text_holes.as_ref().and_then(|holes| holes.lengths.as_deref());
+            rests.entry((&outline.prefix, lengths, value)).or_default().insert(&outline.rest);
         }
         let [first, last] =
-            [rests.keys().next(), rests.keys().last()].map(|key| key.map_or(&[][..], |(prefix, _)| prefix));
+            [rests.keys().next(), rests.keys().last()].map(|key| key.map_or(&[][..], |(prefix, ..)| prefix));
         let common_prefix =
             first.iter().zip(last).take_while(|(a, b)| a == b).map(|(byte, _)| *byte).collect();
 
         // Most outlines differ only in their prefix, and share one compiled expression.
         let mut compiled = HashMap::<String, Regex>::new();
-        let mut by_prefix = HashMap::<_, Vec<_>>::new();
-        for ((prefix, value), rests) in rests {
-            let source = format!("(?s-u)^(?:{})$", Vec::from_iter(rests).join("|"));
+        let mut compile = |source: String| -> Result<Regex, regex::Error> {
             if !compiled.contains_key(&source) {
-                compiled.insert(source.clone(), RegexBuilder::new(&source).size_limit(64 << 20).build()?);
+                let regex =
+                    RegexBuilder::new(&format!("(?s-u)^(?:{source})$")).size_limit(64 << 20).build()?;
+                compiled.insert(source.clone(), regex);
             }
-            by_prefix.entry(prefix.to_vec()).or_default().push((compiled[&source].clone(), value));
+            Ok(compiled[&source].clone())
+        };
+        let mut by_prefix = HashMap::<_, Vec<_>>::new();
+        for ((prefix, lengths, value), rests) in rests {
+            let rest = compile(Vec::from_iter(rests).join("|"))?;
+            let lengths = lengths.map(|source| compile(source.to_owned())).transpose()?;
+            by_prefix.entry(prefix.to_vec()).or_default().push(Entry { rest, lengths, value });
         }
         Ok(Self { prefix_lengths: by_prefix.keys().map(Vec::len).collect(), by_prefix, common_prefix })
     }
@@ -50,8 +67,9 @@ impl<T: Ord> Matcher<T> {
                 .get(prefix)
                 .into_iter()
                 .flatten()
-                .filter(|(regex, _)| regex.is_match(rest))
-                .map(|(_, value)| value)
+                .filter(|entry| entry.rest.is_match(rest))
+                .filter(|entry| entry.lengths.as_ref().is_none_or(|lengths| lengths.is_match(key)))
+                .map(|entry| &entry.value)
         })
     }
 }

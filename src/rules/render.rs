@@ -1,11 +1,14 @@
 //! A template fitted to a table, and filled from its rows.
 
+use std::sync::Arc;
+
 use super::filter::Filter;
 use super::json_path::Extracted;
+use super::limit::length_regex;
 use super::shape::{Shape, escape};
 use super::template::{Part, Source};
 use super::{Encoding, Template, java, suggest};
-use crate::change::{Column, Outline, Row, TableName, Value};
+use crate::change::{Column, Outline, Row, TableName, TextHoles, Value};
 
 /// The columns that are read from a table's rows, each given a slot when first asked for.
 #[derive(Debug)]
@@ -52,6 +55,8 @@ pub enum Rendered {
 pub struct Renderer {
     pieces: Vec<Piece>,
     encoding: Encoding,
+    /// For outlines in which a column of text or bytes is unknown.
+    text_holes: Option<Arc<TextHoles>>,
 }
 
 impl Renderer {
@@ -84,7 +89,58 @@ impl Renderer {
                 }
             });
         }
-        Ok(Self { pieces, encoding })
+        let mut renderer = Self { pieces, encoding, text_holes: None };
+        let lengths = renderer.lengths(slots);
+        let has_text_hole = renderer.text_holes().next().is_some();
+        if has_text_hole || lengths.is_some() {
+            let template = (has_text_hole && !template.is_pattern()).then(|| template.text().to_owned());
+            renderer.text_holes = Some(Arc::new(TextHoles { lengths, template }));
+        }
+        Ok(renderer)
+    }
+
+    /// A regular expression for the keys whose values fit their columns, if any column sets a limit.
+    fn lengths(&self, slots: &Slots) -> Option<String> {
+        let limit = |piece: &Piece| match piece {
+            Piece::Field { slot, filters, .. } => {
+                length_regex(&slots.columns[slots.wanted[*slot]], filters, self.encoding == Encoding::Java)
+            }
+            Piece::Text(_) | Piece::Hole(_) => None,
+        };
+        self.pieces.iter().find_map(limit)?;
+        let Outline { prefix, rest, .. } = self.blank_outline();
+        let mut regex = escape(&prefix) + &rest;
+        for (number, piece) in self.pieces.iter().enumerate() {
+            regex += &match piece {
+                // An outline has this text too. Without it, many templates share one expression.
+                Piece::Text(text) if number == 0 && self.encoding == Encoding::Utf8 => {
+                    format!(".{{{}}}", text.len())
+                }
+                Piece::Text(text) => self.literal(text),
+                Piece::Hole(shape) | Piece::Field { shape, .. } => {
+                    limit(piece).unwrap_or_else(|| self.hole(shape))
+                }
+            };
+        }
+        Some(regex)
+    }
+
+    /// Each piece that a column can fill with any text, by number, with its slot.
+    pub(super) fn text_holes(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.pieces.iter().enumerate().filter_map(|(number, piece)| match piece {
+            Piece::Field { slot, shape, .. } if shape.is_free() => Some((number, *slot)),
+            _ => None,
+        })
+    }
+
+    /// What comes before a piece and after it, with a `*` for each hole.
+    pub(super) fn globs_around(&self, piece: usize) -> (Vec<u8>, Vec<u8>) {
+        let glob = |pieces: &[Piece]| {
+            let texts =
+                pieces.iter().map(|piece| if let Piece::Text(text) = piece { &text[..] } else { b"*" });
+            texts.flatten().copied().collect()
+        };
+        (glob(&self.pieces[..piece]), glob(&self.pieces[piece + 1..]))
     }
 
     /// Leaves the key in `out`, if it is exact.
@@ -134,7 +190,7 @@ impl Renderer {
         const MAX_LITERAL: usize = 1024;
         let mut whole = Vec::new();
         if self.render(row, &mut whole) == Rendered::Exact {
-            return Outline { prefix: whole, rest: String::new() };
+            return Outline { prefix: whole, ..Outline::default() };
         }
         let mut outline = self.blank_outline();
         for piece in &self.pieces {
@@ -146,8 +202,12 @@ impl Renderer {
                 {
                     outline.rest += &self.hole(&shape_after(filters, hint.clone()));
                 }
-                Piece::Hole(shape) | Piece::Field { shape, .. } if !exact => {
-                    outline.rest += &self.hole(shape)
+                Piece::Hole(shape) if !exact => outline.rest += &self.hole(shape),
+                Piece::Field { shape, .. } if !exact => {
+                    outline.rest += &self.hole(shape);
+                    if shape.is_unbounded_text() {
+                        outline.text_holes.clone_from(&self.text_holes);
+                    }
                 }
                 _ if outline.rest.is_empty() => outline.prefix.extend(text),
                 _ => outline.rest += &self.literal(&text),
@@ -164,7 +224,7 @@ impl Renderer {
                 format!("({}{})", if chosen(number) { "" } else { "?:" }, self.hole(shape))
             }
         };
-        let Outline { prefix, rest } = self.blank_outline();
+        let Outline { prefix, rest, .. } = self.blank_outline();
         format!(
             "(?s-u)^{}{rest}{}$",
             escape(&prefix),
@@ -175,7 +235,11 @@ impl Renderer {
     fn blank_outline(&self) -> Outline {
         match self.encoding {
             Encoding::Utf8 => Outline::default(),
-            Encoding::Java => Outline { prefix: java::STREAM_HEADER.into(), rest: java::LENGTH_REGEX.into() },
+            Encoding::Java => Outline {
+                prefix: java::STREAM_HEADER.into(),
+                rest: java::LENGTH_REGEX.into(),
+                text_holes: None,
+            },
         }
     }
 

@@ -9,6 +9,7 @@ use crate::change::{Column, ColumnKind};
 pub(super) struct Shape(pub String);
 
 const ANYTHING: &str = ".*";
+pub(super) const ANY_HEX: &str = "(?:[0-9a-f]{2})*";
 const TIME: &str = r"[0-9]{2,3}:[0-9]{2}:[0-9]{2}(?:\.[0-9]{1,6})?";
 const DATE: &str = "[0-9]{4}-[0-9]{2}-[0-9]{2}";
 
@@ -87,6 +88,11 @@ impl Shape {
     /// Whether any text fits it.
     pub fn is_free(&self) -> bool {
         self.0.contains(ANYTHING)
+    }
+
+    /// Whether it is any text, or the hex of any text.
+    pub fn is_unbounded_text(&self) -> bool {
+        self.is_free() || self.0.contains(ANY_HEX)
     }
 
     pub fn is_ascii(&self) -> bool {

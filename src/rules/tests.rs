@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
-use crate::change::{Change, Column, ColumnKind, Op, Row, TableName, Value};
+use crate::change::{Change, Column, ColumnKind, Length, Op, Row, TableName, Value};
 
 const COLUMNS: [(&str, ColumnKind); 3] =
     [("id", ColumnKind::Integer), ("Name", ColumnKind::Free), ("at", ColumnKind::DateTime)];
@@ -26,10 +26,13 @@ fn rule(templates: &[&str]) -> Rule {
 }
 
 fn bind(rule: Rule) -> TableRules {
-    let (rules, columns) = (
-        Rules { rules: vec![rule], ..Rules::default() },
-        COLUMNS.map(|(name, kind)| Column::new(name, kind)),
-    );
+    bind_with_name_of_type(rule, "text")
+}
+
+fn bind_with_name_of_type(rule: Rule, declared: &str) -> TableRules {
+    let rules = Rules { rules: vec![rule], ..Rules::default() };
+    let mut columns = COLUMNS.map(|(name, kind)| Column::new(name, kind));
+    (columns[1].max_length, columns[1].is_text) = (Length::of_type(declared), !declared.contains("binary"));
     TableRules::new(
         &rules,
         TableName::new("shop", "t1"),
@@ -208,15 +211,19 @@ proptest! {
     #[test]
     fn a_sweep_matches_every_key_that_the_known_values_would_give(
         id: i64,
-        name in "(?s).{0,12}",
+        name in "(?s).{0,12}|[İﬃßΐȺ ]{0,3}",
         day in 1..29u8,
         name_filters in prop::sample::subsequence(vec!["|trim", "|upper", "|hex", "|lower", "|sha1", "|default:-"], 0..4),
         id_filter in prop::sample::select(vec!["", "|mod:7", "|div:3", "|hex", "|md5|uuid", "|sha256|upper"]),
         hidden: [bool; 3],
         java: bool,
+        binary: bool,
     ) {
         let template = format!("k.{{id{id_filter}}}[{{name{}}}]{{at}}{{at|date:%G-%V/%-d}}", name_filters.concat());
-        let rules = bind(Rule { encoding: if java { Encoding::Java } else { Encoding::Utf8 }, ..rule(&[&template]) });
+        // The tightest column that holds the name.
+        let declared = if binary { format!("varbinary({})", name.len()) } else { format!("char({})", name.chars().count()) };
+        let encoding = if java { Encoding::Java } else { Encoding::Utf8 };
+        let rules = bind_with_name_of_type(Rule { encoding, ..rule(&[&template]) }, &declared);
         let (id, at) = (id.to_string(), format!("2030-01-{day:02} 00:01:02"));
         let values = known([&id, &name, &at]);
         let (keys, _) = insert(&rules, values);
@@ -281,5 +288,56 @@ fn only_a_query_that_narrows_by_equality_has_compared_columns() {
         "a = :id UNION SELECT 1",
     ] {
         assert_eq!(compared(&format!("SELECT a FROM d.t WHERE {tail}")), None, "{tail}");
+    }
+}
+
+#[test]
+fn a_text_hole_takes_nothing_longer_than_its_column() {
+    for (declared, template, fits, too_long) in [
+        ("varchar(3)", "u:{name}", "u:é🦀a  ", "u:abcd"),
+        ("char(3)", "u:{id}:{name|trim|lower}", "u:12345:abc", "u:1:abcd"),
+        ("varchar(1)", "u:{name|upper}", "u:FFI", "u:ABCD"),
+        ("varchar(1)", "u:{name|default:none}", "u:none", "u:never"),
+        ("binary(2)", "u:{name|hex}", "u:00ff", "u:00ff00"),
+        ("varchar(2)", "u:{name}:*", "u:ab:any:thing", "u:abc:1"),
+        ("varchar(2048)", "u:{name}", &format!("u:{}", "é".repeat(2048)), &format!("u:{}", "a".repeat(2049))),
+    ] {
+        for encoding in [Encoding::Utf8, Encoding::Java] {
+            let rules = bind_with_name_of_type(Rule { encoding, ..rule(&[template]) }, declared);
+            let (_, sweep) = insert(&rules, [Value::Unknown; 3]);
+            let matches = |text: &str| match encoding {
+                Encoding::Utf8 => sweep.matches(text.as_bytes()),
+                Encoding::Java => sweep.matches(&java::serialize(text.as_bytes())),
+            };
+            assert!(matches(fits) && !matches(too_long), "{template} on {declared} in {encoding:?}");
+        }
+    }
+    let (_, sweep) =
+        insert(&bind_with_name_of_type(rule(&["u:{name}"]), "varbinary(3)"), [Value::Unknown; 3]);
+    assert!(sweep.matches(b"u:\x80\x80\xff") && !sweep.matches("u:éé".as_bytes()));
+}
+
+#[test]
+fn a_thousand_patterns_with_a_long_text_hole_share_its_limit() {
+    let rules = bind_with_name_of_type(rule(&["u:{name}:{id}"]), "varchar(2048)");
+    let mut stale = Stale::default();
+    for id in 0..1000 {
+        let row = row(&rules, [Value::Known(id.to_string().as_bytes()), Value::Unknown, Value::Null]);
+        let change = Change { kind: ChangeKind::Insert, row: &row, updated: None, touched: None };
+        rules.apply(&change, &mut Buffers::default(), &mut stale);
+    }
+    let patterns = Bindings::default().patterns(&stale.jobs[0].sweep);
+    let sweep = Swept(Matcher::new(patterns.iter().map(|pattern| (&pattern.key, ()))).unwrap());
+    assert!(sweep.matches(b"u:bob:999") && !sweep.matches(b"u:bob:1000"));
+}
+
+#[test]
+fn except_matches_globs_against_a_keys_text() {
+    let except = Except::new(&["s:*", "a.[?]", "🦀*"]).unwrap();
+    for (key, is_named) in
+        [("s:", true), ("s:\n1", true), ("xs:1", false), ("a.[é]", true), ("ab[c]", false), ("🦀", true)]
+    {
+        assert_eq!(except.matches(key.as_bytes()), is_named, "{key}");
+        assert_eq!(except.matches(&java::serialize(key.as_bytes())), is_named, "{key} in Java");
     }
 }

@@ -8,11 +8,12 @@ use std::time::Duration;
 
 use redis::aio::MultiplexedConnection;
 use redis::{
-    AsyncConnectionConfig, Client, ConnectionAddr, ConnectionInfo, Pipeline, RedisConnectionInfo, RedisError,
-    RedisResult, Value,
+    AsyncConnectionConfig, Client, ConnectionAddr, ConnectionInfo, ErrorKind, Pipeline, RedisConnectionInfo,
+    RedisError, RedisResult, Value,
 };
 
 use super::{Address, CLUSTER_TIME_LIMIT, Options, TIME_LIMIT};
+use crate::PasswordFile;
 
 const PROBE_PAUSE: Duration = Duration::from_millis(100);
 
@@ -49,6 +50,8 @@ pub(super) struct Links(Arc<Shared>);
 
 struct Shared {
     options: Options,
+    /// It wins over the password in the options.
+    password_file: Option<Arc<PasswordFile>>,
     /// Set for readers, who have the database to fall back on: their time limit.
     patience: Option<Duration>,
     is_cluster: AtomicBool,
@@ -65,8 +68,18 @@ pub(super) async fn in_time<T>(
 }
 
 impl Links {
-    pub fn new(options: Options, patience: Option<Duration>) -> Self {
-        Self(Arc::new(Shared { options, patience, is_cluster: false.into(), servers: Mutex::default() }))
+    pub fn new(
+        options: Options,
+        password_file: Option<Arc<PasswordFile>>,
+        patience: Option<Duration>,
+    ) -> Self {
+        let (is_cluster, servers) = Default::default();
+        Self(Arc::new(Shared { options, password_file, patience, is_cluster, servers }))
+    }
+
+    /// The same servers, over connections of their own with this time limit.
+    pub fn with_patience(&self, limit: Duration) -> Self {
+        Self::new(self.0.options.clone(), self.0.password_file.clone(), Some(limit))
     }
 
     pub fn options(&self) -> &Options {
@@ -116,17 +129,43 @@ impl Links {
         self.with_server(address, |server| server.failure.is_none() && !server.by_db.is_empty())
     }
 
-    pub fn info(&self, address: &Address, db: u32) -> ConnectionInfo {
-        let Options { seeds, sentinel_master, sentinel_password } = self.options();
+    /// Makes a new connection with `connect`, under the password that the server takes now.
+    pub async fn log_in<T, F: Future<Output = RedisResult<T>>>(
+        &self,
+        address: &Address,
+        db: u32,
+        connect: impl Fn(ConnectionInfo) -> F,
+    ) -> RedisResult<T> {
+        let info = self.info(address, db);
+        let Some(file) = self.0.password_file.as_ref().filter(|_| !self.has_sentinel_login(address)) else {
+            return connect(info).await;
+        };
+        let with_password = |password: String| {
+            connect(info.clone().set_redis_settings(info.redis_settings().clone().set_password(password)))
+        };
+        let is_refusal = |error: &RedisError| {
+            error.kind() == ErrorKind::AuthenticationFailed
+                || matches!(error.code(), Some("WRONGPASS" | "NOAUTH"))
+        };
+        file.log_in(with_password, is_refusal).await
+    }
+
+    /// Whether it is a Sentinel that takes `sentinel_password`, or none.
+    fn has_sentinel_login(&self, address: &Address) -> bool {
+        let Options { seeds, sentinel_master, .. } = self.options();
+        sentinel_master.is_some() && seeds.iter().any(|seed| Address::of(seed.addr()) == *address)
+    }
+
+    fn info(&self, address: &Address, db: u32) -> ConnectionInfo {
+        let Options { seeds, sentinel_password, .. } = self.options();
         let mut place = seeds[0].addr().clone();
         if let ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } = &mut place {
             (*host, *port) = (address.host.clone(), address.port);
         }
-        let settings = match sentinel_master {
-            Some(_) if seeds.iter().any(|seed| Address::of(seed.addr()) == *address) => sentinel_password
-                .iter()
-                .fold(RedisConnectionInfo::default(), RedisConnectionInfo::set_password),
-            _ => seeds[0].redis_settings().clone().set_db(db.into()),
+        let settings = if self.has_sentinel_login(address) {
+            sentinel_password.iter().fold(RedisConnectionInfo::default(), RedisConnectionInfo::set_password)
+        } else {
+            seeds[0].redis_settings().clone().set_db(db.into())
         };
         let tcp = seeds[0].tcp_settings().clone().set_nodelay(true);
         seeds[0].clone().set_addr(place).set_redis_settings(settings).set_tcp_settings(tcp)
@@ -165,10 +204,12 @@ impl Links {
             if let Some(link) = self.open(address, db) {
                 return Ok(link);
             }
-            let config = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
-            let connection = Client::open(self.info(address, db))?
-                .get_multiplexed_async_connection_with_config(&config)
-                .await?;
+            let config =
+                &AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
+            let open = |info| async move {
+                Client::open(info)?.get_multiplexed_async_connection_with_config(config).await
+            };
+            let connection = self.log_in(address, db, open).await?;
             let generation = self.with_server(address, |server| {
                 server.by_db.insert(db, connection.clone());
                 server.generation

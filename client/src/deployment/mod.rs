@@ -21,6 +21,8 @@ use redis::{
 pub use route::script;
 use tokio::time::Instant;
 
+use crate::PasswordFile;
+
 /// How long connecting, or any one call, may take. In a Cluster, a node that hangs must not keep
 /// the others waiting for long.
 const TIME_LIMIT: Duration = Duration::from_secs(5);
@@ -62,14 +64,22 @@ impl Redis {
     /// # Panics
     /// If there is no seed.
     pub fn new(options: Options) -> Self {
+        Self::with_password_file(options, None)
+    }
+
+    /// Each new connection takes its password from the file, if there is one.
+    ///
+    /// # Panics
+    /// If there is no seed.
+    pub fn with_password_file(options: Options, file: Option<Arc<PasswordFile>>) -> Self {
         assert!(!options.seeds.is_empty(), "a deployment needs an address");
-        Self::over(Links::new(options, None))
+        Self::over(Links::new(options, file, None))
     }
 
     /// A handle with connections of its own, on which a server that has failed or run past the limit
     /// fails calls at once, until it answers again.
     pub(crate) fn impatient(&self, limit: Duration) -> Self {
-        Self::over(Links::new(self.0.links.options().clone(), Some(limit)))
+        Self::over(self.0.links.with_patience(limit))
     }
 
     fn over(links: Links) -> Self {
@@ -165,12 +175,14 @@ impl Redis {
         address: &Address,
         hear: impl AsyncPushSender,
     ) -> RedisResult<MultiplexedConnection> {
-        let info = self.0.links.info(address, self.home_db());
-        let settings = info.redis_settings().clone().set_protocol(ProtocolVersion::RESP3);
-        let client = redis::Client::open(info.set_redis_settings(settings))?;
-        let config = AsyncConnectionConfig::new().set_response_timeout(None).set_push_sender(hear);
+        let config = &AsyncConnectionConfig::new().set_response_timeout(None).set_push_sender(hear);
+        let open = |info: ConnectionInfo| async move {
+            let settings = info.redis_settings().clone().set_protocol(ProtocolVersion::RESP3);
+            let client = redis::Client::open(info.set_redis_settings(settings))?;
+            client.get_multiplexed_async_connection_with_config(config).await
+        };
         let connect = async {
-            let mut connection = client.get_multiplexed_async_connection_with_config(&config).await?;
+            let mut connection = self.0.links.log_in(address, self.home_db(), open).await?;
             redis::cmd("CLIENT").arg("TRACKING").arg("ON").exec_async(&mut connection).await?;
             Ok(connection)
         };
@@ -181,7 +193,7 @@ impl Redis {
     pub async fn subscriber(&self) -> RedisResult<redis::aio::PubSub> {
         let map = self.map().await?;
         let node = map.nodes.iter().find(|node| self.0.links.is_up(&node.address)).unwrap_or(&map.nodes[0]);
-        let client = redis::Client::open(self.0.links.info(&node.address, 0))?;
-        in_time(TIME_LIMIT, client.get_async_pubsub()).await
+        let open = |info| async move { redis::Client::open(info)?.get_async_pubsub().await };
+        in_time(TIME_LIMIT, self.0.links.log_in(&node.address, 0, open)).await
     }
 }

@@ -1,13 +1,16 @@
 //! Holds the rules against a sample of the cache: what they match, and what they will cost.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::time::Duration;
 
 use crate::change::{Reach, Removal, RuleId, Sweep};
 use crate::config::{Config, Findings, Problem, Problems};
+use crate::jobs::Error;
 use crate::jobs::census::{Census, Count, Sought, sought_by, sweeps_by_db};
+use crate::jobs::sweep::KeyTypes;
 use crate::mysql::Catalog;
-use crate::redis::{Cache, Error, Sample, is_own};
+use crate::redis::{Cache, Sample, is_own};
 use crate::rules::{Bindings, Owner, readable, sketch};
 
 const SAMPLE: usize = 100_000;
@@ -50,7 +53,7 @@ struct Fit<'a> {
 pub async fn inspect(
     config: &Config,
     cache: &Cache,
-    (catalog, bindings): (&Catalog, &Bindings),
+    (catalog, bindings): (&Catalog, &Rc<Bindings>),
     is_first_start: bool,
 ) -> Result<Findings, Error> {
     let by_db = sweeps_by_db(config.rules.everything());
@@ -122,13 +125,14 @@ impl<'a> Fit<'a> {
         db: u32,
         cache: &Cache,
         sweep: &Sweep,
-        bindings: &Bindings,
+        bindings: &Rc<Bindings>,
     ) -> Result<(), Error> {
         let (mut sample, sought) = (cache.sample(SAMPLE).await?, sought_by(sweep, bindings));
         sample.keys.retain(|key| !is_own(&self.config.name, key));
         let samples_each = (MEASURED / sought.len().max(1)).clamp(1, MEASURED_EACH);
-        let mut census = Census::new(cache.clone(), &self.config.name, sought.keys(), samples_each)?;
-        census.count_among(&sample.keys).await?;
+        let key_types = KeyTypes::new(self.config, bindings.clone());
+        let mut census = Census::new(cache.clone(), &key_types, sought.keys(), samples_each)?;
+        census.count_first(if sample.is_whole { u64::MAX } else { SAMPLE as u64 }).await?;
         self.sizes.insert(db, sample.total);
         let scale = if sample.is_whole { 1.0 } else { sample.total as f64 / sample.keys.len().max(1) as f64 };
         self.mapped += (census.entries as f64 * scale) as u64;

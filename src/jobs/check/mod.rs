@@ -4,12 +4,15 @@ pub mod advice;
 mod cache;
 pub mod fit;
 pub mod mark;
+mod odd_keys;
+mod other_shapes;
 pub mod replication;
 mod source;
 
 use std::rc::Rc;
 
 pub use cache::{evictable_tags, redis};
+pub use other_shapes::other_shapes;
 pub use source::{add_mismatches, mysql, replicas, schema};
 
 use crate::config::{Config, Findings, Problem, Problems};

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::io::Read;
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::{Adoption, Coverage, RecordedRule, RemovedRules, TemplateState};
-use crate::change::{Outline, Pattern, Position, Removal};
+use crate::change::{Outline, Pattern, Position, Removal, TextHoles};
 use crate::config::read_written_rule;
 
 const VERSION: u32 = 1;
@@ -57,6 +58,13 @@ struct StoredOutline {
     #[serde(with = "hex")]
     prefix: Vec<u8>,
     rest: String,
+    text_holes: Option<StoredTextHoles>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredTextHoles {
+    lengths: Option<String>,
+    template: Option<String>,
 }
 
 impl Coverage {
@@ -138,8 +146,13 @@ fn load_rules(rules: Vec<StoredRule>) -> Vec<RecordedRule> {
 }
 
 fn store_shape(pattern: &Pattern) -> StoredShape {
-    let store =
-        |outline: &Outline| StoredOutline { prefix: outline.prefix.clone(), rest: outline.rest.clone() };
+    let store = |outline: &Outline| {
+        let Outline { prefix, rest, text_holes } = outline.clone();
+        let text_holes = text_holes
+            .map(Arc::unwrap_or_clone)
+            .map(|TextHoles { lengths, template }| StoredTextHoles { lengths, template });
+        StoredOutline { prefix, rest, text_holes }
+    };
     let key = store(&pattern.key);
     match &pattern.removal {
         Removal::Key | Removal::KeyIfTouched(_) => StoredShape::Key(key),
@@ -150,7 +163,11 @@ fn store_shape(pattern: &Pattern) -> StoredShape {
 }
 
 fn load_shape(shape: StoredShape) -> Pattern {
-    let load = |StoredOutline { prefix, rest }| Outline { prefix, rest };
+    let load = |StoredOutline { prefix, rest, text_holes }| {
+        let text_holes =
+            text_holes.map(|StoredTextHoles { lengths, template }| Arc::new(TextHoles { lengths, template }));
+        Outline { prefix, rest, text_holes }
+    };
     let (key, removal) = match shape {
         StoredShape::Key(key) => (key, Removal::Key),
         StoredShape::Hash(key, field) => (key, Removal::Fields(load(field))),

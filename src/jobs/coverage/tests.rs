@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use super::*;
-use crate::change::{LogFile, Outline, Removal};
+use crate::change::{LogFile, Outline, Removal, TextHoles};
 
 /// Of one rule for `c.t` with these settings. Each template has a shape, as if it had fitted the table.
 fn coverage(settings: &str) -> Coverage {
@@ -11,7 +11,8 @@ fn coverage(settings: &str) -> Coverage {
     assert_eq!(partial.problems.to_string(), "");
     let mut coverage = Coverage::of(&partial.config, &Bindings::default());
     for state in coverage.rules[0].templates.values_mut() {
-        let key = Outline { prefix: b"\xff:".to_vec(), rest: "[0-9]+".into() };
+        let text_holes = Some(Arc::new(TextHoles { lengths: Some(".{0,9}".into()), template: None }));
+        let key = Outline { prefix: b"\xff:".to_vec(), rest: ".*".into(), text_holes };
         state.shapes.insert(Pattern { key: key.clone(), removal: Removal::Fields(key), wider: None });
     }
     coverage

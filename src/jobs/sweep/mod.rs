@@ -1,12 +1,18 @@
 //! Removes what templates could have made, at a pace that Redis and the database can bear.
 
+mod key_types;
+mod search;
 mod spare;
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
 use indicatif::ProgressBar;
+use key_types::Spared;
+pub use key_types::{KeyTypes, Verdict};
+pub use search::{Hit, Search, literal_length, template_to_verify};
 use spare::Suspects;
 use tokio::time::Instant;
 use unstale_client::Pace;
@@ -15,7 +21,7 @@ use super::Error;
 use crate::change::{Keys, Op, Outline, Pattern, Removal, Round, Sweep};
 use crate::config::Config;
 use crate::mysql::{Reconnecting, wait_until_visible};
-use crate::redis::{self, Cache, Cursor, Deleted, Scan, is_own};
+use crate::redis::{self, Cache, Cursor, Deleted, KeyType, is_own};
 use crate::rules::{Bindings, Matcher};
 
 /// Each second's deletes are spread over this many commands.
@@ -24,6 +30,8 @@ const STEPS_PER_SECOND: u32 = 50;
 const SEARCH_SHARE: u32 = 3;
 const SEARCH_BURST: Duration = Duration::from_millis(300);
 const SUSPECTS_PER_QUERY: usize = 500;
+/// How often the log tells of the keys of one template and type that sweeps spare.
+const SPARED_LOG_INTERVAL: Duration = Duration::from_secs(600);
 
 /// Its paces hold for all of its passes together.
 pub struct Sweeper {
@@ -33,6 +41,8 @@ pub struct Sweeper {
     deletes: Pace,
     searches: Pace,
     mysql: Reconnecting,
+    pub key_types: KeyTypes,
+    spared_logged_at: RefCell<BTreeMap<(String, KeyType), Instant>>,
     /// Counts the keys that are sent to be deleted.
     pub progress: ProgressBar,
 }
@@ -47,6 +57,8 @@ pub struct Tally {
 impl Sweeper {
     pub fn new(config: &Config, bindings: Rc<Bindings>) -> Self {
         Self {
+            key_types: KeyTypes::new(config, bindings.clone()),
+            spared_logged_at: RefCell::default(),
             bindings,
             name: config.name.clone(),
             keys_per_second: config.sweep_keys_per_second.get(),
@@ -67,6 +79,15 @@ impl Sweeper {
         let mut pass =
             Pass { sweeper: self, cache, round, suspects: Suspects::default(), tally: Tally::default() };
         pass.run(&patterns).await.map(|()| pass.tally)
+    }
+
+    fn log_spared(&self, spared: &Spared) {
+        let (mut logged_at, subject) =
+            (self.spared_logged_at.borrow_mut(), (spared.template.clone(), spared.key_type));
+        if logged_at.get(&subject).is_none_or(|at| at.elapsed() > SPARED_LOG_INTERVAL) {
+            logged_at.insert(subject, Instant::now());
+            tracing::warn!("{spared}");
+        }
     }
 
     /// Times a search, and then rests for long enough to leave Redis most of its time.
@@ -97,25 +118,18 @@ pub(super) fn compile<'a, T: Ord>(
 impl<'a> Pass<'a> {
     async fn run(&mut self, patterns: &'a [Pattern]) -> Result<(), Error> {
         // A key with no holes needs no search.
-        let (named, holed): (Vec<_>, Vec<_>) =
-            patterns.iter().partition(|pattern| pattern.key.rest.is_empty());
         let mut by_name = BTreeMap::<_, Vec<_>>::new();
-        named.into_iter().for_each(|pattern| {
-            by_name.entry(pattern.key.prefix.clone()).or_default().push(&pattern.removal)
-        });
+        for pattern in patterns.iter().filter(|pattern| pattern.key.rest.is_empty()) {
+            by_name.entry(pattern.key.prefix.clone()).or_default().push(&pattern.removal);
+        }
         self.remove(by_name).await?;
 
-        if !holed.is_empty() {
-            let matcher = compile(holed.iter().map(|pattern| (&pattern.key, &pattern.removal)))?;
-            let mut scan = Scan::new(matcher.common_prefix());
-            while let Some(keys) = self.sweeper.search(scan.next(self.cache)).await? {
-                let removals = |key: Vec<u8>| {
-                    let removals = Vec::from_iter(matcher.matches(&key).copied());
-                    (!removals.is_empty()).then_some((key, removals))
-                };
-                self.remove(keys.into_iter().filter_map(removals)).await?;
-            }
+        let sought = patterns.iter().map(|pattern| (&pattern.key, &pattern.removal, &pattern.removal));
+        let mut search = Search::new(self.cache, &self.sweeper.key_types, sought)?;
+        while let Some(hits) = self.sweeper.search(search.next()).await? {
+            self.remove(hits.into_iter().map(|hit| (hit.key, hit.labels))).await?;
         }
+        search.spared.iter().for_each(|spared| self.sweeper.log_spared(spared));
         self.judge_suspects().await
     }
 
@@ -189,7 +203,12 @@ impl<'a> Pass<'a> {
         let (round, rate) = (self.round, self.sweeper.keys_per_second);
         for step in entries.chunks(rate.div_ceil(STEPS_PER_SECOND) as usize) {
             self.sweeper.deletes.book(Duration::from_secs(step.len() as u64) / rate).await;
-            let deleted = self.cache.delete(op, round, &Keys::from_iter(step)).await?;
+            let keys = Keys::from_iter(step);
+            let deleted = match op {
+                // `delete` would note them as keys that rows have given.
+                Op::Unlink => self.cache.unlink(&keys).await?,
+                _ => self.cache.delete(op, round, &keys).await?,
+            };
             self.count(deleted);
             self.sweeper.progress.inc(step.len() as u64);
         }

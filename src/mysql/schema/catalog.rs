@@ -192,6 +192,7 @@ impl Catalog {
         let column = |(row, declared): (&Row, &ColumnType)| Column {
             name: text(row, 0),
             kind: declared.kind(),
+            max_length: crate::change::Length::of_type(&text(row, 1)),
             in_primary_key: text(row, 4) == "PRI",
             unique: text(row, 4) == "UNI",
             generated: text(row, 6).contains(" GENERATED"),

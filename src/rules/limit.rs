@@ -1,0 +1,44 @@
+//! How long a text column's value can be once a template's filters have worked on it.
+
+use super::filter::Filter;
+use crate::change::{Column, Length};
+
+/// A column that is longer counts as having no limit, since its expression would be slow to compile.
+const MAX_COUNTED: usize = 2048;
+
+/// One character in UTF-8 or in Java's form of it. Combining marks count with the letter before them,
+/// as `lower` can add one, and a collation takes such a pair for one letter.
+pub(super) const CHARACTER: &str = r"(?:.(?:[\x80-\xbf\xcc]|\xed[\xb0-\xbf])*)";
+const MAX_BYTES_PER_CHARACTER: usize = 4;
+/// The upper case of the ligature U+FB03 is `FFI`.
+const MAX_UPPER_CASE_GROWTH: usize = 3;
+
+/// A regular expression for all that is short enough to be the filtered value. `None` if there is no
+/// limit, or if a filter gives a shape that says more.
+pub(super) fn length_regex(column: &Column, filters: &[Filter], is_java: bool) -> Option<String> {
+    let length = filters.iter().try_fold(column.max_length?, length_after)?;
+    let (unit, count) = match length {
+        Length::Bytes(count) if !is_java => (".", count),
+        // Java's text has at most one character for each byte.
+        Length::Bytes(count) | Length::Characters(count) => (CHARACTER, count),
+    };
+    // A collation that pads finds the row by a name with any number of spaces at its end.
+    let padding = if column.is_text { r"\x20*" } else { "" };
+    (count <= MAX_COUNTED).then(|| format!(r"(?:{unit}{{0,{count}}}{padding})"))
+}
+
+fn length_after(length: Length, filter: &Filter) -> Option<Length> {
+    let (Length::Bytes(count) | Length::Characters(count)) = length;
+    Some(match (filter, length) {
+        (Filter::Trim | Filter::Json(_), _) => length,
+        (Filter::Lower, _) => Length::Characters(count),
+        (Filter::Upper, _) => Length::Characters(count.checked_mul(MAX_UPPER_CASE_GROWTH)?),
+        (Filter::Hex, Length::Bytes(_)) => Length::Bytes(count.checked_mul(2)?),
+        (Filter::Hex, Length::Characters(_)) => {
+            Length::Bytes(count.checked_mul(2 * MAX_BYTES_PER_CHARACTER)?)
+        }
+        (Filter::Default(text), Length::Bytes(_)) => Length::Bytes(count.max(text.len())),
+        (Filter::Default(text), Length::Characters(_)) => Length::Characters(count.max(text.chars().count())),
+        _ => return None,
+    })
+}
