@@ -148,4 +148,7 @@ pub enum Step {
     },
     /// The log can't be followed from the last edge: reading goes on from this one.
     Jumped(Position),
+    /// From the last edge on, and until this is sent with `false`, a later statement may show that rows
+    /// were misread. Only a reader that reads those rows again would know, so the checkpoint stays.
+    HoldCheckpoint(bool),
 }

@@ -38,6 +38,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let redis = Cache::new(&config.redis);
     let progress = terminal::progress("checking the servers");
     let bindings = check::require(&config, &redis).await?;
+    anyhow::ensure!(!bindings.waits_for_lock(), "a table that the rules need is locked; try again later");
     let stale = choose(&config, options.table.as_ref()).await?;
     let delay = stale.jobs.iter().map(|job| job.route.delay).max().unwrap_or_default();
     let filters = Vec::from_iter(stale.additions.0.keys().map(|&id| &config.rules.blooms[id]));

@@ -68,6 +68,7 @@ fn source(daemon: &Daemon, mismatch: watch::Sender<Option<String>>) -> Source {
         bindings: daemon.bindings.clone(),
         reached: daemon.reached.subscribe(),
         mismatch,
+        history: Rc::default(),
     }
 }
 

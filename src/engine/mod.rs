@@ -80,6 +80,8 @@ pub struct Engine {
     cause_of_jump: Cause,
     /// Whether first deletes that this engine does not know of are still to land.
     awaits_other_deletes: bool,
+    /// See [`Step::HoldCheckpoint`].
+    readers_hold: Option<Hold>,
     prepared: Prepared,
     feed: Feed,
     ready: Ready,
@@ -101,6 +103,7 @@ impl Engine {
             source: from.source,
             cause_of_jump: Cause::NoMark,
             awaits_other_deletes: false,
+            readers_hold: None,
             prepared: Prepared::default(),
             feed: Feed::default(),
             ready: Ready::default(),
@@ -159,6 +162,8 @@ impl Engine {
                 }
                 self.advance(progress);
             }
+            Step::HoldCheckpoint(true) => _ = self.readers_hold.get_or_insert(hold),
+            Step::HoldCheckpoint(false) => self.readers_hold = None,
             Step::Jumped(edge) => {
                 // Only a sweep that begins now covers all that lies before the new edge.
                 let before = self.progress.replace(Progress { edge, settled: false });
@@ -336,7 +341,11 @@ impl Engine {
     }
 
     fn holds(&self) -> impl Iterator<Item = &Hold> {
-        self.work().map(|work| &work.hold).chain(self.prepared.holds()).chain(self.feed.holds())
+        self.work()
+            .map(|work| &work.hold)
+            .chain(self.prepared.holds())
+            .chain(self.feed.holds())
+            .chain(&self.readers_hold)
     }
 
     /// How far the log has been read.

@@ -4,27 +4,86 @@ use std::time::Duration;
 
 use mysql_async::consts::{ColumnFlags, ColumnType as Wire};
 use mysql_async::prelude::Queryable;
+use tokio::time::timeout;
 
 use super::join::Joined;
-use super::session::{fill_row, in_time, is_integer};
+use super::session::{self, Flavor, fill_row, in_time, is_integer};
 use super::sql::{literal, quote, quote_table, quote_wanted};
 use super::{Error, Session};
 use crate::change::{Column, ColumnKind, Row, Touched, Value};
 use crate::rules::{Finder, Query, TableRules};
 
 pub(super) const TIME_LIMIT: Duration = Duration::from_secs(5);
+/// Enough for a query that reads no row, unless it waits for a lock.
+const DESCRIBE_MILLIS: u32 = 250;
+/// A lock wait that timed out, a deadlock, and a statement's time limit on MariaDB and on MySQL.
+const LOCK_ERRORS: [u16; 4] = [1205, 1213, 1969, 3024];
+
+/// What a server that is well says to a statement.
+pub(super) enum Answer {
+    Rows {
+        rows: Vec<mysql_async::Row>,
+        columns: Vec<Column>,
+    },
+    /// It may work later.
+    Locked,
+    Refused {
+        code: u16,
+        error: Error,
+    },
+}
+
+/// What a rule's query would return.
+pub(super) enum Described {
+    Columns(Vec<Column>),
+    /// A table that it reads is locked, so nothing can be said yet.
+    Locked,
+    Fails(Error),
+}
 
 impl Session {
-    /// The columns of the query's result.
-    pub(super) async fn describe(&mut self, query: &Query) -> Result<Vec<Column>, Error> {
-        let sql = format!("SELECT * FROM ({}) found LIMIT 0", query.fill(|_| "NULL".into()));
-        let result = in_time(self.conn.query_iter(sql)).await?;
-        let columns = result
-            .columns_ref()
-            .iter()
-            .map(|column| Column::new(column.name_str(), kind_of(column)))
-            .collect();
-        in_time(result.drop_result()).await.map(|()| columns)
+    pub(super) async fn attempt(&mut self, sql: &str) -> Result<Answer, Error> {
+        let answer = async {
+            let result = self.conn.query_iter(sql).await?;
+            let columns =
+                result.columns_ref().iter().map(|column| Column::new(column.name_str(), kind_of(column)));
+            Ok(Answer::Rows { columns: columns.collect(), rows: result.collect_and_drop().await? })
+        };
+        match timeout(session::TIME_LIMIT, answer).await? {
+            Err(mysql_async::Error::Server(error)) if LOCK_ERRORS.contains(&error.code) => Ok(Answer::Locked),
+            Err(mysql_async::Error::Server(error)) => {
+                match (error.code, mysql_async::Error::Server(error).into()) {
+                    (code, error @ (Error::Failed(_) | Error::Denied { .. })) => {
+                        Ok(Answer::Refused { code, error })
+                    }
+                    (_, error) => Err(error),
+                }
+            }
+            other => Ok(other?),
+        }
+    }
+
+    /// Only MariaDB can be told not to wait for a lock at all.
+    pub(super) fn without_lock_wait(&self, sql: &str) -> String {
+        match self.flavor {
+            Flavor::Mariadb => format!("SET STATEMENT lock_wait_timeout = 0 FOR {sql}"),
+            Flavor::Mysql => sql.to_owned(),
+        }
+    }
+
+    /// `rest` follows `SELECT`. On MySQL, a statement that takes over `millis` counts as locked.
+    pub(super) async fn select_unless_locked(&mut self, rest: &str, millis: u32) -> Result<Answer, Error> {
+        self.attempt(&self.without_lock_wait(&format!("SELECT /*+ MAX_EXECUTION_TIME({millis}) */ {rest}")))
+            .await
+    }
+
+    pub(super) async fn describe(&mut self, query: &Query) -> Result<Described, Error> {
+        let rest = format!("* FROM ({}) found LIMIT 0", query.fill(|_| "NULL".into()));
+        Ok(match self.select_unless_locked(&rest, DESCRIBE_MILLIS).await? {
+            Answer::Rows { columns, .. } => Described::Columns(columns),
+            Answer::Locked => Described::Locked,
+            Answer::Refused { error, .. } => Described::Fails(error),
+        })
     }
 
     /// Runs the query for each list of literals, in one statement. `each` gets the list's number and

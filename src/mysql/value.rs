@@ -6,6 +6,7 @@ use mysql_async::consts::{ColumnFlags, ColumnType as Wire};
 use mysql_async::prelude::Queryable;
 use mysql_async::{QueryResult, TextProtocol};
 
+use super::ask::Described;
 use super::join::Joined;
 use super::session::{bytes, in_time, is_integer};
 use super::sql::literal;
@@ -61,20 +62,26 @@ impl Results {
     }
 }
 
-impl Session {
-    /// Why the query can't give values, if it can't.
-    pub async fn check_value(&mut self, query: &Query) -> Result<Option<String>, Error> {
-        match self.describe(query).await {
-            Ok(columns) if columns.len() == 1 => Ok(None),
-            Ok(columns) => Ok(Some(format!(
+impl Described {
+    /// Why a query with this result can't give values, if it can't.
+    pub(super) fn value_failure(&self) -> Option<String> {
+        match self {
+            Self::Columns(columns) if columns.len() != 1 => Some(format!(
                 "the `value` returns {} columns; make one of them, as JSON_OBJECT does",
                 columns.len()
-            ))),
-            Err(error @ (Error::Failed(_) | Error::Denied { .. })) => Ok(Some(format!(
-                "the `value` fails: {error}; mend it, and name its tables with their database"
-            ))),
-            Err(error) => Err(error),
+            )),
+            Self::Fails(error) => {
+                Some(format!("the `value` fails: {error}; mend it, and name its tables with their database"))
+            }
+            Self::Columns(_) | Self::Locked => None,
         }
+    }
+}
+
+impl Session {
+    /// Why the query can't give values, if it can't. A lock is no reason.
+    pub async fn check_value(&mut self, query: &Query) -> Result<Option<String>, Error> {
+        Ok(self.describe(query).await?.value_failure())
     }
 
     /// One result for each load, or for the first few if they are large or slow: at least one.

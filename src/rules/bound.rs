@@ -1,6 +1,7 @@
 //! The rules and filters of one table, fitted to its columns.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use super::bloom::BoundBloom;
 use super::condition::BoundCondition;
@@ -9,13 +10,14 @@ use super::lookup::Join;
 use super::render::Slots;
 use super::shape::Shape;
 use super::target::{BoundTarget, Doubt};
-use super::{BoundValue, Rule, Rules};
+use super::{BoundValue, Collation, Rule, Rules};
 use crate::change::{
     Cause, Change, ChangeKind, Column, FilterId, Op, Outline, Pattern, Route, Row, RuleId, Stale, TableName,
     TemplateId, Touched, Value,
 };
 
-/// For each rule with a lookup, the columns of its result, or why it can't be run.
+/// For each rule with a lookup, the columns of its result, or why it can't be run. A lookup that a lock
+/// has kept from being described is not listed.
 pub type LookupColumns = BTreeMap<RuleId, Result<Vec<Column>, String>>;
 
 /// Buffers to render into, which serve row after row.
@@ -25,6 +27,15 @@ pub type Buffers = [Vec<u8>; 2];
 pub enum Owner {
     Rule(RuleId),
     Bloom(FilterId),
+}
+
+impl Owner {
+    pub fn rule(self) -> Option<RuleId> {
+        match self {
+            Self::Rule(id) => Some(id),
+            Self::Bloom(_) => None,
+        }
+    }
 }
 
 /// A rule or filter that does not fit the table. Until it does, every change to it is unknown.
@@ -94,6 +105,15 @@ impl TableRules {
         }
         let wanted = slots.wanted;
         Self { table, columns, rules: bound_rules, blooms, wanted, mismatches }
+    }
+
+    /// Has conditions compare text by the collation of the column at each place, where one is given.
+    pub fn use_collations(&mut self, collation_at: impl Fn(usize) -> Option<Rc<Collation>>) {
+        for condition in self.rules.iter_mut().flat_map(|rule| &mut rule.when) {
+            if let Some(collation) = collation_at(self.wanted[condition.slot]) {
+                condition.use_collation(collation);
+            }
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -255,10 +275,11 @@ impl BoundRule {
             };
             Vec::from_iter((0..rule.targets.len()).filter_map(bound))
         };
-        let (targets, join) = match rule.lookup.as_ref().zip(lookups.get(&id)) {
+        let (targets, join) = match rule.lookup.as_ref().map(|query| (query, lookups.get(&id))) {
             None => (bind(own), Ok(None)),
-            Some((_, Err(why))) => (Vec::new(), Err(why.clone())),
-            Some((query, Ok(found))) => {
+            Some((_, None)) => (Vec::new(), Ok(None)),
+            Some((_, Some(Err(why)))) => (Vec::new(), Err(why.clone())),
+            Some((query, Some(Ok(found)))) => {
                 // Where both have a column of one name, the result's is found first.
                 let mut joined =
                     Slots { table: own.table, columns: &[found, own.columns].concat(), wanted: Vec::new() };

@@ -1,10 +1,11 @@
 //! `when = { status = ["live", 1] }`. Values compare as MySQL would take them, not only as printed.
 
 use std::borrow::Cow;
+use std::rc::Rc;
 
 use super::render::Slots;
 use super::shape::Shape;
-use super::suggest;
+use super::{Collation, suggest};
 use crate::change::{Column, ColumnKind, Row, Value};
 
 /// True of a row whose column has one of the values.
@@ -16,10 +17,12 @@ pub struct Condition {
 
 #[derive(Debug)]
 pub(super) struct BoundCondition {
-    slot: usize,
+    pub slot: usize,
     column: Column,
     /// In the form that [`comparable`] gives.
     values: Vec<Vec<u8>>,
+    /// The column's collation, and the values' weights by it.
+    collated: Option<(Rc<Collation>, Vec<Vec<u8>>)>,
 }
 
 impl BoundCondition {
@@ -31,7 +34,17 @@ impl BoundCondition {
             written(&column, text)
                 .map_err(|fix| format!("`{}` can never be {text:?}; {fix}", column.name.escape_debug()))
         });
-        Ok(Self { values: values.collect::<Result<_, _>>()?, slot: slots.slot_of(place), column })
+        Ok(Self {
+            values: values.collect::<Result<_, _>>()?,
+            slot: slots.slot_of(place),
+            column,
+            collated: None,
+        })
+    }
+
+    pub fn use_collation(&mut self, collation: Rc<Collation>) {
+        let weights = self.values.iter().map(|value| collation.weigh(value)).collect();
+        self.collated = Some((collation, weights));
     }
 
     pub fn holds_for(&self, row: &Row) -> bool {
@@ -39,6 +52,10 @@ impl BoundCondition {
             Value::Known(printed) => {
                 let value = comparable(&self.column, printed);
                 self.values.iter().any(|wanted| *wanted == *value)
+                    || self
+                        .collated
+                        .as_ref()
+                        .is_some_and(|(collation, weights)| weights.contains(&collation.weigh(&value)))
             }
             Value::Null => false,
             Value::Unknown => true,
@@ -104,6 +121,9 @@ fn comparable<'a>(column: &Column, printed: &'a [u8]) -> Cow<'a, [u8]> {
             .map_or(printed.into(), |number| (number + 0.0).to_le_bytes().to_vec().into()),
         ColumnKind::DateTime | ColumnKind::Time => without_idle_zeros(&text()).into_bytes().into(),
         _ if column.loose_collation => text().trim_end_matches(' ').to_lowercase().into_bytes().into(),
+        _ if column.is_text => {
+            printed[..printed.len() - printed.iter().rev().take_while(|&&byte| byte == b' ').count()].into()
+        }
         _ => printed.into(),
     }
 }

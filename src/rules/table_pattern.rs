@@ -91,8 +91,10 @@ impl FromStr for TablePattern {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let pattern = text
-            .split_once('.')
+        // A database whose name has a dot is written in backticks.
+        let quoted = text.trim_start().strip_prefix('`').and_then(|rest| rest.split_once("`."));
+        let pattern = quoted
+            .or_else(|| text.split_once('.'))
             .map(|(db, table)| Self { db: NamePattern::new(db), table: NamePattern::new(table) });
         pattern.filter(|pattern| !pattern.db.text.is_empty() && !pattern.table.text.is_empty()).ok_or_else(
             || format!("{text:?} does not name a database and a table; write it like \"shop.products\""),
@@ -102,6 +104,7 @@ impl FromStr for TablePattern {
 
 impl fmt::Display for TablePattern {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}.{}", self.db.text.escape_debug(), self.table.text.escape_debug())
+        let quote = if self.db.text.contains('.') { "`" } else { "" };
+        write!(f, "{quote}{}{quote}.{}", self.db.text.escape_debug(), self.table.text.escape_debug())
     }
 }

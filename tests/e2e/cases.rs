@@ -1,9 +1,11 @@
-//! Runs `tests/cases.toml`. Set `CASE` to a part of a name to run only those.
+//! Runs `tests/cases.toml`. Set `CASE` to a part of a name, or to several with commas between, to run
+//! only those.
 
 use std::collections::BTreeMap;
 
 use anyhow::ensure;
 use serde::Deserialize;
+use xtask::process::Signal;
 
 use crate::support::*;
 
@@ -21,6 +23,8 @@ struct Case {
     before: Option<String>,
     #[serde(default)]
     stopped: bool,
+    #[serde(default)]
+    paused: bool,
     change: String,
     select: Option<String>,
     gone: Vec<String>,
@@ -66,7 +70,13 @@ impl Case {
         if self.stopped {
             daemon.kill();
         }
+        if self.paused {
+            daemon.process().signal(Signal::STOP)?;
+        }
         session(world, &self.change)?;
+        if self.paused {
+            daemon.process().signal(Signal::CONT)?;
+        }
         if let Some(select) = &self.select {
             let row: mysql_async::Row = world.mysql.root()?.value(&format!("USE c; {select}"))?;
             let spelled: Vec<String> = row.unwrap().into_iter().map(mysql_async::from_value).collect();
@@ -91,12 +101,15 @@ fn session(world: &World, sql: &str) -> Result<()> {
 
 fn run_all(flavor: Flavor, options: &[&str]) -> Result<()> {
     let file: BTreeMap<String, Vec<Case>> = toml::from_str(include_str!("../cases.toml"))?;
-    let mut world = World::on(flavor, options)?;
     let (kind, chosen) = (flavor.to_string().to_lowercase(), std::env::var("CASE").unwrap_or_default());
+    for part in chosen.split(',') {
+        ensure!(file["case"].iter().any(|case| case.name.contains(part)), "no case has {part:?} in its name");
+    }
+    let mut world = World::on(flavor, options)?;
     let applies = |case: &&Case| {
         let needs_tags = case.before.as_ref().is_some_and(|sql| sql.contains("gtid_next"));
         let has_tags = options.contains(&Mysql::GTIDS[0]) && flavor != Flavor::Mysql("8.0");
-        case.name.contains(&chosen)
+        chosen.split(',').any(|part| case.name.contains(part))
             && case.only.as_ref().is_none_or(|only| kind.starts_with(only))
             && (has_tags || !needs_tags)
     };

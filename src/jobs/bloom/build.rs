@@ -71,7 +71,7 @@ pub async fn run<'f>(
     let only_this = Rules { blooms: vec![bloom.clone()], ..Rules::default() };
     let catalog = Catalog::read(session, Rc::new(only_this), Rc::default()).await?;
     let tables: Vec<_> = catalog.mapped().cloned().collect();
-    if let Some(mismatch) = catalog.first_mismatch() {
+    if let Some(mismatch) = catalog.fault_report() {
         return Err(Error::Unfit(mismatch));
     }
     let mut session = catalog.into_session();

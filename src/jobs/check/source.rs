@@ -42,7 +42,7 @@ async fn inspect_mysql(
     if findings.problems.0.is_empty() {
         findings.merge(super::replication::filters(config, &mut session).await?);
     }
-    let mut catalog = Catalog::read(session, config.rules.clone(), bindings.clone()).await?;
+    let mut catalog = Catalog::read_unlocked(session, config.rules.clone(), bindings.clone()).await?;
     for (id, rule) in config.rules.iter() {
         for (target, place) in rule.targets.iter().zip(&config.places[&Owner::Rule(id)].targets) {
             findings.warnings.0.extend(
@@ -55,6 +55,12 @@ async fn inspect_mysql(
     }
     let listed = catalog.list().await?;
     check_rules(config, &catalog, &listed, &mut findings.problems);
+    for rule in catalog.waiting_rules() {
+        let place = &config.places[&Owner::Rule(rule)].table;
+        findings
+            .warnings
+            .add(place, "a table that this rule needs is locked, so the rule can't be checked yet");
+    }
     findings.merge(catalog.check_log_filters(&config.mysql).await?);
     value::check(config, catalog.session().await?, &mut findings.problems).await?;
     current_position(&config.mysql).await.map(|_| catalog)
@@ -69,11 +75,15 @@ fn check_rules(config: &Config, catalog: &Catalog, listed: &[(TableName, bool)],
             .into_iter()
             .for_each(|owner| by_owner.entry(owner).or_default().push(table));
     }
+    let faults = catalog.table_faults();
     for (owner, pattern) in config.rules.tables() {
         let places = &config.places[&owner];
         let (views, tables): (Vec<_>, Vec<_>) =
             by_owner.remove(&owner).into_iter().flatten().partition(|(_, is_view)| *is_view);
-        if let Some((hidden, _)) = tables.iter().find(|(name, _)| catalog.get(name).is_none()) {
+        let is_hidden = |name| catalog.get(name).is_none() && !catalog.is_locked(name);
+        if let Some(fault) = faults.iter().find(|fault| fault.owner == owner) {
+            problems.add(&places.table, &fault.why);
+        } else if let Some((hidden, _)) = tables.iter().find(|(name, _)| is_hidden(name)) {
             problems.add(
                 &places.table,
                 format!("the definition of {:?} can't be read; {GRANT}", hidden.to_string()),
@@ -82,7 +92,7 @@ fn check_rules(config: &Config, catalog: &Catalog, listed: &[(TableName, bool)],
             problems.add(
                 &places.table,
                 format!(
-                    "`{pattern}` is a view, and the log has only the rows of tables; map the tables behind it"
+                    "`{pattern}` matches only views, whose rows the log lacks; map the tables behind them"
                 ),
             );
         } else if tables.is_empty() {

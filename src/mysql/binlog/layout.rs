@@ -18,6 +18,10 @@ pub enum Stored {
     DateTime(usize),
     Timestamp(usize),
     Time(usize),
+    /// MariaDB's formats from before 10.1. The log does not give their fractional digits.
+    OldDateTime(usize),
+    OldTimestamp(usize),
+    OldTime(usize),
     Enum(usize),
     Set(usize),
     Bit(usize),
@@ -95,6 +99,9 @@ impl Stored {
             4 | 5 => Self::Float(byte().filter(|bytes| [4, 8].contains(bytes))?),
             13 => Self::Year,
             10 | 14 => Self::Date,
+            7 => Self::OldTimestamp(0),
+            11 => Self::OldTime(0),
+            12 => Self::OldDateTime(0),
             17 => Self::Timestamp(digits(byte()?)?),
             18 => Self::DateTime(digits(byte()?)?),
             19 => Self::Time(digits(byte()?)?),
@@ -131,6 +138,17 @@ impl Stored {
         })
     }
 
+    /// With the fractional digits of its definition, where the log has none.
+    pub fn with_digits(self, digits: u64) -> Self {
+        let digits = digits.min(6) as usize;
+        match self {
+            Self::OldDateTime(_) => Self::OldDateTime(digits),
+            Self::OldTimestamp(_) => Self::OldTimestamp(digits),
+            Self::OldTime(_) => Self::OldTime(digits),
+            other => other,
+        }
+    }
+
     pub fn size(self) -> Size {
         match self {
             Self::Integer(bytes)
@@ -141,7 +159,9 @@ impl Stored {
             Self::Year => Size::Fixed(1),
             Self::Date => Size::Fixed(3),
             Self::Time(digits) => Size::Fixed(3 + digits.div_ceil(2)),
-            Self::Timestamp(digits) => Size::Fixed(4 + digits.div_ceil(2)),
+            Self::OldTime(digits) => Size::Fixed([3, 4, 4, 5, 5, 5, 6][digits]),
+            Self::OldDateTime(digits) => Size::Fixed([8, 6, 6, 7, 7, 7, 8][digits]),
+            Self::Timestamp(digits) | Self::OldTimestamp(digits) => Size::Fixed(4 + digits.div_ceil(2)),
             Self::DateTime(digits) => Size::Fixed(5 + digits.div_ceil(2)),
             Self::Decimal { precision, scale } => {
                 Size::Fixed(decimal_bytes(precision - scale) + decimal_bytes(scale))
@@ -152,20 +172,20 @@ impl Stored {
         }
     }
 
-    /// Whether a column of the declared type is stored like this.
+    /// Whether a column of the declared type is stored like this, or was before it was widened.
     pub fn fits(self, declared: &ColumnType) -> bool {
         use ColumnType as Declared;
         match (self, declared) {
-            (Self::Integer(stored), Declared::Integer { bytes, .. }) => stored == *bytes,
+            (Self::Integer(stored), Declared::Integer { bytes, .. }) => stored <= *bytes,
             pair => matches!(
                 pair,
                 (Self::Year, Declared::Year)
                     | (Self::Decimal { .. }, Declared::Decimal { .. })
                     | (Self::Float(_), Declared::Float { .. })
                     | (Self::Date, Declared::Date)
-                    | (Self::DateTime(_), Declared::DateTime)
-                    | (Self::Timestamp(_), Declared::Timestamp)
-                    | (Self::Time(_), Declared::Time)
+                    | (Self::DateTime(_) | Self::OldDateTime(_), Declared::DateTime)
+                    | (Self::Timestamp(_) | Self::OldTimestamp(_), Declared::Timestamp)
+                    | (Self::Time(_) | Self::OldTime(_), Declared::Time)
                     | (Self::Enum(_), Declared::Enum(_))
                     | (Self::Set(_), Declared::Set(_))
                     | (Self::Bit(_), Declared::Bit)

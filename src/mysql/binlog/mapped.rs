@@ -7,11 +7,15 @@ use super::print::print;
 use super::rows::{Cell, RowsEvent, Shape, Walk};
 use crate::change::{Change, ChangeKind, Row, Stale, TableName, Value};
 use crate::mysql::Error;
-use crate::mysql::schema::{Cascades, Catalog, Spelling, Table};
+use crate::mysql::schema::{Cascades, Catalog, ColumnType, Spelling, Table};
+use crate::mysql::sql::DataType;
 use crate::rules::Buffers;
 
 /// The place of a column that the log has and the definition has not.
 const NOWHERE: usize = usize::MAX;
+
+/// Of the columns in which a system-versioned table keeps the start and the end of each row.
+const HIDDEN_PERIOD_DIGITS: u64 = 6;
 
 const ROWS_PER_TURN: usize = 16;
 
@@ -31,6 +35,9 @@ struct Decoder {
     slots: Vec<Option<(usize, Stored, Spelling)>>,
     /// Every column then has a cell.
     needs_touched: bool,
+    /// In a system-versioned table, the cell of the time at which a row was deleted.
+    row_end: Option<usize>,
+    is_exact: bool,
 }
 
 /// Buffers that serve row after row.
@@ -44,7 +51,7 @@ pub struct Scratch {
 
 impl MappedTable {
     pub async fn new(map: TableMap, catalog: &mut Catalog) -> Result<Self, Error> {
-        let table = catalog.get(&map.name).cloned();
+        let table = catalog.current(&map.name).cloned();
         let mut wanted = table.as_ref().map_or_else(Vec::new, |table| table.rules.wanted.clone());
         let cascades = Cascades::of(catalog, &map.name, |column| {
             wanted.push(column);
@@ -52,22 +59,25 @@ impl MappedTable {
         });
         let mut mapped = Self { name: map.name, decoder: None, cascades };
         let (Some(table), Some(columns)) = (table, map.columns) else { return Ok(mapped) };
-        // Without names, either list may be longer: columns are added at the end, and hidden ones are there.
-        let places: Vec<_> = match &map.names {
-            Some(names) => names.iter().map(|name| table.place_of(name).unwrap_or(NOWHERE)).collect(),
-            None => (0..columns.len()).collect(),
+        let Some(places) = places(&columns, map.names.as_deref(), &table) else { return Ok(mapped) };
+        let digits = |place: usize| match table.definition.columns.get(place) {
+            Some(column) => column.data_type.as_ref().map_or(0, DataType::length),
+            None => HIDDEN_PERIOD_DIGITS,
         };
-        if !columns
-            .iter()
-            .zip(&places)
-            .all(|(stored, &place)| table.types.get(place).is_none_or(|declared| stored.fits(declared)))
-        {
-            return Ok(mapped);
-        }
-        let needs_touched = mapped.cascades.needs_touched() || table.rules.needs_touched();
-        let kept = Vec::from_iter(
-            (0..columns.len()).filter(|&column| needs_touched || wanted.contains(&places[column])),
+        let columns = Vec::from_iter(
+            columns.iter().zip(&places).map(|(stored, &place)| stored.with_digits(digits(place))),
         );
+        let is_exact = places.iter().copied().eq(0..table.types.len())
+            && columns.iter().zip(&table.types).all(|pair| match pair {
+                (Stored::Integer(stored), ColumnType::Integer { bytes, .. }) => stored == bytes,
+                _ => true,
+            });
+        let row_end = row_end(&columns, &places, &table);
+        let needs_touched = mapped.cascades.needs_touched() || table.rules.needs_touched();
+        let is_kept =
+            |column: &usize| needs_touched || wanted.contains(&places[*column]) || row_end == Some(*column);
+        let kept = Vec::from_iter((0..columns.len()).filter(is_kept));
+        let row_end = kept.iter().position(|&column| row_end == Some(column));
         let mut slots = Vec::new();
         for place in wanted {
             slots.push(match kept.iter().position(|&column| places[column] == place) {
@@ -75,16 +85,21 @@ impl MappedTable {
                 None => None,
             });
         }
-        mapped.decoder =
-            Some(Decoder { shape: Shape::new(&columns, kept), needs_touched, table, places, slots });
+        mapped.decoder = Some(Decoder {
+            shape: Shape::new(&columns, kept),
+            needs_touched,
+            table,
+            places,
+            slots,
+            row_end,
+            is_exact,
+        });
         Ok(mapped)
     }
 
     /// Whether the definition has just the columns that the log has.
     pub fn is_exact(&self) -> bool {
-        self.decoder
-            .as_ref()
-            .is_some_and(|decoder| decoder.places.iter().copied().eq(0..decoder.table.types.len()))
+        self.decoder.as_ref().is_some_and(|decoder| decoder.is_exact)
     }
 
     /// `None` if the rows can't be read.
@@ -116,6 +131,9 @@ impl MappedTable {
     pub fn apply(&self, walk: &Walk, kind: ChangeKind, scratch: &mut Scratch, stale: &mut Stale) {
         let Some(decoder) = &self.decoder else { return };
         let (old, new) = (&walk.first.cells, &walk.second.cells);
+        let is_ended =
+            |cell: usize| kind == ChangeKind::Update && new[cell] != Cell::Missing && new[cell] != old[cell];
+        let kind = if decoder.row_end.is_some_and(is_ended) { ChangeKind::Delete } else { kind };
         let is_update = kind == ChangeKind::Update;
         decoder.decode(&mut scratch.row, |column| old[column]);
         // Most updates change no column that a key has.
@@ -144,6 +162,36 @@ impl MappedTable {
         if !self.cascades.is_empty() {
             self.cascades.follow(&change, &mut scratch.buffers, stale);
         }
+    }
+}
+
+/// For each column of the log, its place in the definition. `None` if their types disagree.
+fn places(columns: &[Stored], names: Option<&[String]>, table: &Table) -> Option<Vec<usize>> {
+    // Without names, either list may be longer: columns are added at the end, and hidden ones are there.
+    let mut places: Vec<_> = match names {
+        Some(names) => names.iter().map(|name| table.place_of(name).unwrap_or(NOWHERE)).collect(),
+        None => (0..columns.len()).collect(),
+    };
+    let misfits = |(stored, &place): (&Stored, &usize)| {
+        table.types.get(place).is_some_and(|declared| !stored.fits(declared))
+    };
+    match columns.iter().zip(&places).position(misfits) {
+        None => {}
+        // A column that was added since stands where the hidden ones began.
+        Some(first) if names.is_none() && table.details.has_hidden_columns => places[first..].fill(NOWHERE),
+        Some(_) => return None,
+    }
+    Some(places)
+}
+
+/// The column of the log that a delete from a system-versioned table sets.
+fn row_end(columns: &[Stored], places: &[usize], table: &Table) -> Option<usize> {
+    match &table.details.row_end {
+        _ if !table.is_versioned => None,
+        Some(name) => places.iter().position(|&place| table.place_of(name) == Some(place)),
+        None => columns
+            .iter()
+            .rposition(|stored| matches!(stored, Stored::Timestamp(6) | Stored::OldTimestamp(6))),
     }
 }
 

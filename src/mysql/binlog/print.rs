@@ -72,7 +72,8 @@ pub fn print(bytes: &[u8], stored: Stored, spelling: &Spelling, out: &mut Vec<u8
             date_time(big_endian(whole).checked_sub(1 << 39)?, big_endian(fraction), digits, out);
         }
         (Stored::Timestamp(digits), ColumnType::Timestamp) => {
-            timestamp(bytes, digits, spelling.zone.as_deref()?, out)?
+            let (seconds, fraction) = bytes.split_at_checked(4)?;
+            timestamp(big_endian(seconds), big_endian(fraction), digits, spelling.zone.as_deref()?, out)?
         }
         (Stored::Time(digits), ColumnType::Time) => {
             // One big-endian number with its fraction, offset so that negative times sort first.
@@ -81,9 +82,63 @@ pub fn print(bytes: &[u8], stored: Stored, spelling: &Spelling, out: &mut Vec<u8
             out.extend((signed < 0).then_some(b'-'));
             clock(unpack_clock(packed >> fraction_bits), packed & ((1 << fraction_bits) - 1), digits, out);
         }
+        (Stored::OldDateTime(digits), ColumnType::DateTime) => old_date_time(bytes, digits, out),
+        (Stored::OldTime(digits), ColumnType::Time) => old_time(bytes, digits, out),
+        (Stored::OldTimestamp(digits), ColumnType::Timestamp) => {
+            let (seconds, fraction) = bytes.split_at_checked(4)?;
+            let seconds = if digits == 0 { little_endian(seconds) } else { big_endian(seconds) };
+            timestamp(
+                seconds,
+                even_digits(big_endian(fraction), digits),
+                digits,
+                spelling.zone.as_deref()?,
+                out,
+            )?
+        }
         _ => return None,
     }
     Some(())
+}
+
+/// Without a fraction, a number with the printed digits. With one, a count of the fraction's units.
+#[cold]
+fn old_date_time(bytes: &[u8], digits: usize, out: &mut Vec<u8>) {
+    let [year, month, day, hour, minute, second, fraction] = match digits {
+        0 => split(little_endian(bytes), [1, 100, 100, 100, 100, 100, 1]),
+        _ => split(big_endian(bytes), [1, 13, 32, 24, 60, 60, 10_u64.pow(digits as u32)]),
+    };
+    date([year, month, day], out);
+    out.push(b' ');
+    clock([hour, minute, second], even_digits(fraction, digits), digits, out);
+}
+
+/// The same, and with a sign. A count is offset so that the least time is above zero.
+#[cold]
+fn old_time(bytes: &[u8], digits: usize, out: &mut Vec<u8>) {
+    const OFFSET_SECONDS: u64 = 839 * 3600;
+    let units = 10_u64.pow(digits as u32);
+    let (signed, bases) = match digits {
+        0 => ((little_endian(bytes) << 40).cast_signed() >> 40, [1, 100, 100, 1]),
+        _ => (big_endian(bytes).cast_signed() - (OFFSET_SECONDS * units).cast_signed(), [1, 60, 60, units]),
+    };
+    let [hour, minute, second, fraction] = split(signed.unsigned_abs(), bases);
+    out.extend((signed < 0).then_some(b'-'));
+    clock([hour, minute, second], even_digits(fraction, digits), digits, out);
+}
+
+/// The digits of a number in which each has a base of its own. The first takes all that is left.
+fn split<const N: usize>(mut number: u64, bases: [u64; N]) -> [u64; N] {
+    let mut parts = [0; N];
+    for place in (1..N).rev() {
+        (number, parts[place]) = (number / bases[place], number % bases[place]);
+    }
+    parts[0] = number;
+    parts
+}
+
+/// An old format's fraction as [`clock`] takes it.
+fn even_digits(fraction: u64, digits: usize) -> u64 {
+    if digits % 2 == 1 { fraction * 10 } else { fraction }
 }
 
 /// The fewest digits that give the number back. `None` where the server might use an exponent.
@@ -124,9 +179,8 @@ pub fn decimal(bytes: &[u8], whole: usize, scale: usize, zerofill: bool, out: &m
     Some(())
 }
 
-fn timestamp(bytes: &[u8], digits: usize, zone: &Zone, out: &mut Vec<u8>) -> Option<()> {
-    let (seconds, fraction) = bytes.split_at_checked(4)?;
-    let (seconds, fraction) = (big_endian(seconds).cast_signed(), big_endian(fraction));
+fn timestamp(seconds: u64, fraction: u64, digits: usize, zone: &Zone, out: &mut Vec<u8>) -> Option<()> {
+    let seconds = seconds.cast_signed();
     let (mut day, mut time) = ([0; 3], [0; 3]);
     if seconds > 0 || fraction > 0 {
         let local =

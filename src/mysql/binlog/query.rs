@@ -65,3 +65,15 @@ impl Query {
         Ok(if readings.is_empty() { vec![Statement::Unknown] } else { readings })
     }
 }
+
+/// Whether a GTID event of MariaDB's begins an ALTER that changes nothing. Under `binlog_alter_two_phase`,
+/// the statement is logged when it starts, and again when it commits or is rolled back.
+pub fn begins_void_alter(gtid: &[u8]) -> bool {
+    const FLAGS_AT: usize = 12;
+    const HAS_COMMIT_ID: u8 = 2;
+    const IS_XA: u8 = 64 | 128;
+    const STARTS_OR_ROLLS_BACK_ALTER: u8 = 2 | 8;
+    let Some(flags) = gtid.get(FLAGS_AT).filter(|flags| *flags & IS_XA == 0) else { return false };
+    let extra_flags = gtid.get(FLAGS_AT + if flags & HAS_COMMIT_ID == 0 { 1 } else { 9 });
+    extra_flags.is_some_and(|flags| flags & STARTS_OR_ROLLS_BACK_ALTER != 0)
+}

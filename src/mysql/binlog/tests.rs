@@ -18,6 +18,8 @@ const DECLARED: &str = "tinyint;smallint unsigned;mediumint;int(9) zerofill;bigi
 pub fn decode(map: &[u8], rows: &[u8]) -> usize {
     MariadbGtid::parse(rows);
     let Some(columns) = TableMap::parse(map).and_then(|map| map.columns) else { return 0 };
+    let digits = u64::from(rows.last().map_or(0, |byte| byte % 7));
+    let columns = Vec::from_iter(columns.into_iter().map(|stored| stored.with_digits(digits)));
     // Some columns are skipped.
     let kept = Vec::from_iter(
         (0..columns.len())
@@ -54,8 +56,8 @@ pub fn decode(map: &[u8], rows: &[u8]) -> usize {
 
 #[test]
 fn no_bytes_make_the_decoder_panic() {
-    const CODES: [u8; 22] =
-        [1, 2, 3, 4, 5, 8, 9, 10, 13, 15, 16, 17, 18, 19, 20, 141, 242, 245, 245, 246, 252, 254];
+    const CODES: [u8; 25] =
+        [1, 2, 3, 4, 5, 7, 8, 9, 10, 11, 12, 13, 15, 16, 17, 18, 19, 20, 141, 242, 245, 245, 246, 252, 254];
     let mut rng = Rng::with_seed(1);
     let mut printed = 0;
     for _ in 0..20_000 {

@@ -46,6 +46,12 @@ impl Cascades {
         self.on_delete.is_empty() && self.on_update.is_empty()
     }
 
+    /// The mapped tables whose rows they can change.
+    pub fn reached(&self) -> impl Iterator<Item = &TableName> {
+        let updated = self.on_update.iter().flat_map(|(_, reached)| reached);
+        self.on_delete.iter().chain(updated).map(|reached| reached.table.name())
+    }
+
     pub fn needs_touched(&self) -> bool {
         !self.on_update.is_empty()
     }
@@ -103,8 +109,9 @@ fn keys_to<'a>(
     parent: &TableName,
 ) -> impl Iterator<Item = (&'a Rc<Table>, &'a ForeignKey)> + use<'a> {
     let parent = catalog.key(parent);
-    let keys =
-        catalog.children_of(&parent).flat_map(|child| child.foreign_keys.iter().map(move |key| (child, key)));
+    let keys = catalog
+        .children_of(&parent)
+        .flat_map(|child| child.details.foreign_keys.iter().map(move |key| (child, key)));
     keys.filter(move |(_, key)| catalog.key(&key.parent) == parent)
 }
 

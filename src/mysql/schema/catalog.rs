@@ -1,22 +1,29 @@
-//! Reads and keeps the mapped tables, and the tables whose changes cascade into them.
+//! Reads and keeps the mapped tables, the tables whose changes cascade into them, and those that the
+//! rules' queries read.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::rc::Rc;
+use std::time::Duration;
 
 use mysql_async::Row;
+use tokio::time::{Instant, sleep};
 
-use super::{Charset, ColumnType, Spelling, Table, Zone};
-use crate::change::{Cause, Column, ColumnKind, LogPoint, Stale, TableName, Value};
-use crate::mysql::session::{SYSTEM_DATABASES, text};
-use crate::mysql::sql::{ForeignKey, literal, quote_table};
+use super::charset::read_collation;
+use super::definition::{ColumnDefinition, Dialect, canonical};
+use super::inspect::{Description, Found};
+use super::{Charset, ColumnType, Definition, Obstacle, RuleQuery, Spelling, Table, Zone};
+use crate::change::{Cause, Column, LogPoint, RuleId, Stale, TableName};
+use crate::mysql::session::{TIME_LIMIT, text};
+use crate::mysql::sql::{DataType, Lexer, Mode};
 use crate::mysql::visibility::becomes_visible_soon;
 use crate::mysql::{Error, Session};
-use crate::rules::{Bindings, Index, Owner, Rules, TableRules};
+use crate::rules::{Bindings, Collation, Index, Owner, Rules, TableRules};
 
 /// Up to this many tables are quicker to ask about one by one.
 const FEW_TABLES: usize = 20;
-/// The table is gone, or hidden from this account.
-const ABSENT: [u16; 6] = [1044, 1049, 1142, 1143, 1146, 1932];
+/// A view that takes the name of one of this many tables that were dropped last is a fault.
+const MAX_VANISHED: usize = 256;
+const LOCK_PAUSE: Duration = Duration::from_millis(100);
 
 struct Entry {
     table: Rc<Table>,
@@ -25,37 +32,67 @@ struct Entry {
     read_at: LogPoint,
 }
 
+/// Today's definitions of the tables that the rules depend on, each bound to its rules.
 pub struct Catalog {
     pub(in crate::mysql) session: Session,
-    rules: Rc<Rules>,
+    pub(super) rules: Rc<Rules>,
     index: Index,
-    bindings: Rc<Bindings>,
+    pub(super) bindings: Rc<Bindings>,
+    pub(in crate::mysql) dialect: Dialect,
+    /// A table that is locked keeps the definition that it had.
     tables: BTreeMap<TableName, Entry>,
+    pub(super) obstacles: BTreeMap<TableName, Obstacle>,
+    vanished: VecDeque<TableName>,
+    queries: Vec<RuleQuery>,
     /// For each parent, the tables with a foreign key that cascades from it.
     children: BTreeMap<TableName, BTreeSet<TableName>>,
     charsets: HashMap<String, Rc<Charset>>,
     collations: HashMap<u16, String>,
+    /// By name, those that a condition needs.
+    weights: HashMap<String, Rc<Collation>>,
     zone: Option<Rc<Zone>>,
     latest_read: LogPoint,
 }
 
 impl Catalog {
-    /// `bindings` learns the shapes of every table that is read, now and later.
+    /// Waits for a while for tables that are locked. `bindings` learns the shapes of every table that is
+    /// read, now and later.
     pub async fn read(session: Session, rules: Rc<Rules>, bindings: Rc<Bindings>) -> Result<Self, Error> {
-        let (tables, children, charsets, collations) = Default::default();
+        let mut catalog = Self::read_unlocked(session, rules, bindings).await?;
+        let started = Instant::now();
+        while catalog.locked().next().is_some() || !catalog.waiting_rules().is_empty() {
+            if started.elapsed() > TIME_LIMIT {
+                return Err(Error::Away("a table that the rules need is locked".into()));
+            }
+            sleep(LOCK_PAUSE).await;
+            catalog.retry().await?;
+        }
+        Ok(catalog)
+    }
+
+    /// The same, but what a lock hides is left for [`Self::retry`].
+    pub async fn read_unlocked(
+        mut session: Session,
+        rules: Rc<Rules>,
+        bindings: Rc<Bindings>,
+    ) -> Result<Self, Error> {
         let mut catalog = Self {
             index: Index::new(rules.clone(), session.ignore_case),
+            dialect: session.dialect().await?,
+            queries: RuleQuery::all_of(&rules),
             session,
             rules,
             bindings,
-            tables,
-            children,
-            charsets,
-            collations,
+            tables: BTreeMap::new(),
+            obstacles: BTreeMap::new(),
+            vanished: VecDeque::new(),
+            children: BTreeMap::new(),
+            charsets: HashMap::new(),
+            collations: HashMap::new(),
+            weights: HashMap::new(),
             zone: None,
             latest_read: LogPoint::default(),
         };
-        catalog.describe_lookups().await?;
         catalog.reread_all().await?;
         Ok(catalog)
     }
@@ -72,58 +109,35 @@ impl Catalog {
 
     /// Every table that this account can see, and whether it is a view.
     pub async fn list(&mut self) -> Result<Vec<(TableName, bool)>, Error> {
-        let sql = format!(
-            "SELECT TABLE_SCHEMA, TABLE_NAME, TABLE_TYPE LIKE '%VIEW' FROM information_schema.TABLES \
-             WHERE TABLE_SCHEMA NOT IN ('{}')",
-            SYSTEM_DATABASES.join("', '")
-        );
-        let rows: Vec<(String, String, bool)> = self.session().await?.rows(&sql).await?;
-        Ok(rows.into_iter().map(|(db, table, is_view)| (TableName::new(db, table), is_view)).collect())
+        let listed = self.session().await?.list_tables().await?;
+        Ok(listed.into_iter().map(|table| (table.name, table.is_view)).collect())
     }
 
     pub async fn reread_all(&mut self) -> Result<(), Error> {
-        self.read_listed(Self::is_mapped).await
+        self.trace_queries().await?;
+        self.describe_chosen(|_| true).await?;
+        self.read_listed(Self::is_needed).await
     }
 
     /// Reads these tables in place of those that it has, whether or not they are mapped.
     pub async fn read_listed(&mut self, chosen: impl Fn(&Self, &TableName) -> bool) -> Result<(), Error> {
-        let listed = self.list().await?.into_iter().filter(|(name, is_view)| !is_view && chosen(self, name));
-        let names = Vec::from_iter(listed.map(|(name, _)| name));
-        self.tables.clear();
-        self.children.clear();
+        let mut listed = self.session().await?.list_tables().await?;
+        listed.retain(|table| match table.is_view {
+            true => self.must_be_table(&table.name),
+            // It may have a mapped table among its members.
+            false => table.is_merge || chosen(self, &table.name),
+        });
+        let names = Vec::from_iter(listed.iter().map(|table| table.name.clone()));
+        let keys = BTreeSet::from_iter(names.iter().map(|name| self.key(name)));
+        for key in Vec::from_iter(self.tables.keys().filter(|key| !keys.contains(key)).cloned()) {
+            self.remove(&key);
+        }
+        self.obstacles.clear();
         // Only a table that is read by itself waits for an ALTER that is logged and not yet visible.
         let may_prefetch = names.len() > FEW_TABLES && becomes_visible_soon(&mut self.session).await?;
-        let prefetched = if may_prefetch { self.prefetch(&names).await? } else { HashMap::new() };
+        let prefetched =
+            if may_prefetch { self.session.describe_plain_tables(&listed).await? } else { HashMap::new() };
         self.read_tables(names, prefetched).await
-    }
-
-    /// The columns, as `SHOW FULL COLUMNS` gives them, of those tables that need no other question:
-    /// they have no foreign key, and no column is hidden from this account.
-    async fn prefetch(&mut self, names: &[TableName]) -> Result<HashMap<TableName, Vec<Row>>, Error> {
-        let mut tables = HashMap::<_, Vec<Row>>::new();
-        for db in BTreeSet::from_iter(names.iter().map(|name| &name.db)) {
-            let in_db = format!("TABLE_SCHEMA = {}", literal(Value::Known(db.as_bytes()), &ColumnKind::Free));
-            let fields = "COLUMN_NAME, COLUMN_TYPE, COLLATION_NAME, ORDINAL_POSITION, COLUMN_KEY, TABLE_NAME, \
-                 EXTRA, TABLE_SCHEMA";
-            for row in self
-                .session
-                .rows::<Row>(&format!(
-                    "SELECT {fields} FROM information_schema.COLUMNS WHERE {in_db} ORDER BY ORDINAL_POSITION"
-                ))
-                .await?
-            {
-                tables.entry(TableName::new(text(&row, 7), text(&row, 5))).or_default().push(row);
-            }
-            let sql = format!(
-                "SELECT TABLE_NAME FROM information_schema.KEY_COLUMN_USAGE WHERE {in_db} AND \
-                 REFERENCED_TABLE_NAME IS NOT NULL"
-            );
-            for child in self.session.rows::<String>(&sql).await? {
-                tables.remove(&TableName::new(db, child));
-            }
-        }
-        tables.retain(|_, rows| rows.last().is_some_and(|last| text(last, 3) == rows.len().to_string()));
-        Ok(tables)
     }
 
     /// Reads the tables again, with their children, whose foreign keys follow a renamed parent.
@@ -136,58 +150,103 @@ impl Catalog {
     async fn read_tables(
         &mut self,
         mut wanted: Vec<TableName>,
-        mut prefetched: HashMap<TableName, Vec<Row>>,
+        mut prefetched: HashMap<TableName, Description>,
     ) -> Result<(), Error> {
-        let mut found = BTreeMap::new();
-        self.session().await?;
+        let (mut asked, mut read) = (BTreeSet::new(), Vec::new());
+        // Long enough for a schema change to commit. Any longer would hold up other tables' deletes.
+        self.session().await?.run("SET lock_wait_timeout = 1").await?;
         while let Some(name) = wanted.pop() {
             let key = self.key(&name);
-            if found.contains_key(&key) {
+            if !asked.insert(key.clone()) {
                 continue;
             }
-            let table = match prefetched.remove(&name) {
-                Some(columns) => Some(self.bind(name, &columns, Vec::new())),
-                None => self.read_table(name).await?,
+            let found = match prefetched.remove(&name) {
+                Some(description) => Found::Table(description),
+                None => self.session.describe_table(&name).await?,
             };
-            for parent in table.iter().flat_map(|table| &table.foreign_keys).map(|key| &key.parent) {
-                self.children.entry(self.key(parent)).or_default().insert(key.clone());
-                if self.get(parent).is_none() {
-                    wanted.push(parent.clone());
+            self.obstacles.remove(&key);
+            match found {
+                Found::Table(description) => {
+                    let parents = description.details.foreign_keys.iter().map(|key| &key.parent);
+                    wanted.extend(parents.filter(|parent| self.get(parent).is_none()).cloned());
+                    self.read_weights(&name, &description.columns).await?;
+                    read.push((key, self.bind(name, description)));
+                }
+                Found::Absent => {
+                    self.bindings.forget(&name);
+                    self.remove(&key);
+                }
+                Found::Obstacle(obstacle) => {
+                    if obstacle != Obstacle::Locked {
+                        self.remove(&key);
+                    }
+                    if obstacle != Obstacle::View || self.must_be_table(&name) {
+                        self.obstacles.insert(key, obstacle);
+                    }
                 }
             }
-            found.insert(key, table);
         }
+        self.session.run("SET lock_wait_timeout = 10").await?;
         self.latest_read = self.session.log_end().await?.point();
-        for (key, table) in found {
-            match table {
-                Some(table) => {
-                    self.tables.insert(key, Entry { table: Rc::new(table), read_at: self.latest_read })
-                }
-                None => self.tables.remove(&key),
-            };
+        for (key, table) in read {
+            self.unlink(&key);
+            for foreign_key in &table.details.foreign_keys {
+                self.children.entry(self.key(&foreign_key.parent)).or_default().insert(key.clone());
+            }
+            self.tables.insert(key, Entry { table: Rc::new(table), read_at: self.latest_read });
+        }
+        self.bindings.set_unbound(self.unbound_rules(), self.waiting_rules());
+        Ok(())
+    }
+
+    /// Forgets a table that is gone.
+    fn remove(&mut self, key: &TableName) {
+        self.unlink(key);
+        let Some(Entry { table, .. }) = self.tables.remove(key) else { return };
+        self.bindings.forget(table.name());
+        if self.vanished.len() == MAX_VANISHED {
+            self.vanished.pop_front();
+        }
+        self.vanished.push_back(key.clone());
+    }
+
+    /// Takes a table out of its parents' children.
+    fn unlink(&mut self, key: &TableName) {
+        let Some(table) = self.get(key).cloned() else { return };
+        for foreign_key in &table.details.foreign_keys {
+            let parent = self.key(&foreign_key.parent);
+            if self
+                .children
+                .get_mut(&parent)
+                .is_some_and(|children| children.remove(key) && children.is_empty())
+            {
+                self.children.remove(&parent);
+            }
+        }
+    }
+
+    /// Reads the collations by which the table's conditions compare text.
+    async fn read_weights(&mut self, name: &TableName, columns: &[Row]) -> Result<(), Error> {
+        let rules = self.rules.clone();
+        for condition in
+            self.owners_of(name).into_iter().filter_map(Owner::rule).flat_map(|id| &rules.rules[id].when)
+        {
+            let column =
+                columns.iter().find(|row| text(row, 0).to_lowercase() == condition.column.to_lowercase());
+            let Some(collation) = column.map(|row| text(row, 2)) else { continue };
+            if collation.contains('_')
+                && !collation.ends_with("_bin")
+                && !self.weights.contains_key(&collation)
+            {
+                let weights = read_collation(&mut self.session, &collation).await?;
+                self.weights.insert(collation, Rc::new(weights));
+            }
         }
         Ok(())
     }
 
-    async fn read_table(&mut self, name: TableName) -> Result<Option<Table>, Error> {
-        let quoted = quote_table(&name);
-        // This waits for an ALTER that is logged and not yet visible, and for no lesser lock.
-        let Some(created) =
-            self.session.rows_unless::<Row>(&format!("SHOW CREATE TABLE {quoted}"), &ABSENT).await?
-        else {
-            return Ok(None);
-        };
-        let Some(rows) =
-            self.session.rows_unless::<Row>(&format!("SHOW FULL COLUMNS FROM {quoted}"), &ABSENT).await?
-        else {
-            return Ok(None);
-        };
-        let foreign_keys =
-            created.iter().flat_map(|row| ForeignKey::cascading(&text(row, 1), &name.db)).collect();
-        Ok(Some(self.bind(name, &rows, foreign_keys)))
-    }
-
-    fn bind(&self, name: TableName, rows: &[Row], foreign_keys: Vec<ForeignKey>) -> Table {
+    fn bind(&self, name: TableName, description: Description) -> Table {
+        let Description { listed, columns: rows, details, is_provisional } = description;
         let types: Vec<_> = rows.iter().map(|row| ColumnType::parse(&text(row, 1))).collect();
         let column = |(row, declared): (&Row, &ColumnType)| Column {
             name: text(row, 0),
@@ -204,26 +263,79 @@ impl Catalog {
         let charsets: Vec<_> = rows.iter().map(charset).collect();
         let columns = rows.iter().zip(&types).map(column).collect();
         let owners = self.owners_of(&name);
-        let rules =
-            Rc::new(TableRules::new(&self.rules, name, columns, &self.bindings.lookups.borrow(), owners));
+        let mut rules = TableRules::new(&self.rules, name, columns, &self.bindings.lookups.borrow(), owners);
+        rules.use_collations(|place| self.weights.get(&text(&rows[place], 2)).cloned());
+        let rules = Rc::new(rules);
         self.bindings.learn(&rules);
-        Table { rules, types, charsets, foreign_keys }
+        let definition =
+            Definition { columns: rows.iter().map(column_definition).collect(), collation: listed.collation };
+        Table {
+            rules,
+            types,
+            charsets,
+            definition: Rc::new(definition),
+            details,
+            is_provisional,
+            is_merge: listed.is_merge,
+            is_versioned: listed.is_versioned,
+        }
     }
 
-    /// Finds out what each lookup returns. That is asked only until it works, since it can wait for a lock.
-    async fn describe_lookups(&mut self) -> Result<(), Error> {
-        for (id, query) in self.rules.iter().filter_map(|(id, rule)| Some((id, rule.lookup.as_ref()?))) {
-            if self.bindings.lookups.borrow().get(&id).is_none_or(Result::is_err) {
-                let columns = match self.session.describe(query).await {
-                    Err(error @ (Error::Failed(_) | Error::Denied { .. })) => Err(format!(
-                        "the lookup fails: {error}; mend it, and name its tables with their database"
-                    )),
-                    other => Ok(other?),
-                };
-                self.bindings.lookups.borrow_mut().insert(id, columns);
+    pub(in crate::mysql) fn queries(&self) -> &[RuleQuery] {
+        &self.queries
+    }
+
+    pub(in crate::mysql) async fn has_view_among(&mut self, names: &[TableName]) -> Result<bool, Error> {
+        for name in names {
+            if self.session().await?.find_table(name).await?.is_some_and(|table| table.is_view) {
+                return Ok(true);
             }
         }
+        Ok(false)
+    }
+
+    /// Finds out anew what each query reads, which a change to a view can change.
+    pub(in crate::mysql) async fn trace_queries(&mut self) -> Result<(), Error> {
+        if self.queries.is_empty() {
+            return Ok(());
+        }
+        let default_db: Option<String> = self.session().await?.row("SELECT DATABASE()").await?;
+        let mut views = HashMap::new();
+        for query in &mut self.queries {
+            query.trace(&mut self.session, default_db.as_deref(), &mut views).await?;
+        }
         Ok(())
+    }
+
+    /// Finds out whether the chosen queries work, and those that a lock hid before.
+    pub(in crate::mysql) async fn describe_queries(
+        &mut self,
+        chosen: impl Fn(&RuleQuery) -> bool,
+    ) -> Result<(), Error> {
+        let changed = self.describe_chosen(chosen).await?;
+        let is_outdated = |table: &&Rc<Table>| {
+            table.rules.owners().filter_map(Owner::rule).any(|rule| changed.contains(&rule))
+        };
+        if !changed.is_empty() {
+            let outdated = self.tables().filter(is_outdated).map(|table| table.name().clone()).collect();
+            self.read_tables(outdated, HashMap::new()).await?;
+        }
+        Ok(())
+    }
+
+    /// Returns the rules whose lookups now give other columns.
+    async fn describe_chosen(
+        &mut self,
+        chosen: impl Fn(&RuleQuery) -> bool,
+    ) -> Result<BTreeSet<RuleId>, Error> {
+        let mut changed = BTreeSet::new();
+        for query in self.queries.iter_mut().filter(|query| query.is_pending || chosen(query)) {
+            self.session.revive().await?;
+            if query.describe(&mut self.session, &self.bindings).await? {
+                changed.insert(query.rule);
+            }
+        }
+        Ok(changed)
     }
 
     pub(in crate::mysql) async fn spelling(
@@ -262,7 +374,7 @@ impl Catalog {
         Ok(self.charsets[name].clone())
     }
 
-    pub(super) fn key(&self, name: &TableName) -> TableName {
+    pub(in crate::mysql) fn key(&self, name: &TableName) -> TableName {
         if self.ignores_case() { name.to_lowercase() } else { name.clone() }
     }
 
@@ -274,6 +386,11 @@ impl Catalog {
         self.tables.get(&self.key(name)).map(|entry| &entry.table)
     }
 
+    /// The same, unless a lock has kept it from being brought up to date.
+    pub(in crate::mysql) fn current(&self, name: &TableName) -> Option<&Rc<Table>> {
+        self.get(name).filter(|_| !self.is_locked(name))
+    }
+
     pub fn tables(&self) -> impl Iterator<Item = &Rc<Table>> {
         self.tables.values().map(|entry| &entry.table)
     }
@@ -283,18 +400,15 @@ impl Catalog {
         self.tables().filter(|table| !table.rules.is_empty())
     }
 
-    /// Why some rule or filter does not fit the schema, if one does not.
-    pub fn first_mismatch(&self) -> Option<String> {
-        let bound: BTreeSet<_> = self.tables().flat_map(|table| table.rules.owners()).collect();
-        let unbound = self.rules.tables().find(|(owner, _)| !bound.contains(owner));
-        let unbound = unbound
-            .map(|(_, pattern)| format!("there is no table `{pattern}` that this account can SELECT from"));
-        unbound
-            .or_else(|| self.tables().find_map(|table| Some(table.rules.mismatches.first()?.message.clone())))
+    /// The keys of all that it knows to exist.
+    pub(in crate::mysql) fn names(&self) -> impl Iterator<Item = &TableName> {
+        self.tables.keys().chain(self.obstacles.keys())
     }
 
+    /// Those whose changes must be in the log.
     pub fn databases(&self) -> BTreeSet<&str> {
-        self.tables().map(|table| table.name().db.as_str()).collect()
+        let names = self.tables().map(|table| table.name()).chain(self.locked());
+        names.filter(|name| self.matters(name)).map(|name| name.db.as_str()).collect()
     }
 
     pub(super) fn children_of(&self, parent: &TableName) -> impl Iterator<Item = &Rc<Table>> + use<'_> {
@@ -306,7 +420,7 @@ impl Catalog {
         self.index.owners_of(name)
     }
 
-    fn is_mapped(&self, name: &TableName) -> bool {
+    pub(in crate::mysql) fn is_mapped(&self, name: &TableName) -> bool {
         !self.owners_of(name).is_empty()
     }
 
@@ -315,9 +429,30 @@ impl Catalog {
         self.is_mapped(name) || self.children_of(name).next().is_some()
     }
 
+    fn is_needed(&self, name: &TableName) -> bool {
+        let key = self.key(name);
+        self.matters(name) || self.queries.iter().any(|query| query.reads(&key))
+    }
+
+    /// Whether a statement about this name can outdate the catalog.
+    pub(in crate::mysql) fn tracks(&self, name: &TableName) -> bool {
+        self.is_needed(name) || self.get(name).is_some() || self.obstacles.contains_key(&self.key(name))
+    }
+
+    /// Whether a view of this name stands in for a mapped table. A wildcard passes over other views.
+    pub(in crate::mysql) fn must_be_table(&self, name: &TableName) -> bool {
+        let is_named_exactly = |owner| match owner {
+            Owner::Rule(id) => !self.rules.rules[id].table.has_wildcard(),
+            Owner::Bloom(id) => !self.rules.blooms[id].table.has_wildcard(),
+        };
+        let (owners, key) = (self.owners_of(name), self.key(name));
+        let was_table = self.tables.contains_key(&key) || self.vanished.contains(&key);
+        owners.into_iter().any(|owner| was_table || is_named_exactly(owner))
+    }
+
     /// Any row of the table may have changed.
     pub fn sweep_table(&self, name: &TableName, cause: Cause, stale: &mut Stale) {
-        match self.get(name) {
+        match self.current(name) {
             Some(table) => table.rules.sweep(cause, stale),
             None => self.rules.sweep(|pattern| pattern.matches(name, self.ignores_case()), cause, stale),
         }
@@ -325,11 +460,27 @@ impl Catalog {
 
     /// Whether the table's definition may be newer than this point of the log.
     pub fn was_read_after(&self, name: &TableName, point: LogPoint) -> bool {
-        self.tables.get(&self.key(name)).map_or(self.latest_read, |entry| entry.read_at) >= point
+        self.read_at(name) >= point
+    }
+
+    pub(in crate::mysql) fn read_at(&self, name: &TableName) -> LogPoint {
+        self.tables.get(&self.key(name)).map_or(self.latest_read, |entry| entry.read_at)
     }
 
     /// Past this point, no row can have been read by a definition newer than itself.
     pub fn latest_read(&self) -> LogPoint {
         self.latest_read
+    }
+}
+
+/// From a row of `SHOW FULL COLUMNS`.
+fn column_definition(row: &Row) -> ColumnDefinition {
+    ColumnDefinition {
+        name: text(row, 0),
+        data_type: DataType::parse(&mut Lexer::new(&text(row, 1), Mode::default())),
+        collation: Some(canonical(&text(row, 2))).filter(|collation| collation.contains('_')),
+        nullable: Some(text(row, 3) == "YES"),
+        auto_increment: text(row, 6).contains("auto_increment"),
+        generated: text(row, 6).contains(" GENERATED"),
     }
 }

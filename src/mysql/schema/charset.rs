@@ -2,8 +2,10 @@
 //! because its mappings differ here and there from everyone else's.
 
 use super::numbers;
+use crate::change::Row;
 use crate::mysql::sql::quote;
 use crate::mysql::{Error, Session};
+use crate::rules::Collation;
 
 #[derive(Debug)]
 pub enum Charset {
@@ -13,6 +15,29 @@ pub enum Charset {
     Utf32,
     /// By one byte, or by two of which the first is above 127. Longer characters are unknown.
     Table(Vec<Option<char>>),
+}
+
+/// Asks for the weight of each character that a [`Collation`] lists.
+pub async fn read_collation(session: &mut Session, name: &str) -> Result<Collation, Error> {
+    let charset = name.split('_').next().unwrap_or_default();
+    let code = format!(
+        "IF(n IN ({}), n + 65536, n)",
+        Collation::SAMPLE_SLOTS.map(|slot| slot.to_string()).join(", ")
+    );
+    let character = format!("CONVERT(UNHEX(LPAD(HEX({code}), 8, '0')) USING utf32)");
+    let sql = format!(
+        "SELECT n, WEIGHT_STRING(CONVERT({character} USING {}) COLLATE {}) FROM {}",
+        quote(charset),
+        quote(name),
+        numbers()
+    );
+    let mut collation = Collation::default();
+    let add = |row: &Row, _| {
+        if let Some((slot, weight)) = row.number(0).zip(row.get(1).known()) {
+            collation.set(slot, weight);
+        }
+    };
+    session.each_row(&sql, add).await.map(|()| collation)
 }
 
 impl Charset {

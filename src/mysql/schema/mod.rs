@@ -1,9 +1,15 @@
-//! Today's definitions of the tables that rules depend on. No history is kept.
+//! Today's definitions of the tables that rules depend on. The log's reader keeps what it knows
+//! of earlier ones.
 
 mod cascade;
 mod catalog;
 mod charset;
 mod column;
+mod definition;
+mod faults;
+mod inspect;
+mod queries;
+mod retry;
 mod table;
 mod zone;
 
@@ -11,6 +17,9 @@ pub use cascade::Cascades;
 pub use catalog::Catalog;
 pub use charset::Charset;
 pub use column::{ColumnType, Spelling};
+pub use definition::{Definition, Impact};
+pub use inspect::Obstacle;
+pub use queries::RuleQuery;
 pub use table::Table;
 pub use zone::Zone;
 

@@ -2,9 +2,9 @@
 
 use std::rc::Rc;
 
-use super::ColumnType;
+use super::{ColumnType, Definition};
 use crate::change::TableName;
-use crate::mysql::sql::ForeignKey;
+use crate::mysql::sql::TableDetails;
 use crate::rules::TableRules;
 
 #[derive(Debug)]
@@ -13,7 +13,13 @@ pub struct Table {
     pub types: Vec<ColumnType>,
     /// `binary` for all but text.
     pub charsets: Vec<String>,
-    pub foreign_keys: Vec<ForeignKey>,
+    pub(in crate::mysql) definition: Rc<Definition>,
+    pub(in crate::mysql) details: TableDetails,
+    /// Whether a lock hid the details, so that they must be read again.
+    pub(super) is_provisional: bool,
+    pub(in crate::mysql) is_merge: bool,
+    /// Whether it is system-versioned, so that a delete is logged as an update of its row's end.
+    pub(in crate::mysql) is_versioned: bool,
 }
 
 impl Table {

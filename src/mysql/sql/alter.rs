@@ -1,88 +1,203 @@
 //! `ALTER TABLE`, clause by clause. A clause that is not known to be milder changes rows.
 
-use super::{Effect, Lexer, Token};
+use super::{ColumnSpec, Encoding, Lexer, TableChange, Token};
 use crate::change::TableName;
 
 const TABLE_OPTIONS: &str = "ALGORITHM LOCK COMMENT AUTO_INCREMENT ROW_FORMAT KEY_BLOCK_SIZE COMPRESSION ENCRYPTION \
     STATS_PERSISTENT STATS_AUTO_RECALC STATS_SAMPLE_PAGES AVG_ROW_LENGTH MAX_ROWS MIN_ROWS PACK_KEYS TABLESPACE \
-    FORCE ENGINE DEFAULT CHARACTER CHARSET COLLATE ORDER ENABLE DISABLE";
-const PARTITION_UPKEEP: &str = "ANALYZE CHECK OPTIMIZE REBUILD COALESCE REORGANIZE REMOVE PARTITION";
+    FORCE ENGINE DEFAULT CHARACTER CHAR CHARSET COLLATE ENABLE DISABLE CHECKSUM TABLE_CHECKSUM PAGE_CHECKSUM \
+    DELAY_KEY_WRITE TRANSACTIONAL PAGE_COMPRESSED PAGE_COMPRESSION_LEVEL ENCRYPTED ENCRYPTION_KEY_ID STORAGE \
+    AUTOEXTEND_SIZE ENGINE_ATTRIBUTE SECONDARY_ENGINE SECONDARY_ENGINE_ATTRIBUTE SECONDARY_LOAD SECONDARY_UNLOAD \
+    INSERT_METHOD DATA INDEX PASSWORD WITH WITHOUT UNION";
+/// These end the statement, and may have commas of their own.
+const UPKEEP: &str = "ANALYZE CHECK OPTIMIZE REBUILD COALESCE REMOVE PARTITION ORDER";
+/// Another engine may keep no rows.
+const DURABLE_ENGINES: [&str; 4] = ["innodb", "myisam", "aria", "rocksdb"];
+const ADDED_KEYS: &str = "INDEX KEY UNIQUE PRIMARY FOREIGN CONSTRAINT FULLTEXT SPATIAL CHECK PARTITION";
+
+/// A part of an `ALTER TABLE` that bears on rows, or on how they are read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Clause {
+    Add(ColumnSpec),
+    /// `MODIFY` or `CHANGE`.
+    Redefine {
+        old_name: String,
+        column: ColumnSpec,
+    },
+    Rename {
+        old_name: String,
+        name: String,
+    },
+    /// For the columns that are defined from now on.
+    DefaultEncoding(Encoding),
+    /// `CONVERT TO CHARACTER SET`.
+    Convert(Encoding),
+    AddUnique,
+    DropForeignKey,
+    ChangesRows,
+}
+
+struct Alter<'a> {
+    sql: Lexer<'a>,
+    db: &'a str,
+    clauses: Vec<Clause>,
+    /// What becomes of the table, if it is more than altered.
+    fate: Option<TableChange>,
+    other_tables: Vec<TableName>,
+}
 
 /// `sql` starts at the table's name. With `ignore`, rows that break a new key are dropped.
-pub(super) fn effects(mut sql: Lexer, db: &str, ignore: bool) -> Option<Vec<(TableName, Effect)>> {
+pub(super) fn changes<'a>(
+    mut sql: Lexer<'a>,
+    db: &'a str,
+    ignore: bool,
+) -> Option<Vec<(TableName, TableChange)>> {
     let table = sql.table(db)?;
     let _ = sql.eat("NOWAIT") || sql.eat("WAIT") && sql.next().is_some();
-    let mut effect = if ignore { Effect::ChangesRows } else { Effect::Extends };
-    let mut tables = Vec::new();
-    while sql.peek().is_some() {
-        effect = effect.max(of_opening(sql.clone()));
-        if sql.eat("RENAME") && !sql.eat_any("COLUMN INDEX KEY") {
-            sql.eat_if(|token| token.is_any("TO AS") || *token == Token::Symbol('='));
-            tables.push(sql.table(db)?);
-        }
-        effect = effect.max(of_rest(&mut sql, db, &mut tables)?);
+    let clauses = Vec::from_iter(ignore.then_some(Clause::ChangesRows));
+    let mut alter = Alter { sql, db, clauses, fate: None, other_tables: Vec::new() };
+    while alter.sql.peek().is_some() {
+        alter.opening()?;
+        alter.rest_of_clause()?;
     }
-    Some(
-        std::iter::once((table, effect))
-            .chain(tables.into_iter().map(|other| (other, Effect::ChangesRows)))
-            .collect(),
-    )
+    let mut changes = vec![(table, alter.fate.unwrap_or(TableChange::Altered(alter.clauses)))];
+    changes.extend(alter.other_tables.into_iter().map(|other| (other, TableChange::Replaced)));
+    Some(changes)
 }
 
-fn of_opening(mut sql: Lexer) -> Effect {
-    let mut is = |phrases: &[&str]| phrases.iter().any(|phrase| sql.eat(phrase));
-    if is(&["ADD SYSTEM", "ADD PERIOD"]) {
-        Effect::ChangesRows
-    } else if is(&["DROP FOREIGN", "DROP CONSTRAINT", "RENAME COLUMN"]) {
-        Effect::Reshapes
-    } else if is(&[
-        "ADD",
-        "ALTER",
-        "DROP INDEX",
-        "DROP KEY",
-        "DROP CHECK",
-        "DROP PRIMARY",
-        "RENAME INDEX",
-        "RENAME KEY",
-    ]) || sql.eat_any(TABLE_OPTIONS)
-        || sql.eat_any(PARTITION_UPKEEP)
-    {
-        Effect::Extends
-    } else {
-        Effect::ChangesRows
+impl Alter<'_> {
+    fn eat_one_of(&mut self, phrases: &[&str]) -> bool {
+        phrases.iter().any(|phrase| self.sql.eat(phrase))
     }
-}
 
-/// Reads to the end of the clause. Some operations follow others with no comma between them.
-fn of_rest(sql: &mut Lexer, db: &str, other_tables: &mut Vec<TableName>) -> Option<Effect> {
-    let (mut effect, mut depth) = (Effect::Extends, 0_usize);
-    while let Some(token) = sql.next() {
-        match token {
-            Token::Symbol('(') => depth += 1,
-            Token::Symbol(')') => depth = depth.saturating_sub(1),
-            _ if depth > 0 => {}
-            Token::Symbol(',') => break,
-            // EXCHANGE PARTITION ... WITH TABLE, and MariaDB's CONVERT.
-            _ if token.is("TABLE") => other_tables.push(sql.table(db)?),
-            _ if token.is_any("FIRST AFTER") => effect = effect.max(Effect::Moves),
-            // A new primary key turns NULLs into zeros, and another engine may keep no rows.
-            _ if token.is("ADD") && sql.clone().take(3).any(|token| token.is("PRIMARY")) => {
-                effect = Effect::ChangesRows
+    fn opening(&mut self) -> Option<()> {
+        if self.eat_one_of(&[
+            "ALTER",
+            "DROP INDEX",
+            "DROP KEY",
+            "DROP CHECK",
+            "DROP PRIMARY",
+            "RENAME INDEX",
+            "RENAME KEY",
+        ]) {
+            // None of these changes a value.
+        } else if self.eat_one_of(&["DROP FOREIGN", "DROP CONSTRAINT"]) {
+            self.clauses.push(Clause::DropForeignKey);
+        } else if self.sql.eat("ADD") {
+            self.add()?;
+        } else if self.sql.peek()?.is_any("MODIFY CHANGE") {
+            self.redefine()?;
+        } else if self.sql.eat("RENAME") {
+            self.rename()?;
+        } else if self.sql.eat("CONVERT TO") {
+            let mut encoding = Encoding::default();
+            while encoding.eat(&mut self.sql) {}
+            self.clauses.push(Clause::Convert(encoding));
+        } else if self.sql.peek()?.is_any(TABLE_OPTIONS) {
+            self.table_options();
+        } else if self.sql.eat("REORGANIZE") {
+            // Rows whose value is in no new list are dropped. Ranges must cover what they did before.
+            if self.sql.by_ref().filter(|token| token.is_any("IN DEFAULT")).count() > 0 {
+                self.clauses.push(Clause::ChangesRows);
             }
-            _ if token.is("ENGINE") && !names_innodb(sql) => effect = Effect::ChangesRows,
-            _ if token.is_any("DROP TRUNCATE") && sql.peek().is_some_and(|next| next.is("PARTITION")) => {
-                effect = Effect::ChangesRows
+        } else if self.sql.eat_any(UPKEEP) {
+            self.sql.by_ref().for_each(drop);
+        } else {
+            self.clauses.push(Clause::ChangesRows);
+        }
+        Some(())
+    }
+
+    fn add(&mut self) -> Option<()> {
+        if self.eat_one_of(&["SYSTEM VERSIONING", "PERIOD FOR", "PERIOD IF"]) {
+            self.clauses.push(Clause::ChangesRows);
+        } else if self.eat_one_of(&["VECTOR INDEX", "VECTOR KEY"]) || self.sql.peek()?.is_any(ADDED_KEYS) {
+            self.add_key();
+        } else {
+            self.sql.eat("COLUMN");
+            self.sql.eat("IF NOT EXISTS");
+            let is_list = self.sql.eat_symbol('(');
+            loop {
+                if self.sql.peek()?.is_any(ADDED_KEYS) {
+                    self.add_key();
+                } else {
+                    self.clauses.push(Clause::Add(ColumnSpec::parse(&mut self.sql)?));
+                }
+                if !(is_list && self.sql.eat_symbol(',')) {
+                    break;
+                }
             }
-            _ => {}
+        }
+        Some(())
+    }
+
+    fn add_key(&mut self) {
+        while let Some(token) = self.sql.next_in_item() {
+            if token.is("PRIMARY") {
+                // It turns NULLs into zeros.
+                self.clauses.push(Clause::ChangesRows);
+            } else if token.is("UNIQUE") {
+                self.clauses.push(Clause::AddUnique);
+            }
         }
     }
-    Some(effect)
-}
 
-fn names_innodb(sql: &mut Lexer) -> bool {
-    sql.eat_symbol('=');
-    sql.eat_if(|token| match token {
-        Token::Text(name) | Token::QuotedName(name) => name.eq_ignore_ascii_case("InnoDB"),
-        token => token.is("InnoDB"),
-    })
+    fn redefine(&mut self) -> Option<()> {
+        let has_two_names = self.sql.next()?.is("CHANGE");
+        self.sql.eat("COLUMN");
+        self.sql.eat("IF EXISTS");
+        let old_name = if has_two_names { self.sql.name()? } else { self.sql.clone().name()? };
+        self.clauses.push(Clause::Redefine { old_name, column: ColumnSpec::parse(&mut self.sql)? });
+        Some(())
+    }
+
+    fn rename(&mut self) -> Option<()> {
+        if self.sql.eat("COLUMN") {
+            self.sql.eat("IF EXISTS");
+            let old_name = self.sql.name()?;
+            self.sql.eat("TO");
+            self.clauses.push(Clause::Rename { old_name, name: self.sql.name()? });
+        } else {
+            self.sql.eat_if(|token| token.is_any("TO AS") || *token == Token::Symbol('='));
+            self.other_tables.push(self.sql.table(self.db)?);
+            self.fate = Some(TableChange::Dropped { if_exists: false });
+        }
+        Some(())
+    }
+
+    /// They follow each other with no comma between them.
+    fn table_options(&mut self) {
+        let mut encoding = Encoding::default();
+        loop {
+            while encoding.eat(&mut self.sql) {}
+            let Some(token) = self.sql.next_in_item() else { break };
+            let changes_rows = if token.is("ENGINE") {
+                self.sql.option_value().is_none_or(|engine| !DURABLE_ENGINES.contains(&engine.as_str()))
+            } else {
+                token.is_any("CONNECTION VERSIONING DROP TRUNCATE")
+            };
+            self.clauses.extend(changes_rows.then_some(Clause::ChangesRows));
+            if token.is("UNION") {
+                self.fate.get_or_insert(TableChange::Merged);
+            }
+        }
+        if encoding != Encoding::default() {
+            self.clauses.push(Clause::DefaultEncoding(encoding));
+        }
+    }
+
+    /// Reads up to the next clause.
+    fn rest_of_clause(&mut self) -> Option<()> {
+        while let Some(token) = self.sql.next_in_item() {
+            if token.is("TABLE") {
+                // EXCHANGE PARTITION ... WITH TABLE, and MariaDB's CONVERT.
+                self.other_tables.push(self.sql.table(self.db)?);
+            } else if token.is_any("DROP TRUNCATE") && self.sql.eat("PARTITION") {
+                self.clauses.push(Clause::ChangesRows);
+            }
+        }
+        self.sql.eat_symbol(')');
+        self.sql.eat_symbol(',');
+        Some(())
+    }
 }

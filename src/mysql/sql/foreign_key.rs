@@ -30,8 +30,12 @@ impl ForeignKey {
         while sql.any(|token| token.is("FOREIGN")) {
             keys.extend(Self::read(&mut sql, db));
         }
-        keys.retain(|key| key.on_delete != Reaction::Nothing || key.on_update != Reaction::Nothing);
+        keys.retain(Self::cascades);
         keys
+    }
+
+    pub fn cascades(&self) -> bool {
+        self.on_delete != Reaction::Nothing || self.on_update != Reaction::Nothing
     }
 
     fn read(sql: &mut Lexer, db: &str) -> Option<Self> {

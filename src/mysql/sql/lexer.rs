@@ -35,11 +35,13 @@ pub struct Lexer<'a> {
     mode: Mode,
     /// Inside `/*! ... */`, whose content the server runs.
     in_hint: bool,
+    /// What directly follows a dot is a name, even if it is a reserved word.
+    after_dot: bool,
 }
 
 impl<'a> Lexer<'a> {
     pub fn new(sql: &'a str, mode: Mode) -> Self {
-        Self { rest: sql, mode, in_hint: false }
+        Self { rest: sql, mode, in_hint: false, after_dot: false }
     }
 
     pub fn rest(&self) -> &'a str {
@@ -86,7 +88,36 @@ impl<'a> Lexer<'a> {
         }
     }
 
+    /// An option's value, such as an engine or a collation, in lower case.
+    pub fn option_value(&mut self) -> Option<String> {
+        self.eat_symbol('=');
+        match self.next()? {
+            Token::Word(word) => Some(word.to_lowercase()),
+            Token::QuotedName(text) | Token::Text(text) => Some(text.to_lowercase()),
+            Token::Symbol(_) => None,
+        }
+    }
+
+    /// The next token of a list's item, passing over what is in parentheses. The comma or parenthesis
+    /// that ends the item is not taken.
+    pub fn next_in_item(&mut self) -> Option<Token<'a>> {
+        let token = self.peek().filter(|token| !matches!(token, Token::Symbol(',' | ')')))?;
+        let mut depth = 0_usize;
+        loop {
+            match self.next()? {
+                Token::Symbol('(') => depth += 1,
+                Token::Symbol(')') => depth -= 1,
+                _ => {}
+            }
+            if depth == 0 {
+                return Some(token);
+            }
+        }
+    }
+
     pub fn table(&mut self, default_db: &str) -> Option<TableName> {
+        // MariaDB takes `.t` for `t`.
+        self.eat_symbol('.');
         let first = self.name()?;
         Some(if self.eat_symbol('.') {
             TableName::new(first, self.name()?)
@@ -150,9 +181,11 @@ impl<'a> Iterator for Lexer<'a> {
     type Item = Token<'a>;
 
     fn next(&mut self) -> Option<Token<'a>> {
-        self.skip_blanks();
         let in_word = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '$' || !c.is_ascii();
+        let is_name = self.after_dot && self.rest.starts_with(in_word);
+        self.skip_blanks();
         let first = self.rest.chars().next()?;
+        self.after_dot = first == '.';
         let length =
             if in_word(first) { self.rest.find(|c| !in_word(c)).unwrap_or(self.rest.len()) } else { 1 };
         let word;
@@ -161,6 +194,7 @@ impl<'a> Iterator for Lexer<'a> {
             '`' => Token::QuotedName(self.quoted(first, false)),
             '"' if self.mode.ansi_quotes => Token::QuotedName(self.quoted(first, false)),
             '"' | '\'' => Token::Text(self.quoted(first, !self.mode.no_backslash_escapes)),
+            _ if is_name => Token::QuotedName(word.to_owned()),
             _ if in_word(first) => Token::Word(word),
             _ => Token::Symbol(first),
         })

@@ -2,13 +2,22 @@
 //! put names and values into queries. Pure.
 
 mod alter;
+mod column;
+mod create;
+mod data_type;
 mod foreign_key;
 mod lexer;
+mod mentions;
 mod statement;
 
+pub use alter::Clause;
+pub use column::{ColumnSpec, Encoding, Place};
+pub use create::TableDetails;
+pub use data_type::{Conversion, DataType};
 pub use foreign_key::{ForeignKey, Reaction};
 pub use lexer::{Lexer, Mode, Token};
-pub use statement::{Effect, Statement};
+pub use mentions::Mentions;
+pub use statement::{Statement, TableChange};
 
 use crate::change::{ColumnKind, TableName, Value};
 use crate::rules::TableRules;
@@ -34,6 +43,11 @@ pub fn literal(value: Value, kind: &ColumnKind) -> String {
         Ok(_) => format!("_utf8mb4 x'{}'", hex::encode(bytes)),
         Err(_) => format!("_binary x'{}'", hex::encode(bytes)),
     }
+}
+
+/// A name as it is compared with a column of `information_schema`.
+pub fn name_literal(name: &str) -> String {
+    literal(Value::Known(name.as_bytes()), &ColumnKind::Free)
 }
 
 pub fn quote_table(name: &TableName) -> String {

@@ -1,6 +1,6 @@
 //! The forms of statement that are understood. Any other is doubt.
 
-use super::{Lexer, Mode, Token, alter};
+use super::{Clause, Lexer, Mode, Token, alter};
 use crate::change::{TableName, Xid};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -13,28 +13,33 @@ pub enum Statement {
         committed: bool,
     },
     Harmless,
-    Tables(Vec<(TableName, Effect)>),
+    Tables(Vec<(TableName, TableChange)>),
+    /// Creates, replaces or drops these views or stored functions.
+    Views(Vec<TableName>),
     DropDatabase(String),
     /// Changes rows that the log does not show. The table is given if the statement targets only one.
     Write(Option<TableName>),
     Unknown,
 }
 
-/// What a statement does to a table, mildest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Effect {
-    /// Older rows read the same under the new definition.
-    Extends,
-    /// Columns move, so older rows are misread unless the log names their columns.
-    Moves,
-    /// No value changes, but older rows would be misread under the new definition.
-    Reshapes,
-    ChangesRows,
+/// What a statement does to a table.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum TableChange {
+    /// It is new and empty, or was there and is left as it was.
+    Created,
+    Altered(Vec<Clause>),
+    /// It may now hold any rows, under any definition.
+    Replaced,
+    /// It is a MERGE table, and shows the rows of others.
+    Merged,
+    Dropped {
+        if_exists: bool,
+    },
 }
 
-/// Things that hold no rows of a mapped table.
-const OTHER_OBJECTS: &str = "INDEX USER ROLE VIEW TRIGGER PROCEDURE FUNCTION EVENT SERVER TABLESPACE LOGFILE \
-                             REFERENCE RESOURCE INSTANCE SEQUENCE PACKAGE LIBRARY";
+/// Things that hold no rows of a mapped table, and that no query reads.
+const OTHER_OBJECTS: &str = "USER ROLE TRIGGER PROCEDURE EVENT SERVER TABLESPACE LOGFILE REFERENCE RESOURCE \
+                             INSTANCE SEQUENCE PACKAGE LIBRARY";
 
 impl Statement {
     /// `db` is the database of names that lack one.
@@ -60,10 +65,11 @@ fn recognise(mut sql: Lexer, db: &str) -> Option<Statement> {
         "ANALYZE" if sql.eat_any("TABLE TABLES LOCAL NO_WRITE_TO_BINLOG") => Statement::Harmless,
         "SET" if sql.eat_any("PASSWORD DEFAULT") => Statement::Harmless,
         "RENAME" if sql.eat("USER") => Statement::Harmless,
-        "RENAME" | "REPAIR" if sql.eat_any("TABLE TABLES") => emptied(sql, db)?,
+        "RENAME" if sql.eat_any("TABLE TABLES") => renamed(sql, db)?,
+        "REPAIR" if sql.eat_any("TABLE TABLES") => each(sql, db, &TableChange::Replaced)?,
         "TRUNCATE" => {
             sql.eat("TABLE");
-            emptied(sql, db)?
+            each(sql, db, &TableChange::Replaced)?
         }
         "CREATE" | "ALTER" | "DROP" => definition(Token::Word(verb), sql, db)?,
         "INSERT" | "REPLACE" | "UPDATE" | "DELETE" => {
@@ -88,14 +94,23 @@ fn xa(mut sql: Lexer) -> Option<Statement> {
     })
 }
 
-/// A list of tables, each of which may now hold other rows.
-fn emptied(mut sql: Lexer, db: &str) -> Option<Statement> {
-    sql.eat("IF EXISTS");
-    let mut tables = vec![(sql.table(db)?, Effect::ChangesRows)];
+/// The names in a list such as `a, b` or `a TO b, c TO d`.
+fn names(mut sql: Lexer, db: &str) -> Option<Vec<TableName>> {
+    let mut names = vec![sql.table(db)?];
     while sql.any(|token| token == Token::Symbol(',') || token.is("TO")) {
-        tables.push((sql.table(db)?, Effect::ChangesRows));
+        names.push(sql.table(db)?);
     }
-    Some(Statement::Tables(tables))
+    Some(names)
+}
+
+fn each(sql: Lexer, db: &str, change: &TableChange) -> Option<Statement> {
+    Some(Statement::Tables(names(sql, db)?.into_iter().map(|name| (name, change.clone())).collect()))
+}
+
+fn renamed(mut sql: Lexer, db: &str) -> Option<Statement> {
+    sql.eat("IF EXISTS");
+    let from_and_to = [TableChange::Dropped { if_exists: false }, TableChange::Replaced];
+    Some(Statement::Tables(names(sql, db)?.into_iter().zip(from_and_to.into_iter().cycle()).collect()))
 }
 
 fn definition(verb: Token, mut sql: Lexer, db: &str) -> Option<Statement> {
@@ -103,25 +118,38 @@ fn definition(verb: Token, mut sql: Lexer, db: &str) -> Option<Statement> {
     let mut modifiers = Vec::new();
     let object = loop {
         match sql.next()? {
-            token if token.is_any("TABLE TABLES DATABASE SCHEMA") => break token,
+            token if token.is_any("TABLE TABLES DATABASE SCHEMA INDEX VIEW FUNCTION") => break token,
             token if token.is_any(OTHER_OBJECTS) => return Some(Statement::Harmless),
             _ if modifiers.len() > 20 => return None,
             token => modifiers.push(token),
         }
     };
     let has = |modifier| modifiers.iter().any(|token| token.is(modifier));
-    let _ = sql.eat("IF EXISTS") || sql.eat("IF NOT EXISTS");
+    let if_exists = sql.eat("IF EXISTS");
+    sql.eat("IF NOT EXISTS");
     Some(match () {
         () if object.is_any("DATABASE SCHEMA") && removes => Statement::DropDatabase(sql.name()?),
         () if object.is_any("DATABASE SCHEMA") => Statement::Harmless,
-        () if verb.is("ALTER") => Statement::Tables(alter::effects(sql, db, has("IGNORE"))?),
+        () if object.is_any("VIEW FUNCTION") && verb.is("DROP") => Statement::Views(names(sql, db)?),
+        () if object.is_any("VIEW FUNCTION") => Statement::Views(vec![sql.table(db)?]),
+        () if object.is("INDEX") => {
+            sql.find(|token| token.is("ON"))?;
+            let clauses = Vec::from_iter(has("UNIQUE").then_some(Clause::AddUnique));
+            Statement::Tables(vec![(sql.table(db)?, TableChange::Altered(clauses))])
+        }
+        () if verb.is("ALTER") => Statement::Tables(alter::changes(sql, db, has("IGNORE"))?),
         () if verb.is("CREATE") && is_filled(sql.clone()) => Statement::Unknown,
         () if has("TEMPORARY") => Statement::Harmless,
-        () if verb.is("DROP") => emptied(sql, db)?,
-        () => Statement::Tables(vec![(
-            sql.table(db)?,
-            if removes { Effect::ChangesRows } else { Effect::Extends },
-        )]),
+        () if verb.is("DROP") => each(sql, db, &TableChange::Dropped { if_exists })?,
+        () => {
+            let name = sql.table(db)?;
+            let change = match () {
+                () if sql.any(|token| token.is("UNION")) => TableChange::Merged,
+                () if removes => TableChange::Replaced,
+                () => TableChange::Created,
+            };
+            Statement::Tables(vec![(name, change)])
+        }
     })
 }
 

@@ -1,21 +1,27 @@
 //! Follows the log event by event, and hands on what has gone stale.
 
+mod history;
+mod review;
+mod schema_change;
 mod statement;
 mod watcher;
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
+use history::History;
 use tokio::sync::mpsc::Sender;
 use tokio::sync::watch;
+use tokio::time::Instant;
 pub use watcher::{Seen, Watcher};
 
 use super::event::{Condition, Event, Kind, MariadbGtid, RowsFormat, commit_time, mysql_gtid};
 use super::gtid_tracker::GtidTracker;
 use super::layout::{TableMap, table_id};
 use super::mapped::{MappedTable, Scratch};
-use super::query::{Query, is_begin};
+use super::query::{Query, begins_void_alter, is_begin};
 use super::rows::RowsEvent;
 use super::stream::{Stream, gtids_so_far, is_intact};
 use crate::change::{Batch, Cause, Origin, Position, Progress, Stale, Step, Xid};
@@ -38,8 +44,10 @@ pub struct Source {
     pub bindings: Rc<Bindings>,
     /// The server that the address leads to, as of the last barrier.
     pub reached: watch::Receiver<String>,
-    /// Why a rule no longer fits its table, while one does not.
+    /// Which rules are not being applied and why, while there are any.
     pub mismatch: watch::Sender<Option<String>>,
+    /// What the last reader left for the next.
+    pub history: Rc<Cell<History>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,6 +55,8 @@ enum Within {
     Nothing,
     /// After a GTID, which one statement or a `BEGIN` follows.
     Statement,
+    /// The same, for a statement that changes nothing.
+    VoidStatement,
     Transaction,
 }
 
@@ -61,8 +71,13 @@ pub struct Reader {
     stream: Stream,
     catalog: Catalog,
     tables: BTreeMap<u64, KnownTable>,
-    /// Whether the log names its columns, so that moving them misleads nobody.
-    has_only_named_columns: bool,
+    history: History,
+    /// Whether some definition was read at a point of the log that the edge has yet to reach.
+    is_behind: bool,
+    /// When to ask again for what a lock or a fault has left unread.
+    retry_at: Option<Instant>,
+    /// What the engine was last told of the checkpoint.
+    holds_checkpoint: Option<bool>,
     gtids: GtidTracker,
     scratch: Scratch,
     within: Within,
@@ -78,6 +93,12 @@ pub struct Reader {
     steps: Sender<Step>,
     /// In a dry run, the rows that have been read, each with its own keys.
     watched: Option<Vec<Seen>>,
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        self.source.history.set(std::mem::take(&mut self.history).left_at(self.edge.clone()));
+    }
 }
 
 impl Reader {
@@ -98,7 +119,8 @@ impl Reader {
             None => Stream::from_end(for_stream).await?,
         };
         let gtids = GtidTracker::new(from, gtids_so_far(&mut session).await?);
-        let mut catalog = Catalog::read(session, source.rules.clone(), source.bindings.clone()).await?;
+        let mut catalog =
+            Catalog::read_unlocked(session, source.rules.clone(), source.bindings.clone()).await?;
         catalog.check_log_filters(&source.config).await?.problems.into_result()?;
         // It may be a false alarm, which the first logged row ends.
         if let Some(suspicion) = catalog.session.unlogged_writes().await? {
@@ -106,12 +128,16 @@ impl Reader {
         }
         let (tables, scratch, stale) = Default::default();
         let edge = stream.at.clone();
+        let history = source.history.take().resumed(from, catalog.latest_read(), has_only_named_columns);
         let mut reader = Self {
             source: source.clone(),
             stream,
             catalog,
             tables,
-            has_only_named_columns,
+            history,
+            is_behind: true,
+            retry_at: None,
+            holds_checkpoint: None,
             gtids,
             scratch,
             within: Within::Nothing,
@@ -180,6 +206,7 @@ impl Reader {
         }
         if self.within == Within::Nothing && !event.is_nested {
             self.reach_edge();
+            self.review().await?;
         }
         Ok(())
     }
@@ -200,6 +227,7 @@ impl Reader {
         match kind {
             Kind::Rows(format) => return Ok(self.rows(data, format).await),
             Kind::TableMap => return self.table_map(data).await,
+            Kind::Query { .. } if self.within == Within::VoidStatement => self.within = Within::Nothing,
             Kind::Query { .. } if is_begin(event) => self.begin(),
             Kind::Query { compressed } => {
                 let Some(query) = Query::parse(event, compressed) else { return Ok(None) };
@@ -214,11 +242,12 @@ impl Reader {
             Kind::MariadbGtid => {
                 let Some(gtid) = MariadbGtid::parse(data) else { return Ok(None) };
                 let origin = Origin::Mariadb { domain: gtid.domain, server: event.header().server_id() };
-                self.open(
-                    event,
-                    if gtid.standalone { Within::Statement } else { Within::Transaction },
-                    Some((origin, gtid.number)),
-                );
+                let within = match gtid.standalone {
+                    true if begins_void_alter(data) => Within::VoidStatement,
+                    true => Within::Statement,
+                    false => Within::Transaction,
+                };
+                self.open(event, within, Some((origin, gtid.number)));
                 if let Some(xid) = gtid.starts_xa {
                     self.start_xa(xid).await;
                 }
@@ -290,18 +319,24 @@ impl Reader {
         Ok(Some(()))
     }
 
+    /// Each schema change empties [`Self::tables`], so this sees the first rows of each table after one.
     async fn bind(&mut self, map: TableMap) -> Result<Option<Rc<MappedTable>>, Error> {
+        let at = self.stream.at.point();
         if !self.catalog.matters(&map.name) {
+            self.history.note_any_rows(&self.catalog, at);
             return Ok(None);
         }
-        self.has_only_named_columns &= map.names.is_some();
         let mut table = MappedTable::new(map.clone(), &mut self.catalog).await?;
         // The definition may have been changed with the log turned off.
-        if !table.is_exact() && !self.catalog.was_read_after(&map.name, self.stream.at.point()) {
+        if self.catalog.is_locked(&map.name)
+            || !table.is_exact() && !self.catalog.was_read_after(&map.name, at)
+        {
             self.hand_on().await;
             self.catalog.reread(vec![map.name.clone()]).await?;
-            table = MappedTable::new(map, &mut self.catalog).await?;
+            self.note_new_definitions();
+            table = MappedTable::new(map.clone(), &mut self.catalog).await?;
         }
+        self.history.note_rows(&self.catalog, &table, map.names.is_some(), at);
         Ok(Some(Rc::new(table)))
     }
 
@@ -348,17 +383,31 @@ impl Reader {
     }
 
     fn progress(&mut self) -> Progress {
-        let settled = self.edge.point() >= self.catalog.latest_read();
-        Progress { edge: Position { gtids: self.gtids.before_edge(settled), ..self.edge.clone() }, settled }
+        let is_caught_up = self.edge.point() >= self.catalog.latest_read();
+        let settled = is_caught_up && self.source.bindings.blocked_by_lock().is_empty();
+        Progress {
+            edge: Position { gtids: self.gtids.before_edge(is_caught_up), ..self.edge.clone() },
+            settled,
+        }
     }
 
     async fn hand_on(&mut self) {
+        let bindings = &self.source.bindings;
+        self.stale.jobs.iter().for_each(|job| bindings.note_sweep(&job.sweep));
+        let must_hold = self.history.has_open_doubt() || bindings.owes_sweep_soon();
+        let was_held = self.holds_checkpoint.replace(must_hold);
+        if must_hold && was_held != Some(true) {
+            self.send(Step::HoldCheckpoint(true)).await;
+        }
         let progress = self.progress();
         if !self.stale.is_empty() || self.handed_on.as_ref() != Some(&progress) {
             self.handed_on = Some(progress.clone());
             let next = Stale { committed: self.committed, ..Stale::default() };
             let stale = std::mem::replace(&mut self.stale, next);
             self.send(Step::Changes(Batch { stale, xa: self.xa.clone(), progress })).await;
+        }
+        if !must_hold && was_held != Some(false) {
+            self.send(Step::HoldCheckpoint(false)).await;
         }
     }
 

@@ -41,6 +41,7 @@ impl Watcher {
             bindings,
             reached: watch::Sender::default().subscribe(),
             mismatch: watch::Sender::default(),
+            history: Rc::default(),
         };
         let mut reader = Reader::connect(&source, from, None, sender).await?;
         reader.watched = Some(Vec::new());

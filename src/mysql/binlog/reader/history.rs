@@ -1,0 +1,176 @@
+//! What the reader knows of the schema at its own place in the log. The catalog may be ahead of that.
+//!
+//! Rows that were logged before their table's definition was read are decoded by it on trust. A statement
+//! that turns up between the rows and the reading may show that they were misread.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use crate::change::{LogPoint, Position, TableName};
+use crate::mysql::Catalog;
+use crate::mysql::binlog::mapped::MappedTable;
+use crate::mysql::schema::{Definition, Impact};
+use crate::mysql::sql::ForeignKey;
+
+/// The definitions at the reader's edge, and the rows that it has read on trust. It outlives a
+/// connection. Its names are keys of the catalog.
+#[derive(Default)]
+pub struct History {
+    /// The tables that exist, each with its definition if that is known.
+    tables: BTreeMap<TableName, Option<Rc<Definition>>>,
+    /// Whether a mapped table that is not listed does not exist.
+    is_complete: bool,
+    trust: Option<Trust>,
+    /// Whether the log may lack column names, so that moving columns misleads.
+    has_unnamed_rows: bool,
+    /// Tables that were locked while rows were read, each with the foreign keys that were followed for it.
+    locked: BTreeMap<TableName, Vec<ForeignKey>>,
+    /// Where the last reader stopped.
+    edge: Option<Position>,
+}
+
+/// The rows that were read before the reader caught up with the catalog.
+#[derive(Default)]
+struct Trust {
+    /// Where the log ended at the catalog's last reading before the last of these rows.
+    until: LogPoint,
+    /// For each table with such rows, where the log ended when the definition for them was read.
+    rows: BTreeMap<TableName, LogPoint>,
+    /// The tables that their cascades reached.
+    cascades: BTreeSet<TableName>,
+}
+
+impl History {
+    pub(super) fn left_at(self, edge: Position) -> Self {
+        Self { edge: Some(edge), ..self }
+    }
+
+    /// For a reader that starts at `from`, with a catalog that was read at `read_at`.
+    pub(super) fn resumed(mut self, from: Option<&Position>, read_at: LogPoint, logs_names: bool) -> Self {
+        let continues = from
+            .zip(self.edge.take())
+            .is_some_and(|(from, edge)| from.file == edge.file && from.offset == edge.offset);
+        if !continues {
+            self.forget_definitions();
+        }
+        // This may be another server's log, in which the old points mean nothing.
+        if let Some(trust) = &mut self.trust {
+            trust.rows.values_mut().chain([&mut trust.until]).for_each(|point| *point = read_at);
+        }
+        self.has_unnamed_rows |= !logs_names;
+        self
+    }
+
+    pub(super) fn forget_definitions(&mut self) {
+        self.tables.clear();
+        self.is_complete = false;
+    }
+
+    /// The reader has got to where the catalog was read, so the catalog is true of its place.
+    pub(super) fn catch_up(&mut self, catalog: &Catalog) {
+        for name in catalog.names() {
+            let known = self.tables.entry(name.clone()).or_default();
+            if let Some(table) = catalog.current(name) {
+                *known = Some(table.definition.clone());
+            }
+        }
+        self.is_complete = true;
+        self.trust = None;
+    }
+
+    /// The table's definition just before the statement that ends at `at`.
+    pub(super) fn definition(
+        &self,
+        catalog: &Catalog,
+        name: &TableName,
+        at: LogPoint,
+    ) -> Option<Rc<Definition>> {
+        match catalog.current(name) {
+            Some(table) if !catalog.was_read_after(name, at) => Some(table.definition.clone()),
+            _ => self.tables.get(&catalog.key(name))?.clone(),
+        }
+    }
+
+    pub(super) fn has(&self, key: &TableName) -> bool {
+        self.tables.contains_key(key)
+    }
+
+    pub(super) fn is_surely_absent(&self, key: &TableName) -> bool {
+        self.is_complete && !self.has(key)
+    }
+
+    pub(super) fn names(&self) -> impl Iterator<Item = &TableName> {
+        self.tables.keys()
+    }
+
+    pub(super) fn define(&mut self, key: TableName, definition: Option<Rc<Definition>>) {
+        self.tables.insert(key, definition);
+    }
+
+    pub(super) fn remove(&mut self, key: &TableName) {
+        self.tables.remove(key);
+    }
+
+    /// Rows of any table may cascade by a foreign key that the catalog lacks.
+    pub(super) fn note_any_rows(&mut self, catalog: &Catalog, at: LogPoint) {
+        if catalog.latest_read() >= at {
+            self.trust.get_or_insert_default().until = catalog.latest_read();
+        }
+        for name in catalog.locked() {
+            let followed =
+                || catalog.get(name).map(|table| table.details.foreign_keys.clone()).unwrap_or_default();
+            self.locked.entry(name.clone()).or_insert_with(followed);
+        }
+    }
+
+    pub(super) fn note_rows(
+        &mut self,
+        catalog: &Catalog,
+        table: &MappedTable,
+        are_named: bool,
+        at: LogPoint,
+    ) {
+        self.note_any_rows(catalog, at);
+        self.has_unnamed_rows |= !are_named;
+        let key = catalog.key(&table.name);
+        if let Some(trust) = &mut self.trust {
+            trust.cascades.extend(table.cascades.reached().map(|name| catalog.key(name)));
+            if catalog.was_read_after(&key, at) {
+                trust.rows.insert(key.clone(), catalog.read_at(&key));
+            }
+        }
+        // It exists, even if its definition is hidden from this account.
+        self.tables.entry(key).or_default();
+    }
+
+    /// Whether any rows were read by a catalog that may be newer than the statement that ends at `at`.
+    pub(super) fn has_rows_on_trust(&self, at: LogPoint) -> bool {
+        self.trust.as_ref().is_some_and(|trust| trust.until >= at)
+    }
+
+    /// Whether the statement that ends at `at` shows that earlier changes to the table were misread.
+    pub(super) fn is_misread(&self, key: &TableName, impact: &Impact, at: LogPoint) -> bool {
+        let Some(trust) = self.trust.as_ref().filter(|trust| trust.until >= at) else { return false };
+        let misleads = impact.reshapes_columns || impact.moves_columns && self.has_unnamed_rows;
+        misleads && trust.rows.get(key).is_some_and(|read_at| *read_at >= at)
+            || impact.drops_foreign_key
+            // A cascade spares a key whose row is still there, which needs the key to name one row.
+            || impact.adds_unique_key && trust.cascades.contains(key)
+    }
+
+    /// The tables that are no longer locked, and have foreign keys that were not followed meanwhile.
+    pub(super) fn take_missed_cascades(&mut self, catalog: &Catalog) -> Vec<TableName> {
+        let unlocked = self.locked.extract_if(.., |name, _| !catalog.is_locked(name));
+        let missed = unlocked.filter(|(name, followed)| {
+            catalog
+                .get(name)
+                .is_some_and(|table| table.details.foreign_keys.iter().any(|key| !followed.contains(key)))
+        });
+        missed.map(|(name, _)| name).collect()
+    }
+
+    /// Whether it may yet turn out that rows which have been read call for a sweep.
+    pub(super) fn has_open_doubt(&self) -> bool {
+        self.trust.is_some() || !self.locked.is_empty()
+    }
+}

@@ -1,0 +1,115 @@
+//! The `lookup` and `value` queries of the rules: what each reads, and whether it works.
+
+use std::collections::{BTreeSet, HashMap};
+
+use crate::change::{RuleId, TableName};
+use crate::mysql::ask::Described;
+use crate::mysql::sql::Mentions;
+use crate::mysql::{Error, Session};
+use crate::rules::{Bindings, Query, Rules, TargetKind};
+
+/// One query of a rule.
+pub struct RuleQuery {
+    pub rule: RuleId,
+    /// The template whose `value` it is, unless it is the rule's `lookup`.
+    pub target: Option<usize>,
+    query: Query,
+    /// Of the query, and of the views behind it. Its names are keys of the catalog.
+    mentions: Mentions,
+    /// Whether it reads a view whose definition this account may not see.
+    pub reads_hidden_view: bool,
+    /// Whether it has yet to be described under today's schema.
+    pub(super) is_pending: bool,
+    pub(super) failure: Option<String>,
+}
+
+impl RuleQuery {
+    pub(super) fn all_of(rules: &Rules) -> Vec<Self> {
+        let mut queries = Vec::new();
+        for (id, rule) in rules.iter() {
+            let values = rule.targets.iter().enumerate().filter_map(|(index, target)| match &target.kind {
+                TargetKind::Value(source) => Some((Some(index), &source.query)),
+                _ => None,
+            });
+            queries.extend(rule.lookup.iter().map(|query| (None, query)).chain(values).map(
+                |(target, query)| Self {
+                    rule: id,
+                    target,
+                    query: query.clone(),
+                    mentions: Mentions::default(),
+                    reads_hidden_view: false,
+                    is_pending: true,
+                    failure: None,
+                },
+            ));
+        }
+        queries
+    }
+
+    /// `key` is a key of the catalog.
+    pub fn reads(&self, key: &TableName) -> bool {
+        self.mentions.names.contains(key)
+    }
+
+    pub fn names(&self) -> &BTreeSet<TableName> {
+        &self.mentions.names
+    }
+
+    pub fn may_use_column(&self, name: &str) -> bool {
+        self.mentions.words.contains(&name.to_lowercase())
+    }
+
+    /// Finds what it reads, through views to any depth. `views` keeps the databases that were asked about.
+    pub(super) async fn trace(
+        &mut self,
+        session: &mut Session,
+        default_db: Option<&str>,
+        views: &mut HashMap<String, Vec<(TableName, String)>>,
+    ) -> Result<(), Error> {
+        let ignore_case = session.ignore_case;
+        let key = |name: &TableName| if ignore_case { name.to_lowercase() } else { name.clone() };
+        let (mut mentions, mut traced) = (Mentions::default(), BTreeSet::new());
+        mentions.add(&self.query.fill(|_| "NULL".into()), default_db);
+        self.reads_hidden_view = false;
+        while let Some(name) = mentions.names.pop_first().as_ref().map(key) {
+            if !traced.insert(name.clone()) {
+                continue;
+            }
+            if !views.contains_key(&name.db) {
+                views.insert(name.db.clone(), session.views_in(&name.db).await?);
+            }
+            if let Some((_, select)) = views[&name.db].iter().find(|(view, _)| key(view) == name) {
+                self.reads_hidden_view |= select.is_empty();
+                mentions.add(select, Some(&name.db));
+            }
+        }
+        self.mentions = Mentions { names: traced, ..mentions };
+        Ok(())
+    }
+
+    /// Under a lock, it stays pending. True if a lookup's result has changed, so that its rule must be
+    /// bound again.
+    pub(super) async fn describe(
+        &mut self,
+        session: &mut Session,
+        bindings: &Bindings,
+    ) -> Result<bool, Error> {
+        let described = session.describe(&self.query).await?;
+        self.is_pending = matches!(described, Described::Locked);
+        if self.target.is_some() {
+            if !self.is_pending {
+                self.failure = described.value_failure();
+            }
+            return Ok(false);
+        }
+        let result = match described {
+            Described::Locked => return Ok(false),
+            Described::Columns(columns) => Ok(columns),
+            Described::Fails(error) => {
+                Err(format!("the lookup fails: {error}; mend it, and name its tables with their database"))
+            }
+        };
+        self.failure = result.as_ref().err().cloned();
+        Ok(bindings.lookups.borrow_mut().insert(self.rule, result.clone()) != Some(result))
+    }
+}

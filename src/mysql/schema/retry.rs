@@ -1,0 +1,61 @@
+//! What a lock or a fault has left unread, and asking for it again.
+
+use std::collections::BTreeSet;
+
+use super::{Catalog, Obstacle};
+use crate::change::{RuleId, TableName};
+use crate::mysql::Error;
+use crate::rules::Owner;
+
+impl Catalog {
+    /// The tables that a schema change held exclusively when they were last asked for.
+    pub fn locked(&self) -> impl Iterator<Item = &TableName> {
+        self.obstacles.iter().filter(|(_, obstacle)| **obstacle == Obstacle::Locked).map(|(name, _)| name)
+    }
+
+    pub fn is_locked(&self, name: &TableName) -> bool {
+        self.obstacles.get(&self.key(name)) == Some(&Obstacle::Locked)
+    }
+
+    /// The rules that can't be bound until a lock ends.
+    pub fn waiting_rules(&self) -> BTreeSet<RuleId> {
+        let lookups = self.bindings.lookups.borrow();
+        let undescribed = self
+            .queries()
+            .iter()
+            .filter(|query| query.target.is_none() && !lookups.contains_key(&query.rule));
+        let owners = self.locked().flat_map(|name| self.owners_of(name));
+        owners.filter_map(Owner::rule).chain(undescribed.map(|query| query.rule)).collect()
+    }
+
+    /// The tables that may be readable by now, though no schema change was logged: a lock has ended, or a
+    /// privilege was granted.
+    fn tables_to_retry(&self) -> Vec<TableName> {
+        let obstructed = self.obstacles.iter().filter(|(_, obstacle)| **obstacle != Obstacle::View);
+        let provisional =
+            self.tables().filter(|table| table.is_provisional).map(|table| table.name().clone());
+        let missing = self.without_table().filter(|(_, pattern)| !pattern.has_wildcard());
+        let names = obstructed.map(|(name, _)| name.clone()).chain(provisional);
+        names.chain(missing.map(|(_, pattern)| pattern.as_name())).collect()
+    }
+
+    pub fn has_retries(&self) -> bool {
+        self.queries().iter().any(|query| query.is_pending || query.failure.is_some())
+            || !self.tables_to_retry().is_empty()
+    }
+
+    /// Asks again for whatever is no longer locked.
+    pub async fn retry(&mut self) -> Result<(), Error> {
+        self.session().await?;
+        let mut names = Vec::new();
+        for name in self.tables_to_retry() {
+            if !self.session.is_locked(&name).await? {
+                names.push(name);
+            }
+        }
+        if !names.is_empty() {
+            self.reread(names).await?;
+        }
+        self.describe_queries(|query| query.failure.is_some()).await
+    }
+}
