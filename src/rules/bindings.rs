@@ -1,22 +1,28 @@
 //! What the log's reader has learned of the schema, for the jobs that work beside it.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::rc::Rc;
 
 use super::{LookupColumns, TableRules};
 use crate::change::{Pattern, Reach, RuleId, Sweep, TableName, TemplateId};
+
+/// So many names of tables that are gone are kept, to notice a view that takes one.
+const MAX_DROPPED: usize = 256;
+
+type Shapes = BTreeMap<TemplateId, BTreeSet<Pattern>>;
 
 /// The rules as they are bound to today's tables, and the shapes that their keys have had.
 #[derive(Debug, Default)]
 pub struct Bindings {
     /// Each template's widest patterns under every schema seen so far: the cache may still hold keys
     /// from before a column changed its type, or a table was dropped.
-    widest: RefCell<BTreeMap<TemplateId, BTreeSet<Pattern>>>,
+    widest: RefCell<Shapes>,
     /// The same, as earlier leaders recorded them in the mark.
-    recorded: RefCell<BTreeMap<TemplateId, BTreeSet<Pattern>>>,
+    recorded: RefCell<Shapes>,
     shapes_learned: Cell<u64>,
     tables: RefCell<HashMap<TableName, Rc<TableRules>>>,
+    dropped: RefCell<VecDeque<TableName>>,
     pub lookups: RefCell<LookupColumns>,
     unbound: RefCell<Unbound>,
 }
@@ -42,7 +48,16 @@ impl Bindings {
 
     /// The table is gone. The shapes of its keys are kept.
     pub fn forget(&self, name: &TableName) {
-        self.tables.borrow_mut().remove(name);
+        let mut dropped = self.dropped.borrow_mut();
+        dropped.extend(self.tables.borrow_mut().remove(name).map(|_| name.clone()));
+        if dropped.len() > MAX_DROPPED {
+            dropped.pop_front();
+        }
+    }
+
+    /// Whether a table has had this name, now or not long ago.
+    pub fn was_table(&self, name: &TableName) -> bool {
+        self.tables.borrow().contains_key(name) || self.dropped.borrow().contains(name)
     }
 
     /// `waiting` are those of the rules that only a lock keeps from being bound.
@@ -70,13 +85,13 @@ impl Bindings {
 
     /// The rules whose sweeps remove nothing until a lock ends, since no shape of theirs is known.
     pub fn blocked_by_lock(&self) -> Vec<RuleId> {
-        let (unbound, widest) = (self.unbound.borrow(), self.widest.borrow());
-        unbound
-            .owed
-            .intersection(&unbound.waiting)
-            .filter(|rule| !widest.contains_key(rule))
-            .copied()
-            .collect()
+        let unbound = self.unbound.borrow();
+        let has_shapes = |rule: RuleId| {
+            [&self.widest, &self.recorded]
+                .iter()
+                .any(|all| of_rule(&all.borrow(), rule).any(|(_, shapes)| !shapes.is_empty()))
+        };
+        unbound.owed.intersection(&unbound.waiting).copied().filter(|&rule| !has_shapes(rule)).collect()
     }
 
     /// The rules that are owed a sweep, and are bound by now.
@@ -109,20 +124,33 @@ impl Bindings {
         self.recorded.borrow_mut().entry(template).or_default().extend(shapes.iter().cloned());
     }
 
+    /// What a sweep has to look for. Where it takes a whole template, that is every shape which the
+    /// template has had.
     pub fn patterns(&self, sweep: &Sweep) -> Vec<Pattern> {
         self.note_sweep(sweep);
         let (widest, recorded) = (self.widest.borrow(), self.recorded.borrow());
         let mut all = BTreeSet::new();
         for (&rule, reach) in &sweep.rules {
-            match reach {
-                Reach::Matching(patterns) => all.extend(patterns),
-                Reach::All => {
-                    let templates = TemplateId { rule, target: 0 }..TemplateId { rule: rule + 1, target: 0 };
-                    let shapes = widest.range(templates.clone()).chain(recorded.range(templates));
-                    all.extend(shapes.flat_map(|(_, patterns)| patterns));
-                }
-            }
+            let templates = || of_rule(&widest, rule).chain(of_rule(&recorded, rule));
+            let Reach::Matching(patterns) = reach else {
+                all.extend(templates().flat_map(|(_, shapes)| shapes));
+                continue;
+            };
+            all.extend(patterns);
+            let is_taken = |shape: &Pattern| {
+                patterns
+                    .iter()
+                    .any(|pattern| (&pattern.key, &pattern.removal) == (&shape.key, &shape.removal))
+            };
+            let whole = BTreeSet::from_iter(
+                templates().filter(|(_, shapes)| shapes.iter().any(is_taken)).map(|(id, _)| id),
+            );
+            all.extend(templates().filter(|(id, _)| whole.contains(id)).flat_map(|(_, shapes)| shapes));
         }
         all.into_iter().cloned().collect()
     }
+}
+
+fn of_rule(shapes: &Shapes, rule: RuleId) -> impl Iterator<Item = (&TemplateId, &BTreeSet<Pattern>)> {
+    shapes.range(TemplateId { rule, target: 0 }..TemplateId { rule: rule + 1, target: 0 })
 }

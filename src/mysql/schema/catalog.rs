@@ -1,7 +1,7 @@
 //! Reads and keeps the mapped tables, the tables whose changes cascade into them, and those that the
 //! rules' queries read.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -21,8 +21,6 @@ use crate::rules::{Bindings, Collation, Index, Owner, Rules, TableRules};
 
 /// Up to this many tables are quicker to ask about one by one.
 const FEW_TABLES: usize = 20;
-/// A view that takes the name of one of this many tables that were dropped last is a fault.
-const MAX_VANISHED: usize = 256;
 const LOCK_PAUSE: Duration = Duration::from_millis(100);
 
 struct Entry {
@@ -42,7 +40,6 @@ pub struct Catalog {
     /// A table that is locked keeps the definition that it had.
     tables: BTreeMap<TableName, Entry>,
     pub(super) obstacles: BTreeMap<TableName, Obstacle>,
-    vanished: VecDeque<TableName>,
     queries: Vec<RuleQuery>,
     /// For each parent, the tables with a foreign key that cascades from it.
     children: BTreeMap<TableName, BTreeSet<TableName>>,
@@ -85,7 +82,6 @@ impl Catalog {
             bindings,
             tables: BTreeMap::new(),
             obstacles: BTreeMap::new(),
-            vanished: VecDeque::new(),
             children: BTreeMap::new(),
             charsets: HashMap::new(),
             collations: HashMap::new(),
@@ -172,13 +168,10 @@ impl Catalog {
                     self.read_weights(&name, &description.columns).await?;
                     read.push((key, self.bind(name, description)));
                 }
-                Found::Absent => {
-                    self.bindings.forget(&name);
-                    self.remove(&key);
-                }
+                Found::Absent => self.remove(&name),
                 Found::Obstacle(obstacle) => {
                     if obstacle != Obstacle::Locked {
-                        self.remove(&key);
+                        self.remove(&name);
                     }
                     if obstacle != Obstacle::View || self.must_be_table(&name) {
                         self.obstacles.insert(key, obstacle);
@@ -200,14 +193,11 @@ impl Catalog {
     }
 
     /// Forgets a table that is gone.
-    fn remove(&mut self, key: &TableName) {
-        self.unlink(key);
-        let Some(Entry { table, .. }) = self.tables.remove(key) else { return };
-        self.bindings.forget(table.name());
-        if self.vanished.len() == MAX_VANISHED {
-            self.vanished.pop_front();
-        }
-        self.vanished.push_back(key.clone());
+    fn remove(&mut self, name: &TableName) {
+        let key = self.key(name);
+        self.unlink(&key);
+        let removed = self.tables.remove(&key);
+        self.bindings.forget(removed.as_ref().map_or(name, |entry| entry.table.name()));
     }
 
     /// Takes a table out of its parents' children.
@@ -445,9 +435,7 @@ impl Catalog {
             Owner::Rule(id) => !self.rules.rules[id].table.has_wildcard(),
             Owner::Bloom(id) => !self.rules.blooms[id].table.has_wildcard(),
         };
-        let (owners, key) = (self.owners_of(name), self.key(name));
-        let was_table = self.tables.contains_key(&key) || self.vanished.contains(&key);
-        owners.into_iter().any(|owner| was_table || is_named_exactly(owner))
+        self.owners_of(name).into_iter().any(|owner| is_named_exactly(owner) || self.bindings.was_table(name))
     }
 
     /// Any row of the table may have changed.
