@@ -12,7 +12,7 @@ use super::charset::read_collation;
 use super::definition::{ColumnDefinition, Dialect, canonical};
 use super::inspect::{Description, Found};
 use super::{Charset, ColumnType, Definition, Obstacle, RuleQuery, Spelling, Table, Zone};
-use crate::change::{Cause, Column, LogPoint, RuleId, Stale, TableName};
+use crate::change::{Cause, Column, LogPoint, Stale, TableName};
 use crate::mysql::session::{TIME_LIMIT, text};
 use crate::mysql::sql::{DataType, Lexer, Mode};
 use crate::mysql::visibility::becomes_visible_soon;
@@ -40,7 +40,7 @@ pub struct Catalog {
     /// A table that is locked keeps the definition that it had.
     tables: BTreeMap<TableName, Entry>,
     pub(super) obstacles: BTreeMap<TableName, Obstacle>,
-    queries: Vec<RuleQuery>,
+    pub(super) queries: Vec<RuleQuery>,
     /// For each parent, the tables with a foreign key that cascades from it.
     children: BTreeMap<TableName, BTreeSet<TableName>>,
     charsets: HashMap<String, Rc<Charset>>,
@@ -143,7 +143,7 @@ impl Catalog {
         self.read_tables([names, children].concat(), HashMap::new()).await
     }
 
-    async fn read_tables(
+    pub(super) async fn read_tables(
         &mut self,
         mut wanted: Vec<TableName>,
         mut prefetched: HashMap<TableName, Description>,
@@ -269,63 +269,6 @@ impl Catalog {
             is_merge: listed.is_merge,
             is_versioned: listed.is_versioned,
         }
-    }
-
-    pub(in crate::mysql) fn queries(&self) -> &[RuleQuery] {
-        &self.queries
-    }
-
-    pub(in crate::mysql) async fn has_view_among(&mut self, names: &[TableName]) -> Result<bool, Error> {
-        for name in names {
-            if self.session().await?.find_table(name).await?.is_some_and(|table| table.is_view) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
-    /// Finds out anew what each query reads, which a change to a view can change.
-    pub(in crate::mysql) async fn trace_queries(&mut self) -> Result<(), Error> {
-        if self.queries.is_empty() {
-            return Ok(());
-        }
-        let default_db: Option<String> = self.session().await?.row("SELECT DATABASE()").await?;
-        let mut views = HashMap::new();
-        for query in &mut self.queries {
-            query.trace(&mut self.session, default_db.as_deref(), &mut views).await?;
-        }
-        Ok(())
-    }
-
-    /// Finds out whether the chosen queries work, and those that a lock hid before.
-    pub(in crate::mysql) async fn describe_queries(
-        &mut self,
-        chosen: impl Fn(&RuleQuery) -> bool,
-    ) -> Result<(), Error> {
-        let changed = self.describe_chosen(chosen).await?;
-        let is_outdated = |table: &&Rc<Table>| {
-            table.rules.owners().filter_map(Owner::rule).any(|rule| changed.contains(&rule))
-        };
-        if !changed.is_empty() {
-            let outdated = self.tables().filter(is_outdated).map(|table| table.name().clone()).collect();
-            self.read_tables(outdated, HashMap::new()).await?;
-        }
-        Ok(())
-    }
-
-    /// Returns the rules whose lookups now give other columns.
-    async fn describe_chosen(
-        &mut self,
-        chosen: impl Fn(&RuleQuery) -> bool,
-    ) -> Result<BTreeSet<RuleId>, Error> {
-        let mut changed = BTreeSet::new();
-        for query in self.queries.iter_mut().filter(|query| query.is_pending || chosen(query)) {
-            self.session.revive().await?;
-            if query.describe(&mut self.session, &self.bindings).await? {
-                changed.insert(query.rule);
-            }
-        }
-        Ok(changed)
     }
 
     pub(in crate::mysql) async fn spelling(

@@ -1,12 +1,14 @@
 //! The `lookup` and `value` queries of the rules: what each reads, and whether it works.
 
 use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
 
+use super::{Catalog, Table};
 use crate::change::{RuleId, TableName};
 use crate::mysql::ask::Described;
 use crate::mysql::sql::Mentions;
 use crate::mysql::{Error, Session};
-use crate::rules::{Bindings, Query, Rules, TargetKind};
+use crate::rules::{Bindings, Owner, Query, Rules, TargetKind};
 
 /// One query of a rule.
 pub struct RuleQuery {
@@ -60,7 +62,7 @@ impl RuleQuery {
     }
 
     /// Finds what it reads, through views to any depth. `views` keeps the databases that were asked about.
-    pub(super) async fn trace(
+    async fn trace(
         &mut self,
         session: &mut Session,
         default_db: Option<&str>,
@@ -89,11 +91,7 @@ impl RuleQuery {
 
     /// Under a lock, it stays pending. True if a lookup's result has changed, so that its rule must be
     /// bound again.
-    pub(super) async fn describe(
-        &mut self,
-        session: &mut Session,
-        bindings: &Bindings,
-    ) -> Result<bool, Error> {
+    async fn describe(&mut self, session: &mut Session, bindings: &Bindings) -> Result<bool, Error> {
         let described = session.describe(&self.query).await?;
         self.is_pending = matches!(described, Described::Locked);
         if self.target.is_some() {
@@ -111,5 +109,74 @@ impl RuleQuery {
         };
         self.failure = result.as_ref().err().cloned();
         Ok(bindings.lookups.borrow_mut().insert(self.rule, result.clone()) != Some(result))
+    }
+}
+
+impl Catalog {
+    pub(in crate::mysql) fn queries(&self) -> &[RuleQuery] {
+        &self.queries
+    }
+
+    pub(in crate::mysql) async fn has_view_among(&mut self, names: &[TableName]) -> Result<bool, Error> {
+        for name in names {
+            if self.session().await?.find_table(name).await?.is_some_and(|table| table.is_view) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Finds out anew what each query reads, which a change to a view can change.
+    pub(in crate::mysql) async fn trace_queries(&mut self) -> Result<(), Error> {
+        if self.queries.is_empty() {
+            return Ok(());
+        }
+        let default_db: Option<String> = self.session().await?.row("SELECT DATABASE()").await?;
+        let mut views = HashMap::new();
+        for query in &mut self.queries {
+            query.trace(&mut self.session, default_db.as_deref(), &mut views).await?;
+        }
+        Ok(())
+    }
+
+    /// Finds out whether the chosen queries work. Those that a lock hides are left pending.
+    pub(in crate::mysql) async fn describe_queries(
+        &mut self,
+        chosen: impl Fn(&RuleQuery) -> bool,
+    ) -> Result<(), Error> {
+        let changed = self.describe_chosen(chosen).await?;
+        let is_outdated = |table: &&Rc<Table>| {
+            table.rules.owners().filter_map(Owner::rule).any(|rule| changed.contains(&rule))
+        };
+        if !changed.is_empty() {
+            let outdated = self.tables().filter(is_outdated).map(|table| table.name().clone()).collect();
+            self.read_tables(outdated, HashMap::new()).await?;
+        }
+        Ok(())
+    }
+
+    /// Returns the rules whose lookups now give other columns.
+    pub(super) async fn describe_chosen(
+        &mut self,
+        chosen: impl Fn(&RuleQuery) -> bool,
+    ) -> Result<BTreeSet<RuleId>, Error> {
+        let (mut changed, mut locked) = (BTreeSet::new(), BTreeSet::new());
+        for query in self.queries.iter_mut().filter(|query| chosen(query)) {
+            // Each try costs a short wait, so one lock is met only once.
+            if !query.names().is_disjoint(&locked) {
+                query.is_pending = true;
+                continue;
+            }
+            self.session.revive().await?;
+            if query.describe(&mut self.session, &self.bindings).await? {
+                changed.insert(query.rule);
+            }
+            for name in query.names().iter().filter(|_| query.is_pending) {
+                if self.session.is_locked(name).await? {
+                    locked.insert(name.clone());
+                }
+            }
+        }
+        Ok(changed)
     }
 }

@@ -56,6 +56,6 @@ impl Catalog {
         if !names.is_empty() {
             self.reread(names).await?;
         }
-        self.describe_queries(|query| query.failure.is_some()).await
+        self.describe_queries(|query| query.is_pending || query.failure.is_some()).await
     }
 }
