@@ -65,7 +65,9 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         counted(draft.sampled as u64, "key")
     ));
     if sure == 0 && config.rules.tables().next().is_none() {
-        remark("warning: no key is surely of a row, so the draft has no rule; uncomment or write one");
+        remark(
+            "warning: no cached value proves to be a copy of a row, so the draft has no rule; uncomment or write one",
+        );
     }
     if !start.omitted.is_empty() {
         remark(format!("the draft has no password; set {}", start.omitted.join(" and ")));

@@ -9,8 +9,8 @@ use super::{Error, Session, Table};
 use crate::change::{Row, TableName, Value};
 
 const TABLES_PER_STATEMENT: usize = 64;
-/// No longer value is a part of a key.
-const MAX_KEY_PART: usize = 1024;
+/// How many characters of a long value [`Part::Short`] reads.
+const SHORT_LENGTH: usize = 16 << 10;
 
 /// An index of whole or leading parts of columns, which finds rows without a scan.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,7 +34,7 @@ pub struct Wanted<'a> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Part {
     Whole,
-    /// Those of its values that are short enough to be in a key.
+    /// Every value that has a text, and only the start of a long one.
     Short,
     /// The columns that it is wanted by, once for all rows that are alike in them.
     Distinct,
@@ -79,13 +79,15 @@ impl Session {
         let columns = &first.rules.columns;
         let is_read = |place: &usize| match wanted.part {
             Part::Whole => true,
-            Part::Short => !matches!(first.types[*place], ColumnType::Json | ColumnType::Other),
+            Part::Short => first.types[*place] != ColumnType::Other,
             Part::Distinct => wanted.by.contains(place),
         };
         let places = Vec::from_iter((0..columns.len()).filter(is_read));
         let selected = Vec::from_iter(places.iter().map(|&place| match quote(&columns[place].name) {
-            name if wanted.part == Part::Short && first.types[place] == ColumnType::Varying => {
-                format!("LEFT({name}, {MAX_KEY_PART})")
+            name if wanted.part == Part::Short
+                && matches!(first.types[place], ColumnType::Varying | ColumnType::Json) =>
+            {
+                format!("LEFT({name}, {SHORT_LENGTH})")
             }
             name => name,
         }));

@@ -8,7 +8,7 @@ use redis::{Cmd, FromRedisValue};
 use super::{Cache, Error, Scan};
 
 const COMMANDS_PER_TRIP: usize = 1000;
-const PEEKED_BYTES: usize = 4096;
+const PEEKED_FIELDS: usize = 250;
 
 /// The keys that a scan of one database finds first, which is as good as at random.
 pub struct Sample {
@@ -17,6 +17,8 @@ pub struct Sample {
     pub total: u64,
     pub is_whole: bool,
 }
+
+type Fields = Vec<(Vec<u8>, Vec<u8>)>;
 
 pub struct Eviction {
     pub policy: String,
@@ -107,13 +109,25 @@ impl Cache {
         self.ask_each(keys, |key| redis::cmd("MEMORY").arg("USAGE").arg(key).take()).await
     }
 
-    /// The start of a string, or a field of a hash. `None` for a key of another type.
-    pub async fn peek(&self, key: &[u8], field: Option<&[u8]>) -> Result<Option<Vec<u8>>, Error> {
-        let command = |key: &[u8]| match field {
-            Some(field) => redis::cmd("HGET").arg(key).arg(field).take(),
-            None => redis::cmd("GETRANGE").arg(key).arg(0).arg(PEEKED_BYTES - 1).take(),
-        };
-        Ok(self.ask_each(&[key], command).await?.pop().flatten())
+    /// The start of each string. `None` for a key of another type.
+    pub async fn peek(&self, keys: &[impl AsRef<[u8]>], bytes: usize) -> Result<Vec<Option<Vec<u8>>>, Error> {
+        self.ask_each(keys, |key| redis::cmd("GETRANGE").arg(key).arg(0).arg(bytes - 1).take()).await
+    }
+
+    pub async fn peek_field(&self, hash: &[u8], field: &[u8]) -> Result<Option<Vec<u8>>, Error> {
+        Ok(self
+            .ask_each(&[hash], |hash| redis::cmd("HGET").arg(hash).arg(field).take())
+            .await?
+            .pop()
+            .flatten())
+    }
+
+    /// The fields of a hash with their values: all of a small one, and some of a large one.
+    pub async fn peek_hash(&self, hash: &[u8]) -> Result<Option<Fields>, Error> {
+        let command =
+            |hash: &[u8]| redis::cmd("HSCAN").arg(hash).arg(0).arg("COUNT").arg(PEEKED_FIELDS).take();
+        let page: Option<(u64, Fields)> = self.ask_each(&[hash], command).await?.pop().flatten();
+        Ok(page.map(|(_, fields)| fields))
     }
 
     pub async fn has_field(&self, hash: &[u8], field: &[u8]) -> Result<bool, Error> {

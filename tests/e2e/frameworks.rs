@@ -1,4 +1,5 @@
-//! Real frameworks write the entries, and the rules of `docs/recipes.md` must clear them.
+//! Real frameworks write the entries, and the rules of `docs/recipes.md` must clear them. `init` must
+//! recognise the rows in the objects that they serialize.
 
 use std::process::Command;
 
@@ -20,6 +21,7 @@ fn clears_what_it_wrote(
     rules: &str,
     mut writer: Command,
     entries_each: usize,
+    drafted: &str,
 ) -> Result<()> {
     world.sql.run(
         "CREATE DATABASE shop; CREATE TABLE shop.products (id BIGINT PRIMARY KEY, name VARCHAR(40), v INT)",
@@ -29,6 +31,9 @@ fn clears_what_it_wrote(
     )?;
     let daemon = world.running(&format!("delete.delay = \"1h\"\n{rules}"))?;
     output(writer.args(["1", "Kettle", "22", "Théière 茶 🫖", "333", "Mug"]).env("LC_ALL", "C.UTF-8"))?;
+
+    let draft = world.daemon("")?.run("init")?;
+    assert!(draft.contains(&format!("\n  \"{drafted}\",\n")), "{draft}");
 
     for (change, products_left) in
         [("DO 0", 3), ("UPDATE shop.products SET v = 1 WHERE id = 22", 2), ("TRUNCATE shop.products", 0)]
@@ -55,12 +60,12 @@ fn with_spring() -> Result<()> {
     output(spring.javac().args(["-Xlint:all,-classfile", "-Werror", "-d"]).arg(classes.path()).arg(source))?;
     let mut java = spring.java_with(classes.path());
     java.args(["SpringCaches", &world.redis.port.to_string()]);
-    clears_what_it_wrote(&mut world, recipe("Spring"), java, 4)
+    clears_what_it_wrote(&mut world, recipe("Spring"), java, 4, "products::{id}")
 }
 
 #[test]
 fn with_django() -> Result<()> {
     let (mut world, mut python) = (World::new()?, install::django()?.command("python"));
     python.arg(project_root().join("tests/frameworks/django_cache.py")).arg(world.redis.url());
-    clears_what_it_wrote(&mut world, recipe("Django"), python, 2)
+    clears_what_it_wrote(&mut world, recipe("Django"), python, 2, ":1:product:{id}")
 }

@@ -1,3 +1,6 @@
+import java.io.Serializable;
+import java.util.HashMap;
+import java.util.Map;
 import org.springframework.cache.annotation.Cacheable;
 import org.springframework.cache.annotation.EnableCaching;
 import org.springframework.context.annotation.AnnotationConfigApplicationContext;
@@ -12,15 +15,19 @@ import org.springframework.data.redis.core.RedisTemplate;
 @Configuration(proxyBeanMethods = false)
 @EnableCaching
 public class SpringCaches {
+  private static final Map<Long, String> NAMES = new HashMap<>();
   private static int port;
+
+  /** A cached row. */
+  public record Product(Long id, String name, int v) implements Serializable {}
 
   /** What an application would have. */
   public interface Products {
     @Cacheable("products")
-    String byId(long id);
+    Product byId(long id);
 
     @Cacheable("offers")
-    String byIdAndName(long id, String name);
+    Product byIdAndName(long id, String name);
   }
 
   @Bean
@@ -37,13 +44,13 @@ public class SpringCaches {
   Products products() {
     return new Products() {
       @Override
-      public String byId(long id) {
-        return "cached";
+      public Product byId(long id) {
+        return new Product(id, NAMES.get(id), 0);
       }
 
       @Override
-      public String byIdAndName(long id, String name) {
-        return "cached";
+      public Product byIdAndName(long id, String name) {
+        return new Product(id, name, 0);
       }
     };
   }
@@ -57,6 +64,7 @@ public class SpringCaches {
       template.setConnectionFactory(context.getBean(RedisConnectionFactory.class));
       template.afterPropertiesSet();
       for (int i = 1; i < args.length; i += 2) {
+        NAMES.put(Long.parseLong(args[i]), args[i + 1]);
         products.byId(Long.parseLong(args[i]));
         products.byIdAndName(Long.parseLong(args[i]), args[i + 1]);
         template.opsForValue().set("product:" + args[i + 1], "cached");

@@ -123,9 +123,9 @@ impl<'a> Worded<'a> {
                 parts.iter().filter(|&&at| !matches!(self.family.parts[at], Part::Hole(_))).count() as u32;
             return Some(((naming_all + COLUMN_NAMED * named).saturating_sub(words), is_named));
         };
-        // Numbers are in every index, so they need the words on their side.
+        // Numbers are in every index, so the keys must name the table or the column.
         let is_indexed = key.kind == KeyKind::Indexed;
-        if is_indexed && self.family.parts[at] == Part::Hole(Class::Number) && (named == 0 || !is_named) {
+        if is_indexed && self.family.parts[at] == Part::Hole(Class::Number) && named == 0 && !is_named {
             return None;
         }
 
@@ -136,7 +136,8 @@ impl<'a> Worded<'a> {
                 (true, true) if name.first().is_some_and(|word| entity.words.concat().contains(word)) => {
                     naming_all.saturating_sub(u32::from(is_indexed))
                 }
-                (true, _) => naming_all + COLUMN_NAMED,
+                // `category_id=7` names `category_id` better than it names `id`.
+                (true, _) => naming_all + COLUMN_NAMED + u32::from(name.len() > 1),
                 (false, true) => naming_all.saturating_sub(u32::from(is_indexed)),
                 // In `user:7:orders`, 7 is no order's id, however many orders there are.
                 (false, false) => naming_all / 2,

@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::words::{looks_secret, not_a_cache, words};
+
 /// Stands between a hash's key and a field.
 pub const FIELD: char = '\0';
 /// What seldom is a part of a value.
@@ -86,12 +88,18 @@ impl Family<'_> {
         (0..self.parts.len()).filter(|&at| matches!(self.parts[at], Part::Hole(_)))
     }
 
-    /// Such as `product:*`.
+    /// Such as `product:*`. A word that may be a secret is a `*` too.
     pub fn shape(&self) -> String {
-        String::from_iter(self.parts.iter().map(|part| match part {
-            Part::Mark(text) | Part::Word(text) => text,
-            Part::Hole(_) => "*",
-        }))
+        let mut shape = String::new();
+        for part in &self.parts {
+            let follows_state = self.members.len() == 1 && not_a_cache(&words(&shape), &[]).is_some();
+            shape += match part {
+                Part::Word(text) if follows_state || looks_secret(text) => "*",
+                Part::Mark(text) | Part::Word(text) => text,
+                Part::Hole(_) => "*",
+            };
+        }
+        shape
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 
-use super::family::FIELD;
+use super::family::{FIELD, Family};
 use super::judge::Verdict;
 use super::schema::{KeyKind, Schema};
 use super::verify::Piece;
@@ -27,6 +27,10 @@ pub struct Guess {
     pub found: usize,
     /// The columns that they were looked up by.
     pub by: String,
+    /// Values that were compared with their rows, and those that are copies. Both are 0 without a proof.
+    pub compared: usize,
+    pub copies: usize,
+    /// The keys' shape. A whole key may be a secret, as a token is.
     pub example: String,
     /// Why it is commented out, if it is.
     pub doubt: Option<String>,
@@ -70,8 +74,8 @@ impl Guess {
     /// `None` if no kind of target can say it.
     pub(super) fn new(
         schema: &Schema,
-        (verified, doubt): Verdict,
-        keys: usize,
+        Verdict { verified, proof }: Verdict,
+        family: &Family,
         (db, java): (u32, bool),
     ) -> Option<Self> {
         let (entity, key) = (verified.candidate.entity, verified.candidate.key);
@@ -114,15 +118,22 @@ impl Guess {
             kind,
             template: template.to_owned(),
             field,
-            keys,
+            keys: family.members.len(),
             tried: verified.tried,
-            found: verified.found,
+            found: verified.matches.len(),
+            compared: proof.as_ref().map_or(0, |proof| proof.compared),
+            copies: proof.as_ref().map_or(0, |proof| proof.copies),
             by: format!("{index} ({})", columns.join(", ")),
-            example: verified.example.replace(FIELD, " field "),
-            doubt,
+            example: family.shape().replace(FIELD, " field "),
+            doubt: proof.err().map(|reason| reason.to_string()),
             general,
             sweeps,
         })
+    }
+
+    /// Whether this is a live rule for the other's keys.
+    pub(super) fn covers(&self, other: &Self) -> bool {
+        self.doubt.is_none() && (&self.table, &self.general) == (&other.table, &other.general)
     }
 
     fn entry(&self) -> String {
@@ -134,18 +145,21 @@ impl Guess {
     }
 
     fn evidence(&self) -> String {
-        let Self { keys, tried, found, .. } = self;
+        let Self { keys, tried, found, compared, copies, .. } = self;
         let (example, by) = (readable(self.example.as_bytes()), readable(self.by.as_bytes()));
-        format!("{keys} like {example}; {found} of {tried} tried have a row, by {by}")
+        let rows = format!("{keys} like {example}; {found} of {tried} tried have a row, by {by}");
+        if *compared == 0 { rows } else { format!("{rows}; {copies} of {compared} values are copies") }
     }
 }
 
 /// Makes one of those that have the same template, or differ only in a word that a column gives.
-pub(super) fn merge(guesses: Vec<Guess>) -> Vec<Guess> {
+pub(super) fn merge(mut guesses: Vec<Guess>) -> Vec<Guess> {
     let kin = |guess: &Guess| (guess.table.clone(), guess.db, guess.java, guess.general.clone());
     let mut spellings = HashMap::<_, Vec<_>>::new();
     guesses.iter().for_each(|guess| spellings.entry(kin(guess)).or_default().push(guess.template.clone()));
     let mut merged = BTreeMap::<_, Guess>::new();
+    // The family with the most keys decides whether a template is proven.
+    guesses.sort_by_key(|guess| std::cmp::Reverse(guess.keys));
     for mut guess in guesses {
         if guess.field.is_none() && spellings[&kin(&guess)].iter().any(|other| *other != guess.template) {
             guess.template.clone_from(&guess.general);
@@ -156,7 +170,8 @@ pub(super) fn merge(guesses: Vec<Guess>) -> Vec<Guess> {
             .and_modify(|known| {
                 (known.keys, known.tried, known.found) =
                     (known.keys + guess.keys, known.tried + guess.tried, known.found + guess.found);
-                known.doubt = known.doubt.take().and(guess.doubt.clone());
+                (known.compared, known.copies) =
+                    (known.compared + guess.compared, known.copies + guess.copies);
             })
             .or_insert(guess);
     }
@@ -167,8 +182,8 @@ impl Draft {
     /// `start` is the config so far, whose rules are in `home_db` unless they name another.
     pub fn to_toml(&self, start: &str, home_db: u32) -> String {
         let mut text = format!(
-            "# Drafted by `unstale init` from {} keys in Redis. A rule is a guess: compare it with the code that\n\
-             # fills the cache, and add the other tables that each cached value is made from.\n{start}",
+            "# Drafted by `unstale init` from {} keys in Redis. The cached values of each live rule are copies\n\
+             # of its rows. Add the other tables that they are made from, and read the doubtful rules.\n{start}",
             self.sampled
         );
         if self.covered > 0 {

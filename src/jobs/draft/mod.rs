@@ -1,12 +1,15 @@
 //! Drafts rules. Sampled keys are sorted into families, each family's values are looked up in the
-//! indexes that could have them, and the words of its keys choose among the tables that do.
+//! indexes that could have them, and a rule is live only if the cached values are copies of those rows.
 
+mod cached;
 mod candidate;
+mod compare;
+mod evidence;
 mod family;
 mod guess;
 mod judge;
-mod originals;
 mod pile;
+mod proof;
 mod schema;
 mod verify;
 mod words;
@@ -16,13 +19,15 @@ use std::rc::Rc;
 
 use anyhow::Context;
 use candidate::{Candidate, Worded};
-use family::{Class, Cut, FIELD, Family, Part};
+use evidence::Values;
+use family::{Class, Cut, FIELD, Family, Member, Part};
 pub use guess::Draft;
 use guess::{Guess, Unmatched};
 use indicatif::ProgressBar;
-use pile::{Pile, gather};
+use judge::Verdict;
+use pile::{Kind, Pile, gather};
+use proof::Unproven;
 use schema::Schema;
-use verify::Verified;
 
 use super::check;
 use crate::config::Config;
@@ -36,6 +41,8 @@ const MAX_BLIND_FAMILIES: usize = 50;
 const MAX_RUNNERS_UP: usize = 12;
 /// Without this, the queries could number families times shards.
 const MAX_SHARD_READS: usize = 20_000;
+/// In a smaller family, a part that varies can't be told from one that is fixed.
+const MIN_KEYS_FOR_A_SHAPE: usize = 3;
 const MAX_UNMATCHED: usize = 30;
 
 struct Drafter<'a> {
@@ -44,7 +51,9 @@ struct Drafter<'a> {
     cache: &'a Cache,
     schema: &'a Schema,
     progress: &'a ProgressBar,
-    blind_families: usize,
+    /// Families that have been tried on every table: those that name none, and those that name another.
+    nameless_families: usize,
+    misnamed_families: usize,
     shard_reads: usize,
 }
 
@@ -75,7 +84,8 @@ pub async fn make(config: &Config, sample: usize, progress: &ProgressBar) -> any
         cache: &cache,
         schema: &schema,
         progress,
-        blind_families: 0,
+        nameless_families: 0,
+        misnamed_families: 0,
         shard_reads: 0,
     };
     for pile in &piles {
@@ -90,10 +100,10 @@ pub async fn make(config: &Config, sample: usize, progress: &ProgressBar) -> any
 impl Drafter<'_> {
     async fn explain(&mut self, pile: &Pile, draft: &mut Draft) -> anyhow::Result<()> {
         let mut guesses = Vec::new();
-        let mut left =
+        let mut outcome =
             self.match_keys(pile, pile.keys.iter().map(String::as_str).collect(), &mut guesses).await?;
         let hash_of = |entry: &'_ str| entry.split(FIELD).next().unwrap_or_default().to_owned();
-        let unexplained = HashSet::<&str>::from_iter(left.unmatched.iter().copied());
+        let unexplained = HashSet::<&str>::from_iter(outcome.unmatched.iter().copied());
         let fields = Vec::from_iter(
             pile.hashes.iter().map(String::as_str).filter(|entry| unexplained.contains(&*hash_of(entry))),
         );
@@ -102,14 +112,12 @@ impl Drafter<'_> {
             explained.remove(entry);
         }
         let hashes = HashSet::<String>::from_iter(explained.into_iter().map(hash_of));
-        left.unmatched.retain(|key| !hashes.contains(*key));
+        outcome.unmatched.retain(|key| !hashes.contains(*key));
 
-        let is_precious =
-            |key: &&&str| pile.is_collection(key) || words::not_a_cache(&words::words(key), &[]).is_some();
-        doubt_wide_sweeps(&mut guesses, left.unmatched.iter().filter(is_precious).chain(&left.originals));
+        doubt_wide_sweeps(&mut guesses, pile, &outcome);
         draft.guesses.extend(guesses);
         let mut shapes = BTreeMap::<_, usize>::new();
-        for family in self.sort(&left.unmatched, Cut::Coarse) {
+        for family in self.sort(&outcome.unmatched, Cut::Coarse) {
             let finer = if family.parts == [Part::Hole(Class::Text)] {
                 self.sort(&keys_of(&family), Cut::Fine)
             } else {
@@ -137,8 +145,8 @@ impl Drafter<'_> {
         pile: &Pile,
         keys: Vec<&'k str>,
         guesses: &mut Vec<Guess>,
-    ) -> anyhow::Result<Left<'k>> {
-        let (mut left, mut keys) = (Left::default(), keys);
+    ) -> anyhow::Result<Outcome<'k>> {
+        let (mut outcome, mut keys) = (Outcome::default(), keys);
         for cut in [Cut::Coarse, Cut::Medium, Cut::Fine] {
             let families = self.sort(&std::mem::take(&mut keys), cut);
             for (number, family) in families.iter().enumerate() {
@@ -147,7 +155,7 @@ impl Drafter<'_> {
                     number + 1,
                     families.len()
                 ));
-                let (found, are_originals) = self.match_family(pile, family).await?;
+                let found = self.match_family(pile, family).await?;
                 let may_be_finer = cut != Cut::Fine
                     && family.parts.iter().any(|part| match part {
                         Part::Hole(class) => *class == Class::Text,
@@ -157,74 +165,107 @@ impl Drafter<'_> {
                         Part::Mark(_) => false,
                     });
                 match found.first() {
-                    Some(_) if are_originals => left.originals.extend(keys_of(family)),
-                    Some(_) => {}
+                    Some(guess) if guess.doubt.is_none() => {
+                        let mut counts = keys_of(family);
+                        counts.retain(|key| pile.kind(key) == Kind::Count);
+                        if counts.len() * 2 > family.members.len() {
+                            outcome.ids.extend(counts);
+                        }
+                    }
+                    // Such keys are often of a larger family's template, and merely spelled unlike its keys.
+                    Some(guess) if guesses.iter().any(|known| known.covers(guess)) => {}
+                    Some(_) => outcome.unproven.extend(keys_of(family)),
                     None if may_be_finer => keys.extend(keys_of(family)),
-                    None => left.unmatched.extend(keys_of(family)),
+                    None => outcome.unmatched.extend(keys_of(family)),
                 }
                 guesses.extend(found);
             }
         }
-        Ok(left)
+        Ok(outcome)
     }
 
-    /// With whether its keys may be the only copy of something.
-    async fn match_family(&mut self, pile: &Pile, family: &Family<'_>) -> anyhow::Result<(Vec<Guess>, bool)> {
+    async fn match_family(&mut self, pile: &Pile, family: &Family<'_>) -> anyhow::Result<Vec<Guess>> {
         let worded = Worded::new(family);
         // A field is worth a rule only if it is what names the row.
         let field_start =
             family.parts.iter().position(|part| matches!(part, Part::Mark(mark) if mark.starts_with(FIELD)));
         if worded.all.is_empty() || !family.holes().any(|at| Some(at) > field_start) {
-            return Ok(Default::default());
+            return Ok(Vec::new());
         }
-        let mut verified = self.verify_all(&worded, worded.hinted(self.schema), field_start).await?;
-        if !verified.iter().any(Verified::settles)
-            && self.blind_families < MAX_BLIND_FAMILIES
+        let names_row = |candidate: &Candidate| candidate.parts.iter().any(|&at| Some(at) > field_start);
+        let mut values = Values::new();
+        let hinted = worded.hinted(self.schema).into_iter().filter(names_row).collect();
+        let mut verdicts = self.try_candidates(pile, &worded, hinted, &mut values).await?;
+
+        // Values that the named table does not explain may be another's, unless they are plainly no rows.
+        let is_named = verdicts.iter().any(|verdict| verdict.verified.candidate.is_named);
+        let may_be_rows = |member: &Member| matches!(pile.kind(member.key), Kind::Hash | Kind::Other);
+        let tried = if is_named { &mut self.misnamed_families } else { &mut self.nameless_families };
+        if !verdicts.iter().any(|verdict| verdict.proof.is_ok())
+            && (!is_named || family.members.iter().any(may_be_rows))
+            && *tried < MAX_BLIND_FAMILIES
             && words::not_a_cache(&worded.all, &[]).is_none()
         {
-            self.blind_families += 1;
-            verified.extend(self.verify_all(&worded, worded.unhinted(self.schema), field_start).await?);
+            *tried += 1;
+            let unhinted = worded.unhinted(self.schema).into_iter().filter(names_row).collect();
+            verdicts.extend(self.try_candidates(pile, &worded, unhinted, &mut values).await?);
         }
-        if verified.is_empty() {
-            return Ok(Default::default());
-        }
-        let contents =
-            pile.contents(self.cache, family).await.with_context(|| self.config.redis.to_string())?;
-        let judgement = judge::judge(&worded, &contents, verified);
-        let guess = |verdict| Guess::new(self.schema, verdict, family.members.len(), (pile.db, pile.java));
-        Ok((judgement.verdicts.into_iter().filter_map(guess).collect(), judgement.are_originals))
+
+        let may_spell_secret = |guess: &Guess| {
+            let is_small = family.members.len() < MIN_KEYS_FOR_A_SHAPE;
+            words::looks_secret(&guess.template) || is_small && words::looks_secret(family.members[0].key)
+        };
+        let guess = |verdict| Guess::new(self.schema, verdict, family, (pile.db, pile.java));
+        let guesses = judge::judge(verdicts).into_iter().filter_map(guess);
+        Ok(guesses.filter(|guess| guess.doubt.is_none() || !may_spell_secret(guess)).collect())
     }
 
     /// Takes the candidates in order, and keeps those that are worth showing.
-    async fn verify_all<'f>(
+    async fn try_candidates<'f>(
         &mut self,
+        pile: &Pile,
         worded: &Worded<'f>,
         candidates: Vec<Candidate<'f>>,
-        field_start: Option<usize>,
-    ) -> anyhow::Result<Vec<Verified<'f>>> {
-        let (mut verified, mut runners_up) = (Vec::<Verified>::new(), 0);
-        for candidate in
-            candidates.into_iter().filter(|one| one.parts.iter().any(|&at| Some(at) > field_start))
-        {
-            runners_up += usize::from(verified.iter().any(Verified::settles));
+        values: &mut Values<'f>,
+    ) -> anyhow::Result<Vec<Verdict<'f>>> {
+        let (mut verdicts, mut runners_up) = (Vec::<Verdict>::new(), 0);
+        for candidate in candidates {
+            runners_up += usize::from(verdicts.iter().any(|verdict| verdict.proof.is_ok()));
             let more_shards = candidate.entity.tables.len() - 1;
             if runners_up > MAX_RUNNERS_UP || self.shard_reads + more_shards > MAX_SHARD_READS {
                 continue;
             }
             self.shard_reads += more_shards;
-            let one = verify::verify(&mut self.session, worded, candidate)
+            let verified = verify::verify(&mut self.session, worded, candidate)
                 .await
                 .with_context(|| self.config.mysql.to_string())?;
-            verified.extend(one.filter(|one| one.is_convincing() || one.candidate.is_named));
+            let Some(verified) = verified.filter(|one| !one.is_bare()) else { continue };
+
+            let is_collection = |member: &Member| pile.kind(member.key) == Kind::Collection;
+            let proof = if let Some(word) = words::not_a_cache(&worded.all, &verified.candidate.entity.words)
+            {
+                Err(Unproven::Word(word.clone()))
+            } else if worded.family.members.iter().any(is_collection) {
+                Err(Unproven::Collection)
+            } else if !verified.is_convincing() {
+                Err(Unproven::NoRows)
+            } else {
+                self.seek_proof(pile, &verified, values).await?
+            };
+            if verified.is_convincing() || verified.candidate.is_named {
+                verdicts.push(Verdict { verified, proof });
+            }
         }
-        Ok(verified)
+        Ok(verdicts)
     }
 }
 
-/// Keys that got no sure rule.
+/// The keys of a pile, by what became of their families.
 #[derive(Default)]
-struct Left<'k> {
-    originals: Vec<&'k str>,
+struct Outcome<'k> {
+    /// Keys whose number is proven to be a row's id.
+    ids: HashSet<&'k str>,
+    unproven: HashSet<&'k str>,
     unmatched: Vec<&'k str>,
 }
 
@@ -233,17 +274,31 @@ fn keys_of<'k>(family: &Family<'k>) -> Vec<&'k str> {
 }
 
 /// A sweep of `user:{name}` would take `user:7:lock` too, which is not for a draft to risk.
-fn doubt_wide_sweeps<'k>(guesses: &mut [Guess], others: impl Iterator<Item = &'k &'k str>) {
+fn doubt_wide_sweeps(guesses: &mut [Guess], pile: &Pile, outcome: &Outcome) {
     let sure = guesses.iter().zip(0_usize..).filter(|(guess, _)| guess.doubt.is_none());
     let Ok(matcher) = Matcher::new(sure.filter_map(|(guess, place)| Some((guess.sweeps.as_ref()?, place))))
     else {
         return;
     };
-    for key in others {
+    let unmatched = HashSet::<&str>::from_iter(outcome.unmatched.iter().copied());
+    let is_other_than = |key: &str, guess: &Guess| match pile.kind(key) {
+        Kind::Collection => true,
+        Kind::Count if !outcome.ids.contains(key) => true,
+        // Most of these are the rule's own keys, with a value that is spelled unlike the rest.
+        _ if unmatched.contains(key) => {
+            key.matches(':').count() > guess.example.matches(':').count()
+                || words::not_a_cache(&words::words(key), &words::words(&guess.template)).is_some()
+        }
+        _ => outcome.unproven.contains(key),
+    };
+    for key in &pile.keys {
         for &place in matcher.matches(key.as_bytes()) {
-            guesses[place]
-                .doubt
-                .get_or_insert_with(|| format!("a sweep of it would delete other keys too, such as {key}"));
+            let guess = &mut guesses[place];
+            if guess.doubt.is_none() && is_other_than(key, guess) {
+                let families = family::sort(&[key], Cut::Coarse, &|_| false);
+                let shape = String::from_iter(families.iter().map(Family::shape));
+                guess.doubt = Some(format!("a sweep of it would delete other keys too, such as {shape}"));
+            }
         }
     }
 }

@@ -3,7 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::Draft;
-use super::family::{FIELD, Family};
+use super::cached::{self, CachedValue};
+use super::family::FIELD;
 use crate::config::Config;
 use crate::jobs::census::sweeps_by_db;
 use crate::redis::{self, Cache, Cursor, is_own};
@@ -13,8 +14,8 @@ const MAX_KEY_BYTES: usize = 1024;
 /// Hashes whose fields are sampled, of one shape and in all.
 const HASHES_EACH: usize = 10;
 const MAX_HASHES: usize = 1000;
-/// Keys of a family whose values are looked at.
-const VALUES_EACH: usize = 10;
+/// One more than the longest whole number has.
+const NUMBER_BYTES: usize = 21;
 
 /// Keys of one database, as text. Those that Java serialized are apart from the rest.
 #[derive(Default)]
@@ -32,47 +33,49 @@ pub struct Pile {
 struct Stored {
     key: Vec<u8>,
     field: Option<Vec<u8>>,
-    kind: String,
+    kind: Kind,
 }
 
-/// What a family's keys hold. It is judged, and never shown.
-pub struct Contents<'a> {
-    pub has_collections: bool,
-    pub has_streams: bool,
-    /// A few keys, each with the start of its value, or with the names of its fields.
-    pub values: Vec<(&'a str, String)>,
+/// What a key holds, as far as is known without reading all of it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// A list, a set, a sorted set, a stream or a module's type.
+    Collection,
+    Hash,
+    /// A whole number above 0. Applications write 0 and -1 for "not found".
+    Count,
+    Other,
+}
+
+impl Kind {
+    fn of(redis_type: Option<&str>, start: Option<&[u8]>) -> Self {
+        match redis_type {
+            Some("hash") => Self::Hash,
+            None | Some("string" | "none") if start.and_then(cached::whole_number) > Some(0) => Self::Count,
+            None | Some("string" | "none") => Self::Other,
+            Some(_) => Self::Collection,
+        }
+    }
 }
 
 impl Pile {
-    fn holds(&self, key: &str, kinds: &[&str]) -> bool {
-        self.stored.get(key).is_some_and(|stored| kinds.contains(&&*stored.kind))
+    pub fn kind(&self, key: &str) -> Kind {
+        self.stored.get(key).map_or(Kind::Other, |stored| stored.kind)
     }
 
-    pub fn is_collection(&self, key: &str) -> bool {
-        self.holds(key, &["list", "set", "zset", "stream"])
-    }
-
-    pub async fn contents<'a>(
-        &self,
-        cache: &Cache,
-        family: &Family<'a>,
-    ) -> Result<Contents<'a>, redis::Error> {
-        let (cache, mut values) = (cache.db(self.db), Vec::new());
-        let mut keys = family.members.iter().map(|member| member.key);
-        for text in keys.clone().step_by(family.members.len().div_ceil(VALUES_EACH)) {
-            let value = match &self.stored[text] {
-                Stored { key, field: None, kind } if kind == "hash" => {
-                    Some(some_fields(&cache, key).await.join(&b' '))
-                }
-                Stored { key, field, .. } => cache.peek(key, field.as_deref()).await?,
-            };
-            values.extend(value.map(|value| (text, String::from_utf8_lossy(&value).into_owned())));
-        }
-        Ok(Contents {
-            has_collections: keys.clone().any(|key| self.is_collection(key)),
-            has_streams: keys.any(|key| self.holds(key, &["stream"])),
-            values,
-        })
+    /// `None` if the key is gone, or Redis refuses to show it.
+    pub async fn value(&self, cache: &Cache, key: &str) -> Result<Option<CachedValue>, redis::Error> {
+        let Some(Stored { key, field, kind }) = self.stored.get(key) else { return Ok(None) };
+        let cache = cache.db(self.db);
+        let string = match (field, kind) {
+            (None, Kind::Hash) => return Ok(cache.peek_hash(key).await?.map(CachedValue::of_hash)),
+            (None, _) => cache.peek(&[key], cached::MAX_BYTES).await?.pop().flatten(),
+            (Some(field), _) => cache.peek_field(key, field).await?,
+        };
+        Ok(string.filter(|value| !value.is_empty()).map(|mut value| {
+            value.truncate(cached::MAX_BYTES);
+            CachedValue::of_string(value)
+        }))
     }
 }
 
@@ -104,14 +107,15 @@ pub async fn gather(
 
         let mut both = [false, true].map(|java| Pile { db, java, ..Pile::default() });
         let (mut opened, mut budget) = (HashMap::<String, usize>::new(), MAX_HASHES);
-        for (key, kind) in keys.iter().zip(cache.types(&keys).await?) {
+        let (types, starts) = (cache.types(&keys).await?, cache.peek(&keys, NUMBER_BYTES).await?);
+        for (key, (redis_type, start)) in keys.iter().zip(types.into_iter().zip(starts)) {
             let Some((text, java)) = as_text(key) else { continue };
             let pile = &mut both[usize::from(java)];
             pile.keys.push(text.to_owned());
-            let kind = kind.unwrap_or_default();
-            let stored = |field| Stored { key: key.clone(), field, kind: kind.clone() };
+            let kind = Kind::of(redis_type.as_deref(), start.as_deref());
+            let stored = |field| Stored { key: key.clone(), field, kind };
             pile.stored.insert(text.to_owned(), stored(None));
-            if kind == "hash" && budget > 0 {
+            if kind == Kind::Hash && budget > 0 {
                 let shape = String::from_iter(text.chars().take_while(|c| !c.is_ascii_digit()).take(24));
                 let count = opened.entry(shape).or_default();
                 if *count < HASHES_EACH {

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use regex::Regex;
 
 use super::words::{runs, words};
-use crate::change::TableName;
+use crate::change::{Row, TableName};
 use crate::mysql::{Table, TableIndex};
 use crate::rules::TablePattern;
 
@@ -28,6 +28,12 @@ pub struct Entity {
 pub struct Key {
     pub columns: Vec<usize>,
     pub kind: KeyKind,
+}
+
+impl Key {
+    pub fn is_same_in(&self, a: &Row, b: &Row) -> bool {
+        self.columns.iter().all(|&place| a.get(place) == b.get(place))
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -10,6 +10,8 @@ use crate::mysql::{self, Session, Wanted};
 use crate::rules::{Encoding, Specimen, Template};
 
 const KEYS_TRIED: usize = 50;
+/// With fewer keys, a number may equal a column by chance, as page 1 equals a flag.
+const MIN_KEYS_FOR_A_NUMBER: usize = 5;
 /// A digest can't be looked up, so it is compared with those of this many rows.
 const ROWS_DIGESTED: usize = 20_000;
 
@@ -32,14 +34,14 @@ pub struct Verified<'a> {
     pub candidate: Candidate<'a>,
     pub pieces: Vec<Piece>,
     pub tried: usize,
-    pub found: usize,
-    /// A key whose row was found.
-    pub example: &'a str,
+    /// Those of the keys that have a row, each with one. Unless the key is unique and no digest, the row has
+    /// only the columns that it was found by.
+    pub matches: Vec<(&'a str, Row)>,
 }
 
 impl Verified<'_> {
     pub fn share(&self) -> f64 {
-        self.found as f64 / self.tried as f64
+        self.matches.len() as f64 / self.tried as f64
     }
 
     pub fn stars(&self) -> usize {
@@ -79,8 +81,8 @@ pub async fn verify<'a>(
 
     let trial = Trial { worded, candidate: &candidate, members: &members };
     let Some((pieces, pairs)) = trial.run(&rows) else { return Ok(None) };
-    let (found, example) = (pairs.len(), pairs[0].0.key);
-    Ok(Some(Verified { candidate, pieces, tried: members.len(), found, example }))
+    let matches = pairs.into_iter().map(|(member, row)| (member.key, row.clone())).collect();
+    Ok(Some(Verified { candidate, pieces, tried: members.len(), matches }))
 }
 
 struct Trial<'t, 'a> {
@@ -136,6 +138,11 @@ impl<'a> Trial<'_, 'a> {
         let columns = &self.candidate.entity.table().rules.columns;
         let mut places = Vec::from_iter(0..columns.len());
         places.sort_by_key(|&place| !self.worded.names_column(at, &columns[place].name));
+        let texts = HashSet::<&str>::from_iter(pairs.iter().map(|(member, _)| member.texts[at]));
+        let is_number = texts.iter().all(|text| Class::of(text) == Class::Number);
+        if is_number && (pairs.len() < MIN_KEYS_FOR_A_NUMBER || texts.len() == 1) {
+            places.retain(|&place| self.worded.names_column(at, &columns[place].name));
+        }
         let mut fields = places.into_iter().flat_map(|place| self.spellings(at, place, false));
         fields.find(|field| {
             let differs = |(member, row): &&(&Member, &Row)| {

@@ -1,25 +1,33 @@
-//! What the words of a key say about its table. Pure.
+//! What the words of keys and values say. Pure.
 
 use std::sync::LazyLock;
 
-/// Keys with these words are the only copy of something, so deleting one loses it.
+use super::family::Class;
+
+/// Keys with these words may hold a whole row, and still be the only record of something.
 static NOT_CACHES: LazyLock<Vec<String>> = LazyLock::new(|| {
     words(
-        "session sess cart draft online presence heartbeat \
-         lock locked redlock redisson mutex semaphore lease 锁 \
-         rate ratelimit limit limiter throttle quota cooldown attempt counter view hit \
-         token csrf otp nonce captcha verify verification reset idempotency dedup dedupe \
-         blacklist blocklist denylist ban banned revoked \
-         queue job celery sidekiq resque bull",
+        "session sess sid login logged signin sso online presence cart draft pending \
+         lock locked redlock mutex lease 锁 ratelimit throttle attempt \
+         token jwt csrf otp nonce captcha verify verification reset idempotency \
+         blacklist blocklist denylist banned revoked queue outbox job",
     )
 });
 
-/// These say how a row is found or shown, rather than that a key holds something else.
+/// So may values with such a field, unless it is a column.
+static STATE_FIELDS: LazyLock<Vec<String>> = LazyLock::new(|| {
+    words(
+        "session sid login logged authenticated cookie csrf token jwt jti iat nonce otp secret attempt cart",
+    )
+});
+
+/// These say how a row is found or stored, rather than that a key holds something else.
 static PLAIN: LazyLock<Vec<String>> = LazyLock::new(|| {
     words(
         "cache cached app api db model entity object obj record row data item \
          by for of id pk key mail get find lookup list all page \
-         info detail profile summary basic full meta card json html",
+         info detail profile summary basic full meta card json html \
+         simple dto vo std class value true false null",
     )
 });
 
@@ -27,6 +35,7 @@ static PLAIN: LazyLock<Vec<String>> = LazyLock::new(|| {
 pub const NAMED: u32 = 8;
 /// The most words of a key that make one name.
 const MAX_RUN: usize = 6;
+const MIN_TOKEN_BYTES: usize = 12;
 
 /// `OrderItems` and `order_items` both give `order` and `item`.
 pub fn words(text: &str) -> Vec<String> {
@@ -88,6 +97,25 @@ pub fn abbreviates(word: &str, name: &str) -> bool {
 /// The key's word that says it is no copy of a row, unless the table has that word too.
 pub fn not_a_cache<'a>(key: &'a [String], table: &[String]) -> Option<&'a String> {
     key.iter().find(|word| NOT_CACHES.contains(word) && !table.contains(word))
+}
+
+pub fn marks_state(field: &String) -> bool {
+    STATE_FIELDS.contains(field)
+}
+
+/// Whether the text has an address, or a long run of letters mixed with digits as in a token or a UUID.
+pub fn looks_secret(text: &str) -> bool {
+    let is_random = |run: &str| {
+        let pairs = run.as_bytes().windows(2);
+        let switches = pairs.filter(|pair| {
+            pair[0].is_ascii_digit() != pair[1].is_ascii_digit()
+                || pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase()
+        });
+        run.len() >= MIN_TOKEN_BYTES && switches.count() * 4 >= run.len()
+    };
+    let has_address = text.split_once('@').is_some_and(|(name, _)| name.ends_with(char::is_alphanumeric));
+    let mut runs = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
+    has_address || runs.any(|run| is_random(run) || matches!(Class::of(run), Class::Uuid | Class::Hex(_)))
 }
 
 /// Whether the word tells nothing of what a key holds, as those of `v2` and `by_id` don't.

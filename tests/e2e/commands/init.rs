@@ -1,124 +1,275 @@
+use std::io::Write;
+
+use flate2::Compression;
+use flate2::write::{GzEncoder, ZlibEncoder};
 use redis::TypedCommands;
 
 use super::*;
 
+/// Every table has the ids 1 to 60, so an id alone says nothing. Product `n` is in category `n`, for `n` up to 20.
 const SCHEMA: &str = "
     CREATE TABLE n (n INT PRIMARY KEY);
     INSERT INTO n WITH RECURSIVE s (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM s WHERE n < 60) SELECT n FROM s;
-    CREATE TABLE auth_user (id INT PRIMARY KEY, email VARCHAR(40) UNIQUE, tenant VARCHAR(9));
-    INSERT INTO auth_user SELECT n, CONCAT('User', n, '@Example.org'), ELT(1 + n % 2, 'acme', 'globex') FROM n;
-    CREATE TABLE products (id INT PRIMARY KEY, sku VARCHAR(9) UNIQUE, price INT, category_id INT, KEY (category_id));
-    INSERT INTO products SELECT n, CONCAT('AB-', n), n, 1 + n % 30 FROM n;
-    CREATE TABLE categories (id INT PRIMARY KEY) SELECT n id FROM n;
-    CREATE TABLE order_lines (order_id INT, line INT, PRIMARY KEY (order_id, line)) SELECT 100 + n order_id, n % 7 line FROM n;
+    CREATE TABLE auth_user (id INT PRIMARY KEY, email VARCHAR(40) UNIQUE, name VARCHAR(20), tenant VARCHAR(9));
+    INSERT INTO auth_user SELECT n, CONCAT('User', n, '@Example.org'), CONCAT('Ada ', n), ELT(1 + n % 2, 'acme', 'globex') FROM n;
+    CREATE TABLE products (
+        id INT PRIMARY KEY, sku VARCHAR(9) UNIQUE, name VARCHAR(20), stock INT, category_id INT, KEY (category_id));
+    INSERT INTO products SELECT n, CONCAT('AB-', n), CONCAT('Théière/', n), 100 + n, 1 + (n - 1) % 20 FROM n;
+    CREATE TABLE categories (id INT PRIMARY KEY) SELECT n id, CONCAT('Aisle ', n) name FROM n;
+    CREATE TABLE order_lines (order_id INT, line INT, PRIMARY KEY (order_id, line))
+        SELECT 100 + n order_id, n % 7 line, n % 5 quantity, n * 1.5 total FROM n;
     CREATE TABLE order_items (id INT PRIMARY KEY, order_id INT, slug VARCHAR(20), KEY (order_id), KEY (slug))
-        SELECT n id, n order_id, CONCAT('red-', n) slug FROM n;
-    CREATE TABLE devices (id BINARY(16) PRIMARY KEY) SELECT UNHEX(MD5(CONCAT(n))) id FROM n;
-    CREATE TABLE bills_0 (id INT PRIMARY KEY) SELECT n id FROM n WHERE n % 2 = 0;
-    CREATE TABLE bills_1 (id INT PRIMARY KEY) SELECT n id FROM n WHERE n % 2 = 1;
-    CREATE DATABASE site_1; CREATE TABLE site_1.pages (id INT PRIMARY KEY) SELECT n id FROM n;
-    CREATE DATABASE site_2; CREATE TABLE site_2.pages (id INT PRIMARY KEY) SELECT n id FROM n;
+        SELECT n id, n order_id, CONCAT('red-', n) slug, CONCAT('Gift ', n) name FROM n;
+    CREATE TABLE devices (id BINARY(16) PRIMARY KEY) SELECT UNHEX(MD5(CONCAT(n))) id, CONCAT('Phone ', n) name FROM n;
+    CREATE TABLE posts (id INT PRIMARY KEY, status INT, KEY (status)) SELECT n id, CONCAT('Post ', n) name, 1 + (n - 1) % 20 topic, 1 status FROM n;
+    CREATE TABLE bills_0 (id INT PRIMARY KEY) SELECT n id, CONCAT('Bill ', n) name FROM n WHERE n % 2 = 0;
+    CREATE TABLE bills_1 LIKE bills_0; INSERT INTO bills_1 SELECT n, CONCAT('Bill ', n) FROM n WHERE n % 2 = 1;
+    CREATE DATABASE site_1; CREATE TABLE site_1.pages (id INT PRIMARY KEY) SELECT n id, CONCAT('Home ', n) name FROM n;
+    CREATE DATABASE site_2; CREATE TABLE site_2.pages (id INT PRIMARY KEY) SELECT n id, CONCAT('Start ', n) name FROM n;
     DROP TABLE n";
 
-/// SQL for the keys, the table that the draft must find for them, and its template.
-const CACHED: [(&str, &str, &str); 16] = [
-    ("CONCAT('site_', 1 + id % 2, ':page:', id) FROM products", "site_*.pages", "{@db}:page:{id}"),
-    ("CONCAT('order_item:', id) FROM order_items", "c.order_items", "order_item:{id}"),
-    ("CONCAT('order:', id, ':items') FROM order_items", "c.order_items", "order:{order_id}:items"),
-    ("CONCAT('app:item.', slug) FROM order_items", "c.order_items", "app:item.{slug}"),
-    ("CONCAT('products::', id) FROM products", "c.products", "products::{id}"),
-    ("CONCAT('shop:sku:', LOWER(sku)) FROM products", "c.products", "shop:sku:{sku|lower}"),
-    ("CONCAT('{product_', id, '}') FROM products", "c.products", "{{product_{id}}}"),
+/// SQL for the keys and their values, the table that the draft must find for them, and its template.
+/// `ROW` stands for a document with the row's name.
+const COPIES: [(&str, &str, &str); 24] = [
     (
-        "CONCAT('category:', category_id, ':products') FROM products",
+        "CONCAT('site_1:page:', id), ROW FROM site_1.pages UNION SELECT CONCAT('site_2:page:', id), ROW FROM site_2.pages",
+        "site_*.pages",
+        "{@db}:page:{id}",
+    ),
+    ("CONCAT('order_item:', id), ROW FROM order_items", "c.order_items", "order_item:{id}"),
+    (
+        "CONCAT('order:', id, ':items'), JSON_ARRAY(ROW) FROM order_items",
+        "c.order_items",
+        "order:{order_id}:items",
+    ),
+    ("CONCAT('app:item.', slug), ROW FROM order_items", "c.order_items", "app:item.{slug}"),
+    ("CONCAT('products::', id), ROW FROM products", "c.products", "products::{id}"),
+    ("CONCAT('shop:sku:', LOWER(sku)), PRODUCT FROM products", "c.products", "shop:sku:{sku|lower}"),
+    ("CONCAT('{product_', id, '}'), ROW FROM products", "c.products", "{{product_{id}}}"),
+    ("CONCAT('w:', id), PRODUCT FROM products", "c.products", "w:{id}"),
+    ("CONCAT('product:', id, ':name'), name FROM products", "c.products", "product:{id}:name"),
+    ("CONCAT('cache:products:sku:', sku), id FROM products", "c.products", "cache:products:sku:{sku}"),
+    (
+        "CONCAT('category:', category_id, ':products'), JSON_ARRAYAGG(ROW) FROM products GROUP BY category_id",
         "c.products",
         "category:{category_id}:products",
     ),
-    ("CONCAT('category:', id, ':page:', id % 3) FROM categories", "c.categories", "category:{id}:page:*"),
-    ("CONCAT(':1:user:', id) FROM auth_user", "c.auth_user", ":1:user:{id}"),
-    ("CONCAT('user:mail:', MD5(LOWER(email))) FROM auth_user", "c.auth_user", "user:mail:{email|lower|md5}"),
-    ("CONCAT('t:', tenant, ':user:', id) FROM auth_user", "c.auth_user", "t:{tenant}:user:{id}"),
     (
-        "CONCAT('orderLine:', line, ':', order_id) FROM order_lines",
+        "CONCAT('productPage::SimpleKey [', category_id, ', 0, 10]'), JSON_ARRAYAGG(ROW) FROM products GROUP BY category_id",
+        "c.products",
+        "productPage::SimpleKey [{category_id}, 0, 10]",
+    ),
+    (
+        "CONCAT('product:detail:', p.id), JSON_OBJECT('name', p.name, 'stock', stock, 'category', c.name)
+         FROM products p JOIN categories c ON c.id = category_id",
+        "c.products",
+        "product:detail:{id}",
+    ),
+    (
+        "CONCAT('category:', id, ':page:', id % 3), ROW FROM categories",
+        "c.categories",
+        "category:{id}:page:*",
+    ),
+    (
+        "CONCAT('product:owner:', id), JSON_OBJECT('name', name, 'email', email) FROM auth_user",
+        "c.auth_user",
+        "product:owner:{id}",
+    ),
+    ("CONCAT(':1:user:', id), ROW FROM auth_user", "c.auth_user", ":1:user:{id}"),
+    (
+        "CONCAT('user:mail:', MD5(LOWER(email))), ROW FROM auth_user",
+        "c.auth_user",
+        "user:mail:{email|lower|md5}",
+    ),
+    ("CONCAT('t:', tenant, ':user:', id), ROW FROM auth_user", "c.auth_user", "t:{tenant}:user:{id}"),
+    (
+        "CONCAT('orderLine:', line, ':', order_id), JSON_OBJECT('quantity', quantity, 'total', total) FROM order_lines",
         "c.order_lines",
         "orderLine:{line}:{order_id}",
     ),
-    ("CONCAT('device:', LOWER(HEX(id))) FROM devices", "c.devices", "device:{id|hex}"),
-    ("CONCAT('bill:', id) FROM products", "c.bills_*", "bill:{id}"),
-    ("CONCAT('bills_', id % 2, ':', id) FROM products", "c.bills_*", "{@table}:{id}"),
+    ("CONCAT('device:', LOWER(HEX(id))), ROW FROM devices", "c.devices", "device:{id|hex}"),
+    ("CONCAT('post:', id), IF(id % 7, ROW, 'stale') FROM posts", "c.posts", "post:{id}"),
+    (
+        "CONCAT('post:html:', id), CONCAT('<article><h1>', name, '</h1></article>') FROM posts",
+        "c.posts",
+        "post:html:{id}",
+    ),
+    (
+        "CONCAT('bill:', id), ROW FROM (SELECT * FROM bills_0 UNION SELECT * FROM bills_1) b",
+        "c.bills_*",
+        "bill:{id}",
+    ),
+    (
+        "CONCAT('bills_', id % 2, ':', id), ROW FROM (SELECT * FROM bills_0 UNION SELECT * FROM bills_1) b",
+        "c.bills_*",
+        "{@table}:{id}",
+    ),
 ];
-const UNRELATED: [&str; 3] =
-    ["CONCAT('session:', MD5(CONCAT(-id)))", "CONCAT('lock:product:', id)", "CONCAT('x:', id)"];
+
+/// SQL for keys and values that no live rule may take, though nearly all of them have a row.
+const NO_COPIES: [&str; 23] = [
+    "CONCAT('seckill:stock:', id), stock FROM products",
+    "CONCAT('product:', id, ':stock'), stock FROM products",
+    "CONCAT('product:info:', id), JSON_OBJECT('id', id, 'stock', stock) FROM products",
+    "CONCAT('lock:product:', id), name FROM products",
+    "CONCAT('busy:product:', id), id FROM products",
+    "CONCAT('x:', id), 'cached' FROM products",
+    "CONCAT('reindex:product:', sku), JSON_OBJECT('sku', sku) FROM products",
+    "CONCAT('user:', id, ':2fa'), 'JBSWY3DP' FROM auth_user",
+    "CONCAT('user:', id, ':realm'), tenant FROM auth_user",
+    "CONCAT('user:', id, ':wizard'), JSON_OBJECT('email', email, 'step', 2) FROM auth_user",
+    "CONCAT('user:', id, ':invite'), email FROM auth_user",
+    "CONCAT('rate:user:', id), JSON_OBJECT('email', email, 'count', id % 4) FROM auth_user",
+    "CONCAT('sms:code:', email), 'x4711' FROM auth_user",
+    "CONCAT('session:', MD5(CONCAT(-id))), JSON_OBJECT('name', name) FROM auth_user",
+    "CONCAT('login:user:', id), JSON_OBJECT('name', name, 'email', email) FROM auth_user",
+    "CONCAT('ctx:', id), JSON_OBJECT('name', name, 'email', email, 'seen', 1700000000 + id) FROM auth_user",
+    "CONCAT('user:data:', id), JSON_OBJECT('name', name, 'email', email, 'csrf', 'a') FROM auth_user",
+    "CONCAT('user:meta:', id), JSON_OBJECT('name', name, 'email', email, 'k', MD5(name)) FROM auth_user",
+    "CONCAT('user:', id, ':compare'), (SELECT ROW FROM products p WHERE p.id = 61 - u.id) FROM auth_user u",
+    "CONCAT('postPage::SimpleKey [', topic, ', 0, 10]'), JSON_ARRAYAGG(ROW) FROM posts GROUP BY topic",
+    "CONCAT('post:list:', topic, ':', topic % 2), JSON_ARRAYAGG(ROW) FROM posts GROUP BY topic",
+    "'user:token:Zk3vQ9xT7bLm2Rw8', 'JBSWY3DP'",
+    // These are copies, but a sweep of `person:{email}` would take the counter `person:next`.
+    "CONCAT('person:', email), JSON_OBJECT('name', name, 'tenant', tenant) FROM auth_user UNION SELECT 'person:next', 61",
+];
+
+/// Caches what the query gives, and returns the keys.
+fn cache_query(world: &mut World, query: &str) -> Result<Vec<String>> {
+    let query = query
+        .replace("ROW", "JSON_OBJECT('name', name)")
+        .replace("PRODUCT", "JSON_OBJECT('id', id, 'sku', sku, 'name', name, 'stock', stock)");
+    let pairs: Vec<(String, String)> = world.sql.rows(&format!("SELECT {query}"))?;
+    world.cache.mset(&pairs)?;
+    Ok(pairs.into_iter().map(|(key, _)| key).collect())
+}
+
+/// A product as each serializer writes it. Django's pickles and Java's objects are in `frameworks.rs`.
+fn serialized(id: u8) -> Result<[(&'static str, Vec<u8>); 6]> {
+    let (sku, name) = (format!("AB-{id}"), format!("Théière/{id}"));
+    let json = format!(r#"{{"id":{id},"sku":"{sku}","name":"Th\u00e9i\u00e8re\/{id}"}}"#);
+    let php_text = |text: &str| format!("s:{}:\"{text}\";", text.len());
+    let php = format!("a:3:{{s:2:\"id\";i:{id};{}}}", ["sku", &sku, "name", &name].map(php_text).concat());
+    let packed_text = |text: &str| [&[0xa0 + text.len() as u8], text.as_bytes()].concat();
+    let packed =
+        [&b"\x83\xa2id"[..], &[id], &["sku", &sku, "name", &name].map(packed_text).concat()].concat();
+    let mut zlib = ZlibEncoder::new(Vec::new(), Compression::default());
+    zlib.write_all(php.as_bytes())?;
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
+    gzip.write_all(json.as_bytes())?;
+    let entry = [&b"\xffus1v17988847293001798884729300"[..], json.as_bytes()].concat();
+    Ok([
+        ("escaped", json.into()),
+        ("php", php.into()),
+        ("msgpack", packed),
+        ("zlib", zlib.finish()?),
+        ("gzip", gzip.finish()?),
+        ("reader", entry),
+    ])
+}
+
+/// Returns the table and the template of each rule that must be live.
+fn cache_copies(world: &mut World) -> Result<Vec<(&'static str, String)>> {
+    let mut rules = Vec::new();
+    for (query, table, template) in COPIES {
+        cache_query(world, query)?;
+        rules.push((table, template.to_owned()));
+    }
+    for id in 10..30 {
+        for (format, value) in serialized(id)? {
+            world.cache.set(format!("{format}:product:{id}"), value)?;
+        }
+        let name = format!("Théière/{id}");
+        world.cache.hset("product_names", id, &name)?;
+        world
+            .cache
+            .hset_multiple(format!("product:{id}"), &[("name", &name), ("stock", &(100 + id).to_string())])?;
+        world
+            .cache
+            .set([&b"\xac\xed\0\x05t\0\x0aproduct/"[..], id.to_string().as_bytes()].concat(), &name)?;
+    }
+    rules.extend(serialized(1)?.map(|(format, _)| ("c.products", format!("{format}:product:{{id}}"))));
+    rules.extend(
+        ["product_names", "product:{id}", "product/{id}"].map(|template| ("c.products", template.into())),
+    );
+
+    world.tell("SELECT 2")?;
+    cache_query(world, "'category/7', ROW FROM categories WHERE id = 7")?;
+    world.tell("SELECT 0")?;
+    rules.push(("c.categories", "category/{id}".into()));
+    Ok(rules)
+}
+
+/// Returns their keys.
+fn cache_no_copies(world: &mut World) -> Result<Vec<String>> {
+    let mut keys = Vec::new();
+    for query in NO_COPIES {
+        keys.extend(cache_query(world, query)?);
+    }
+    for id in 10..20 {
+        for command in [
+            format!("SADD user:{id}:followers 1"),
+            format!("SADD conj:products:category_id={id} q:{id}"),
+            format!("ZADD category:{id}:top 5 {id}"),
+            format!("RPUSH product:list:{id} Théière/{id}"),
+            format!("XADD order:{id}:order_items * a b"),
+            format!("HSET flash:product:{id} name Théière/{id} stock {}", 100 + id),
+            format!("HSET product:card:{id} name Théière/{id} sku AB-{id} likes 3"),
+            format!("HSET product_stock {id} {}", 100 + id),
+        ] {
+            world.tell(&command)?;
+            keys.extend(command.split(' ').nth(1).map(str::to_owned));
+        }
+    }
+    keys.sort();
+    keys.dedup();
+    Ok(keys)
+}
+
+fn uncomment_rules(draft: &str) -> String {
+    let is_of_rule = |line: &&str| {
+        ["[[rule]]", "table = ", "keys = ", "db = ", "encoding = "]
+            .iter()
+            .any(|start| line.starts_with(start))
+    };
+    Vec::from_iter(draft.lines().map(|line| line.strip_prefix("# ").filter(is_of_rule).unwrap_or(line)))
+        .join("\n")
+}
 
 #[test]
-fn a_draft_finds_the_rules_of_a_mixed_cache_and_spares_the_rest() -> Result<()> {
+fn a_draft_has_live_rules_for_proven_copies_and_spares_the_rest() -> Result<()> {
     let mut world = World::new()?;
     world.sql.run(SCHEMA)?;
-    let mut others = Vec::new();
-    for key in UNRELATED {
-        others.extend(world.sql.rows::<String>(&format!("SELECT {key} FROM products"))?);
-    }
-    world.put(&others)?;
-    for (keys, ..) in CACHED {
-        let keys: Vec<String> = world.sql.rows(&format!("SELECT {keys}"))?;
-        world.put(&keys)?;
-    }
-    for id in 10..30 {
-        others.push(format!("user:{id}:followers"));
-        world.cache.sadd(format!("user:{id}:followers"), 1)?;
-        world.cache.hset("prices", id, "cached")?;
-        world.put(&[[&b"\xac\xed\0\x05t\0\x0aproduct:"[..], id.to_string().as_bytes()].concat()])?;
-    }
-    // Each of these has a row, and is no copy of it.
-    for id in 10..30 {
-        let strings = [
-            (format!("likes:product:{id}"), (id * 7).to_string()),
-            (format!("user:{id}:2fa"), "JBSWY3DP".into()),
-            (format!("user:{id}:wizard"), r#"{"step":2}"#.into()),
-            (format!("blacklist:user:{id}"), "true".into()),
-            (format!("sms:code:User{id}@Example.org"), "x4711".into()),
-        ];
-        world.cache.mset(&strings)?;
-        world.cache.hset("product_upvotes", id, id * 7)?;
-        let stream = format!("order:{id}:order_items");
-        redis::cmd("XADD").arg(&stream).arg(&["*", "a", "b"]).exec(&mut world.cache)?;
-        others.extend(strings.map(|(key, _)| key).into_iter().chain([stream]));
-        // The values vouch for these.
-        world.cache.set(format!("product:{id}:teaser"), r#"{"categoryId":3}"#)?;
-        world.cache.hset(format!("user:{id}:badge"), "email", "x")?;
-    }
-    others.push("product_upvotes".into());
-    redis::pipe()
-        .cmd("SELECT")
-        .arg(2)
-        .set("category/7", "cached")
-        .cmd("SELECT")
-        .arg(0)
-        .exec(&mut world.cache)?;
+    let (expected, others) = (cache_copies(&mut world)?, cache_no_copies(&mut world)?);
 
     let daemon = world.daemon("")?;
     let draft = report(&daemon, "init")?;
     let text = draft["config"].as_str().unwrap_or_default();
-    let sure = draft["rules"].as_array().into_iter().flatten().filter(|rule| rule["doubt"].is_null());
-    let mut sure = Vec::from_iter(sure.map(|rule| format!("{} {}", rule["table"], rule["template"])));
-    let more = [
-        ("c.products", "prices"),
-        ("c.products", "product:{id}"),
-        ("c.categories", "category/{id}"),
-        ("c.products", "product:{id}:teaser"),
-        ("c.auth_user", "user:{id}:badge"),
-    ];
-    let expected = CACHED.iter().map(|&(_, table, template)| (table, template)).chain(more);
-    let mut expected = Vec::from_iter(expected.map(|(table, template)| format!("{table:?} {template:?}")));
-    sure.sort();
+    let live = draft["rules"].as_array().into_iter().flatten().filter(|rule| rule["doubt"].is_null());
+    let mut live = Vec::from_iter(live.map(|rule| format!("{} {}", rule["table"], rule["template"])));
+    let mut expected =
+        Vec::from_iter(expected.iter().map(|(table, template)| format!("{table:?} {template:?}")));
+    live.sort();
     expected.sort();
-    assert_eq!(sure, expected, "{text}");
-    for part in
-        ["# keys = [\"lock:product:{id}\"]", "# keys = [\"x:{id}\"]", "60  session:*", "tried have a row"]
-    {
+    assert_eq!(live, expected, "{text}");
+    for part in [
+        "# keys = [\"lock:product:{id}\"]",
+        "# keys = [\"seckill:stock:{id}\"]",
+        "# keys = [\"person:{email}\"]",
+        "# keys = [\"conj:products:category_id={category_id}\"]",
+        "may be counters",
+        "other rows of the table",
+        "60  session:*",
+        "10 of 10 values are copies",
+    ] {
         assert!(text.contains(part), "{part} is not in:\n{text}");
     }
-    assert!(!text.contains("demo-password") && !text.contains("JBSWY3DP"), "{text}");
+    for secret in ["demo-password", "JBSWY3DP", "Zk3v", "Example.org", "Ada ", "Théière"] {
+        assert!(!draft.to_string().contains(secret), "{secret} is in:\n{draft}");
+    }
+    daemon.write_config(&uncomment_rules(text))?;
+    assert_eq!(report(&daemon, "check --offline")?["ok"], true);
+    daemon.run("sweep --dry-run")?;
 
     daemon.write_config(&format!("{text}[delete]\ndelay = \"1ms\"\n"))?;
     assert_eq!(report(&daemon, "check")?["warnings"], json!([]));
@@ -137,7 +288,7 @@ fn a_draft_finds_the_rules_of_a_mixed_cache_and_spares_the_rest() -> Result<()> 
     }
 
     // With only flags, or only a file, and the password from the environment afterwards.
-    world.put(&["product:1"])?;
+    cache_query(&mut world, "'product:1', ROW FROM products WHERE id = 1")?;
     let mut bare = world.daemon("")?;
     bare.environment.clear();
     let (code, text) = outcome(&bare, "init")?;

@@ -55,8 +55,9 @@ fn time_all(bench: &Bench, rules: &str, table: &str, (templates, keys): (u64, u6
         anyhow::Ok(report)
     };
     let draft = time(&daemon, "init", "init")?;
-    let sure = draft["rules"].as_array().into_iter().flatten().filter(|rule| rule["doubt"].is_null()).count();
-    ensure!(sure as u64 == templates, "init drafted {sure} of {templates} templates");
+    // The bench's values are no copies of rows, so the rules are found but commented out.
+    let found = draft["rules"].as_array().map_or(0, Vec::len);
+    ensure!(found as u64 == templates, "init drafted {found} of {templates} templates");
 
     daemon.write_config(rules)?;
     time(&daemon, "check --offline", "check --offline")?;

@@ -1,0 +1,168 @@
+//! Compares one cached value with the rows that its key names: what it has of them, and what else. Pure.
+
+use std::collections::{BTreeSet, HashSet};
+
+use super::cached::{CachedValue, unescape};
+use super::words::words;
+use crate::change::{ColumnKind, Row};
+use crate::mysql::Table;
+
+/// Shorter text is in a value by chance.
+const MIN_TEXT_BYTES: usize = 3;
+/// Of a longer text only the start is looked for, since the value may have been cut off.
+const MAX_TEXT_CHARS: usize = 100;
+
+/// A key with its value and its rows.
+pub struct Sample<'a> {
+    pub key: &'a str,
+    pub value: &'a CachedValue,
+    pub rows: Vec<Row>,
+}
+
+/// What a cached value has of its rows.
+pub struct Comparison {
+    /// Columns whose text it has, if that text is rare in the table.
+    pub texts: BTreeSet<usize>,
+    /// Likewise for dates, and for numbers that follow their column's name.
+    pub numbers: BTreeSet<usize>,
+    /// Columns whose name or text it has, rare or not.
+    pub present: BTreeSet<usize>,
+    /// How many bytes of it are text of the rows.
+    pub explained_bytes: usize,
+    /// Its runs of letters and digits that the rows don't have.
+    pub rest: BTreeSet<String>,
+    /// Whether it has the text of rows that the key does not name.
+    pub has_other_rows: bool,
+}
+
+impl Sample<'_> {
+    /// `controls` are other rows of the table. A column counts only if few of them would match as well.
+    pub fn compare(&self, table: &Table, controls: &[&Row]) -> Comparison {
+        let (mut texts, mut numbers, mut present) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
+        let (mut found_texts, mut row_text) = (Vec::new(), String::new());
+        let (key, names) = (self.key.to_lowercase(), self.value.text.to_lowercase().replace('_', ""));
+        for (place, column) in table.rules.columns.iter().enumerate() {
+            let own = Vec::from_iter(self.rows.iter().flat_map(|row| spellings(table, row, place)));
+            row_text.extend(own.iter().flat_map(|text| [text, "\n"]));
+            let found = Vec::from_iter(
+                own.iter().filter_map(|text| needle(text)).filter(|text| self.has(&self.value.text, text)),
+            );
+            let name = column.name.to_lowercase().replace('_', "");
+            if !found.is_empty() || name.len() >= MIN_TEXT_BYTES && names.contains(&name) {
+                present.insert(place);
+            }
+
+            // What the key spells shows nothing: a lock or a queue may repeat it.
+            let is_telling = |text: &&str| {
+                let is_alike = |row: &&&Row| {
+                    spellings(table, row, place).iter().any(|other| needle(other) == Some(text))
+                };
+                !key.contains(&text.to_lowercase())
+                    && controls.iter().filter(is_alike).count() * 4 <= controls.len()
+            };
+            if found.iter().any(is_telling) {
+                let is_text = !matches!(column.kind, ColumnKind::Date | ColumnKind::DateTime);
+                if is_text {
+                    texts.insert(place)
+                } else {
+                    numbers.insert(place)
+                };
+            } else if self.has_number(table, place, controls) {
+                numbers.insert(place);
+                present.insert(place);
+            }
+            found_texts.extend(found.into_iter().map(str::to_owned));
+        }
+
+        // The longest first, since one text may be a part of another.
+        found_texts.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
+        found_texts.dedup();
+        let mut remainder = self.value.text.clone();
+        found_texts.iter().for_each(|text| remainder = self.without(&remainder, text));
+        let row_runs = HashSet::<String>::from_iter(runs(&row_text).map(str::to_lowercase));
+        let (known, rest): (Vec<_>, Vec<_>) =
+            runs(&remainder).partition(|run| row_runs.contains(&run.to_lowercase()));
+        let has_text_of = |row: &&Row| {
+            let mut others = texts.iter().flat_map(|&place| spellings(table, row, place));
+            // A row's description may mention another row.
+            let is_foreign = |other: &str| self.has(&remainder, other) && !row_text.contains(other);
+            others.any(|other| needle(&other).is_some_and(is_foreign))
+        };
+        Comparison {
+            has_other_rows: controls.iter().any(has_text_of),
+            explained_bytes: self.value.text.len() - remainder.len() + known.concat().len(),
+            rest: rest.into_iter().map(str::to_owned).collect(),
+            texts,
+            numbers,
+            present,
+        }
+    }
+
+    fn has_number(&self, table: &Table, place: usize, controls: &[&Row]) -> bool {
+        let number = |row: &Row| str::from_utf8(row.get(place).known()?).ok()?.parse::<f64>().ok();
+        if !self.rows.iter().any(|row| number(row).is_some()) {
+            return false;
+        }
+        let name = &table.rules.columns[place].name;
+        let cached =
+            [self.value.numbers_named(name), self.value.numbers_named(&name.replace('_', ""))].concat();
+        let matches = |row: &Row| number(row).is_some_and(|number| cached.contains(&number));
+        self.rows.iter().any(matches)
+            && controls.iter().filter(|row| matches(row)).count() * 2 <= controls.len()
+    }
+
+    fn has(&self, text: &str, needle: &str) -> bool {
+        text.contains(needle) && self.starts(text, needle).next().is_some()
+    }
+
+    fn without(&self, text: &str, needle: &str) -> String {
+        let (mut kept, mut from) = (String::new(), 0);
+        for start in self.starts(text, needle) {
+            kept.extend([&text[from..start], " "]);
+            from = start + needle.len();
+        }
+        kept + &text[from..]
+    }
+
+    /// Where the text has the needle as a whole: `Mug 1` is not in `Mug 12`.
+    fn starts(&self, text: &str, needle: &str) -> impl Iterator<Item = usize> {
+        let continues =
+            |c: char| if self.value.is_binary { c.is_ascii_digit() } else { c.is_ascii_alphanumeric() };
+        let is_cut = needle.chars().count() == MAX_TEXT_CHARS;
+        text.match_indices(needle).map(|(start, _)| start).filter(move |&start| {
+            (self.value.is_binary || !text[..start].ends_with(continues))
+                && (is_cut || !text[start + needle.len()..].starts_with(continues))
+        })
+    }
+}
+
+/// The words of the names of a table and its columns.
+pub fn vocabulary(table: &Table) -> HashSet<String> {
+    let names = table.rules.columns.iter().map(|column| &column.name);
+    names.chain([&table.name().table]).flat_map(|name| words(name)).collect()
+}
+
+fn runs(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric()).filter(|run| !run.is_empty())
+}
+
+/// The ways in which applications write a column's value.
+fn spellings(table: &Table, row: &Row, place: usize) -> Vec<String> {
+    let Some(bytes) = row.get(place).known() else { return Vec::new() };
+    let text = unescape(&String::from_utf8_lossy(bytes));
+    match table.rules.columns[place].kind {
+        ColumnKind::DateTime => vec![text.replace(' ', "T"), text],
+        _ if table.is_binary(place) && bytes.len() == 16 => {
+            let hex = hex::encode(bytes);
+            vec![[&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-"), hex]
+        }
+        _ => vec![text],
+    }
+}
+
+/// What to look for. `None` for a text that would match by chance, as a number does.
+fn needle(text: &str) -> Option<&str> {
+    let start = text.char_indices().nth(MAX_TEXT_CHARS).map_or(text, |(end, _)| &text[..end]);
+    let is_number = start.parse::<f64>().is_ok_and(f64::is_finite);
+    (start.len() >= MIN_TEXT_BYTES && !is_number && start.contains(char::is_alphanumeric)).then_some(start)
+}

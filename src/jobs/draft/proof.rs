@@ -1,0 +1,266 @@
+//! Decides whether cached values prove that their keys are copies of a table's rows. Pure.
+//!
+//! That a row has the key's id proves nothing: a lock, a counter and a session have one too. The values must
+//! have what the rows have and other rows don't, and little else.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use super::candidate::Candidate;
+use super::compare::{Comparison, Sample, vocabulary};
+use super::schema::KeyKind;
+use super::verify::{Piece, Verified};
+use super::words::{is_plain, looks_secret, marks_state, words};
+use crate::change::Row;
+use crate::mysql::Table;
+
+/// Fewer ids may equal their rows' by chance.
+const MIN_IDS: usize = 5;
+/// A value with this many columns is a copy of its row, however many more the table has.
+const MANY_COLUMNS: usize = 4;
+const CONTROLS_PER_KEY: usize = 20;
+
+/// What the values of a family showed.
+#[derive(Clone, Copy)]
+pub struct Proof {
+    pub compared: usize,
+    /// How many of those are copies.
+    pub copies: usize,
+    /// The share of the values' data that the rows have. Of two rules, the one with more is right.
+    pub explained: f64,
+}
+
+/// Why keys are not known to be copies. Where values fail equally often, the latest reason is given.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, thiserror::Error)]
+pub enum Unproven {
+    #[error("`{0}` suggests that these keys are no copies of rows")]
+    Word(String),
+    #[error("there are lists, sets or streams among these keys, which may exist only in Redis")]
+    Collection,
+    #[error("most of the keys have no row")]
+    NoRows,
+    #[error("several tables have the same values; keep the right one")]
+    SeveralTables,
+    #[error("the keys have too few values of this column to show that they are of it")]
+    OneValue,
+    #[error("no value of a key with a row could be read; `init` needs TYPE, GETRANGE, HGET and HSCAN")]
+    Unread,
+    #[error("the values have nothing that only their rows have")]
+    Unrelated,
+    #[error("the values are numbers, and may be counters that the application changes in Redis")]
+    Number,
+    #[error("the hashes have whole numbers that the application may change in Redis")]
+    CounterField,
+    #[error("the values have other rows of the table too, so the key may be of another column")]
+    OtherRows,
+    #[error("the values have a part of the row, but may have data that is only in Redis too")]
+    OwnData,
+    #[error("the values look like sessions, locks or tokens")]
+    State,
+}
+
+impl Unproven {
+    /// Whether the values have something of the rows, so that the table at least is likely right.
+    pub fn has_related_values(&self) -> bool {
+        matches!(self, Self::OtherRows | Self::OwnData | Self::State)
+    }
+}
+
+/// `controls` are any rows of the table.
+pub fn prove(verified: &Verified, samples: &[Sample], controls: &[Row]) -> Result<Proof, Unproven> {
+    let (candidate, table) = (&verified.candidate, verified.candidate.entity.table());
+    let is_named_by = |sample: &Sample, row: &Row| {
+        sample.rows.first().is_some_and(|own| candidate.key.is_same_in(own, row))
+    };
+    let compare = |sample: &Sample| {
+        let of_other_keys = samples.iter().flat_map(|other| other.rows.iter().take(CONTROLS_PER_KEY));
+        let rows = controls.iter().chain(of_other_keys).filter(|row| !is_named_by(sample, row));
+        sample.compare(table, &Vec::from_iter(rows))
+    };
+    let comparisons = Vec::from_iter(samples.iter().map(compare));
+    let test = CopyTest::new(verified, &comparisons);
+
+    let (mut shares, mut failures) = (Vec::new(), HashMap::<Unproven, usize>::new());
+    for (sample, comparison) in samples.iter().zip(&comparisons) {
+        match test.apply(sample, comparison) {
+            Ok(share) => shares.push(share),
+            Err(reason) => *failures.entry(reason).or_default() += 1,
+        }
+    }
+    // Some copies are stale. A pattern takes keys that were not looked at, so it gets less allowance.
+    let needed = if verified.stars() > 0 { 0.9 } else { 0.6 };
+    if !shares.is_empty() && shares.len() as f64 >= needed * samples.len() as f64 {
+        // Page 1 of any list has rows whose `status` is 1, if all rows do.
+        let mut rows = samples.iter().filter_map(|sample| sample.rows.first());
+        let is_ambiguous = candidate.key.kind == KeyKind::Indexed && verified.stars() > 0;
+        if is_ambiguous && rows.all(|row| is_named_by(&samples[0], row)) {
+            return Err(Unproven::OneValue);
+        }
+        let explained = shares.iter().sum::<f64>() / samples.len() as f64;
+        return Ok(Proof { compared: samples.len(), copies: shares.len(), explained });
+    }
+    let commonest = failures.into_iter().max_by_key(|(reason, count)| (*count, reason.clone()));
+    Err(commonest.map_or(Unproven::Unread, |(reason, _)| reason))
+}
+
+/// Tells whether one value of a family is a copy.
+struct CopyTest<'a> {
+    candidate: &'a Candidate<'a>,
+    table: &'a Table,
+    samples: usize,
+    vocabulary: HashSet<String>,
+    key_words: Vec<String>,
+    /// Whether the template names the table and nothing else, as `product:{id}` does.
+    is_key_plain: bool,
+    /// Runs that most values have: the names of fields and classes, rather than data.
+    structure: HashSet<&'a str>,
+}
+
+impl<'a> CopyTest<'a> {
+    fn new(verified: &'a Verified, comparisons: &'a [Comparison]) -> Self {
+        let (candidate, table) = (&verified.candidate, verified.candidate.entity.table());
+        let key_words = Vec::from_iter(verified.pieces.iter().flat_map(|piece| match piece {
+            Piece::Text(text) => words(text),
+            _ => Vec::new(),
+        }));
+        let key_columns = candidate.key.columns.iter().map(|&place| &table.rules.columns[place].name);
+        let names = key_columns.chain([&table.name().db, &table.name().table]);
+        let expected = Vec::from_iter(names.flat_map(|name| words(name)));
+        let is_expected = |word: &String| {
+            is_plain(word) || expected.contains(word) || *word == candidate.entity.words.concat()
+        };
+        let mut counts = HashMap::<&str, usize>::new();
+        for run in comparisons.iter().flat_map(|comparison| &comparison.rest) {
+            *counts.entry(run).or_default() += 1;
+        }
+        counts.retain(|_, count| *count * 2 > comparisons.len());
+        Self {
+            candidate,
+            table,
+            samples: comparisons.len(),
+            vocabulary: vocabulary(table),
+            is_key_plain: candidate.is_named && key_words.iter().all(is_expected),
+            key_words,
+            structure: counts.into_keys().collect(),
+        }
+    }
+
+    /// For a copy, the share of its data that the rows have.
+    fn apply(&self, sample: &Sample, comparison: &Comparison) -> Result<f64, Unproven> {
+        if let Some(number) = sample.value.as_number() {
+            return if self.is_primary_key(sample, number) { Ok(1.0) } else { Err(Unproven::Number) };
+        }
+        let (fields, data): (Vec<&str>, Vec<&str>) =
+            comparison.rest.iter().map(String::as_str).partition(|run| self.structure.contains(run));
+        let extra_fields = self.unknown_words(sample, &fields);
+        let extra_data = self.unknown_words(sample, &data);
+        let has_nothing_else = extra_fields.is_empty() && extra_data.is_empty();
+        let columns = self.beyond_key(&comparison.present);
+
+        // Numbers count only in a document of the row's columns, which no Redis command counts up.
+        let is_record_of_numbers = self.beyond_key(&comparison.numbers).len() >= 2
+            && sample.value.counter_fields.is_none()
+            && (has_nothing_else || self.is_object_of_table(sample, &fields))
+            && self.has_most_columns(sample, &columns);
+        if self.may_have_counter(sample, &columns) {
+            return Err(Unproven::CounterField);
+        }
+        if self.beyond_key(&comparison.texts).is_empty() && !is_record_of_numbers {
+            return Err(Unproven::Unrelated);
+        }
+        if comparison.has_other_rows {
+            return Err(Unproven::OtherRows);
+        }
+        // With one value, data can't be told from structure.
+        let varying = if self.samples == 1 { &fields } else { &data };
+        if extra_fields.iter().any(marks_state) || varying.iter().any(|run| looks_secret(run)) {
+            return Err(Unproven::State);
+        }
+
+        let extra_bytes = extra_data.iter().map(String::len).sum::<usize>();
+        let share = 1.0 - extra_bytes as f64 / (comparison.explained_bytes + extra_bytes).max(1) as f64;
+        let is_copy = if has_nothing_else && columns.len() == 1 {
+            // One column may be a pending address or a lock's owner, unless the key says what it is.
+            self.is_key_plain || columns.iter().any(|&place| self.key_names(place))
+        } else if self.is_key_plain {
+            let has_own_vocabulary = sample.value.is_java()
+                || sample.value.is_markup()
+                || self.is_object_of_table(sample, &fields);
+            share >= 0.25 && (extra_fields.len() < columns.len() || has_own_vocabulary)
+        } else if has_nothing_else && self.candidate.is_named {
+            true
+        } else {
+            share >= 0.6
+                && self.has_most_columns(sample, &columns)
+                && (extra_fields.len() * 2 < columns.len() || self.is_object_of_table(sample, &fields))
+        };
+        if is_copy { Ok(share) } else { Err(Unproven::OwnData) }
+    }
+
+    fn beyond_key(&self, columns: &BTreeSet<usize>) -> Vec<usize> {
+        columns.iter().copied().filter(|place| !self.candidate.key.columns.contains(place)).collect()
+    }
+
+    fn key_names(&self, column: usize) -> bool {
+        let name = words(&self.table.rules.columns[column].name);
+        self.candidate.is_named && name.iter().all(|word| self.key_words.contains(word))
+    }
+
+    /// Whether the key maps a unique column to the row's id, which nobody counts up or down.
+    fn is_primary_key(&self, sample: &Sample, number: &str) -> bool {
+        let primary = self.candidate.entity.keys.iter().find(|key| key.kind == KeyKind::Primary);
+        let Some(&[id]) = primary.map(|key| &key.columns[..]) else { return false };
+        let by = &self.candidate.key.columns;
+        self.candidate.key.kind == KeyKind::Unique
+            && self.samples >= MIN_IDS
+            && (self.is_key_plain || by.iter().all(|&place| self.key_names(place)))
+            && !by.contains(&id)
+            && sample.rows.iter().any(|row| row.get(id).known() == Some(number.as_bytes()))
+    }
+
+    fn has_most_columns(&self, sample: &Sample, columns: &[usize]) -> bool {
+        columns.len() >= MANY_COLUMNS || columns.len() * 2 > self.filled_columns(sample).len()
+    }
+
+    fn filled_columns(&self, sample: &Sample) -> Vec<usize> {
+        let is_filled = |&place: &usize| sample.rows.iter().any(|row| row.get(place).known().is_some());
+        self.beyond_key(&(0..self.table.rules.columns.len()).filter(is_filled).collect())
+    }
+
+    /// `HINCRBY` may work on a field that is no column, or on a column that was loaded for that purpose.
+    fn may_have_counter(&self, sample: &Sample, columns: &[usize]) -> bool {
+        let is_whole_row = columns.len() >= self.filled_columns(sample).len();
+        sample.value.counter_fields.iter().flatten().any(|field| {
+            let column = self.table.rules.columns.iter().find(|column| words(&column.name) == words(field));
+            let is_id = words(field).last().is_some_and(|word| word == "id");
+            !is_id && (column.is_none() || !self.is_key_plain && !is_whole_row)
+        })
+    }
+
+    /// The words of these runs that neither the table nor a format explains.
+    fn unknown_words(&self, sample: &Sample, runs: &[&str]) -> BTreeSet<String> {
+        let is_known = |word: &String| self.vocabulary.contains(word) || is_plain(word);
+        // In a binary format, the byte behind a name may be a letter.
+        let is_known_but_for_last_byte = |word: &String| {
+            let start = word.get(..word.len() - 1).unwrap_or_default();
+            sample.value.is_binary && words(start).iter().all(is_known)
+        };
+        let all = runs.iter().flat_map(|run| words(run)).filter(|word| word.len() > 2);
+        all.filter(|word| !is_known(word) && !is_known_but_for_last_byte(word)).collect()
+    }
+
+    /// Whether the value names a class such as `Product` or `ProductDto`. An ORM's objects have many fields of
+    /// the ORM's own.
+    fn is_object_of_table(&self, sample: &Sample, fields: &[&str]) -> bool {
+        let Some(noun) = self.candidate.entity.words.last() else { return false };
+        fields.iter().filter(|run| run.contains(char::is_uppercase)).any(|run| {
+            // Up to two bytes of a binary format may follow it as letters.
+            let mut ends = run.len().saturating_sub(if sample.value.is_binary { 2 } else { 0 })..=run.len();
+            ends.any(|end| {
+                let name = words(run.get(..end).unwrap_or_default());
+                name.contains(noun)
+                    && name.iter().all(|word| self.candidate.entity.words.contains(word) || is_plain(word))
+                    && name.last().is_some_and(|last| last != "id")
+            })
+        })
+    }
+}
