@@ -74,7 +74,8 @@ async fn adopt_cache(
     Adoption { coverage, position }: Adoption,
     source: SourceState,
 ) -> anyhow::Result<()> {
-    let checkpoint = Checkpoint { position: Some(position), source: Some(source), ..Checkpoint::default() };
+    let checkpoint =
+        Checkpoint { position: Some(position), source: Some(source.into()), ..Checkpoint::default() };
     let term = NewTerm { leader: "", checkpoint: &checkpoint, rules: coverage.encode(), ends_adoption: true };
     let claimed =
         marks.claim(&found.without_filters(), term).await.with_context(|| config.redis.to_string())?;

@@ -86,7 +86,8 @@ impl Waiter<'_> {
         }
         wait_for_deletes(&self.redis.redis, &self.config.name).await?;
         let after = marks.read().await?;
-        Ok((after.term() == before.term()).then_some(after))
+        Ok((after.term() == before.term() && after.recorded_rules() == before.recorded_rules())
+            .then_some(after))
     }
 
     async fn other_server(&self, mark: &Found) -> Option<String> {

@@ -24,8 +24,8 @@ struct State {
     /// The templates that need a sweep, which can't begin before they have fitted a table.
     to_sweep: BTreeMap<TemplateId, Cause>,
     sweeping: BTreeSet<TemplateId>,
-    /// The count of [`crate::rules::Bindings::shapes_learned`] that `coverage` reflects.
-    shapes_learned: Option<u64>,
+    /// The count of [`crate::rules::Bindings::revision`] that `coverage` reflects.
+    revision: Option<u64>,
     /// Whether schema changes from before this term may still have to sweep keys of their old shapes.
     needs_old_shapes: bool,
 }
@@ -42,16 +42,24 @@ impl<'a> CoverageKeeper<'a> {
             encoded: None,
             to_sweep,
             sweeping: BTreeSet::new(),
-            shapes_learned: None,
+            revision: None,
             needs_old_shapes: true,
         };
         Self { daemon, state: state.into() }
     }
 
+    /// Whether [`Self::encoded`] would give something new.
+    pub fn has_changed(&self) -> bool {
+        let state = &mut *self.state.borrow_mut();
+        self.record_bindings(state);
+        state.encoded.is_none()
+    }
+
     /// For the mark that is about to be written.
     pub fn encoded(&self) -> String {
-        let State { coverage, encoded, .. } = &mut *self.state.borrow_mut();
-        encoded.get_or_insert_with(|| coverage.encode()).clone()
+        let state = &mut *self.state.borrow_mut();
+        self.record_bindings(state);
+        state.encoded.get_or_insert_with(|| state.coverage.encode()).clone()
     }
 
     /// Sweeps the templates, and has a successor do so if this term ends first.
@@ -69,12 +77,9 @@ impl<'a> CoverageKeeper<'a> {
     pub fn advance(&self, engine: &mut Engine) {
         let state = &mut *self.state.borrow_mut();
         if state.needs_old_shapes && engine.barrier().deletes > 0 && !engine.is_sweeping(|_| true) {
-            (state.needs_old_shapes, state.shapes_learned) = (false, None);
+            (state.needs_old_shapes, state.revision) = (false, None);
         }
-        let learned = self.daemon.bindings.shapes_learned();
-        if state.shapes_learned.replace(learned) != Some(learned) {
-            self.record_shapes(state);
-        }
+        self.record_bindings(state);
         if !state.sweeping.is_empty() && !engine.is_sweeping(|cause| CAUSES.contains(&cause)) {
             for id in std::mem::take(&mut state.sweeping) {
                 state.edit().state_mut(id).needs_sweep = false;
@@ -94,15 +99,18 @@ impl<'a> CoverageKeeper<'a> {
         }
     }
 
-    fn record_shapes(&self, state: &mut State) {
-        let needs_old_shapes = state.needs_old_shapes;
+    fn record_bindings(&self, state: &mut State) {
+        let (bindings, needs_old_shapes) = (&self.daemon.bindings, state.needs_old_shapes);
+        if state.revision.replace(bindings.revision()) == Some(bindings.revision()) {
+            return;
+        }
         for id in Vec::from_iter(state.coverage.templates().map(|(id, ..)| id)) {
-            let (learned, recorded) =
-                (self.daemon.bindings.shapes(id), &mut state.edit().state_mut(id).shapes);
+            let (learned, recorded) = (bindings.shapes(id), state.edit().state_mut(id));
             if !needs_old_shapes && !learned.is_empty() {
-                recorded.clear();
+                recorded.shapes.clear();
             }
-            recorded.extend(learned);
+            recorded.shapes.extend(learned);
+            recorded.is_unlogged = bindings.is_unlogged(id.rule);
         }
     }
 

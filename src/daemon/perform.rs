@@ -135,7 +135,7 @@ impl<'a> Performer<'a> {
     async fn mark(&self, barrier: BarrierState, checkpoint: Option<&Checkpoint>) -> Result<(), MarkLost> {
         let mut leadership = self.leadership.lock().await;
         *leadership.filter_fields() = self.filters.fields();
-        if checkpoint.is_some() {
+        if checkpoint.is_some() || self.coverage.has_changed() {
             leadership.describe(self.daemon.status.summary_for_mark(), self.coverage.encoded());
         }
         let server = &self.daemon.config.redis;

@@ -99,8 +99,11 @@ async fn follow(
                 let error = result.expect_err("with no end, it reads until it fails");
                 daemon.catch_up.note_lost();
                 seen.take_if(|seen| seen.is_within(&edge));
-                if from.replace(edge.clone()) != Some(edge) || connected.elapsed() > STEADY {
+                let has_advanced = from.replace(edge.clone()) != Some(edge);
+                if has_advanced || connected.elapsed() > STEADY {
                     attempts.succeeded();
+                }
+                if has_advanced {
                     garbled = 0;
                 }
                 garbled = if matches!(error, Error::Garbled(_)) { garbled + 1 } else { 0 };

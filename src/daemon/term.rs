@@ -50,7 +50,7 @@ pub async fn serve(daemon: &Rc<Daemon>, won: Won, orders: &mut Orders) -> anyhow
         kafka: daemon.kafka.is_some(),
         memory: QUEUE_MEMORY,
     };
-    let source = SourceWatch::new(daemon, checkpoint.source.clone());
+    let source = SourceWatch::new(daemon, checkpoint.source.as_deref().cloned());
     let mut engine = Engine::new(settings, checkpoint, clock.now());
     source.note_edge(engine.edge());
     // Until it is known where removed rules end, a change could still fall to them.
@@ -148,9 +148,9 @@ fn act_on(
         *tail = Tail::start(daemon, None, None);
     } else if let Some(zoned) = time_zone_change {
         tracing::info!("the time zone has changed");
-        // A reader keeps the zone that it began with.
+        // A reader keeps the zone that it began with, so a new one replays as a successor would.
         let checkpoint = engine.checkpoint();
-        *tail = Tail::start(daemon, engine.edge().cloned(), checkpoint.seen);
+        *tail = Tail::start(daemon, checkpoint.position, checkpoint.seen);
         coverage.sweep(zoned.templates, Cause::TimeZone, engine);
         let mut stale = Stale::default();
         zoned.filters.into_iter().for_each(|filter| stale.additions.to(filter).unknown = true);

@@ -1,5 +1,7 @@
 //! The part of the mark from which a leader resumes. Its fields are a stored format.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use crate::change::{Position, SourceState};
@@ -15,7 +17,7 @@ pub struct Checkpoint {
     pub lanes: Vec<LaneRange>,
     /// The MySQL server, as it was when its log's end was last asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub source: Option<SourceState>,
+    pub source: Option<Arc<SourceState>>,
 }
 
 impl Checkpoint {

@@ -18,6 +18,7 @@ mod refreshes;
 mod work;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use barrier::Barriers;
@@ -75,7 +76,7 @@ pub struct Engine {
     /// How far earlier leaders read this log. Each XA transaction that ended before that, and whose
     /// start is not read again, has had both of its deletes.
     seen: Option<Position>,
-    source: Option<SourceState>,
+    source: Option<Arc<SourceState>>,
     /// Why everything is swept when the reader next starts with no position.
     cause_of_jump: Cause,
     /// Whether first deletes that this engine does not know of are still to land.
@@ -192,7 +193,7 @@ impl Engine {
 
     /// What checkpoints say of the server from now on.
     pub fn record_source(&mut self, source: SourceState) {
-        self.source = Some(source);
+        self.source = Some(source.into());
     }
 
     /// While this is set, no barrier passes for deletes.

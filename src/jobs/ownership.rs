@@ -33,7 +33,7 @@ pub fn marked_server(checkpoint: &Checkpoint) -> Option<SourceState> {
     let position = checkpoint.seen.as_ref().or(checkpoint.position.as_ref());
     let of_position =
         position.map(|at| SourceState { server: at.file.server.clone(), ..SourceState::default() });
-    checkpoint.source.clone().or(of_position)
+    checkpoint.source.as_deref().cloned().or(of_position)
 }
 
 /// Asks only the daemon's own server. Also returns that server's state.

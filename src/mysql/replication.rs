@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use mysql_async::Row;
 
+use super::binlog::DUMP_DATABASE;
 use super::session::{Flavor, text_named};
 use super::visibility::HIDDEN;
 use super::{Error, Session};
@@ -197,11 +198,13 @@ impl Session {
     /// other programs that read its log among them.
     pub async fn connected_replicas(&mut self) -> Result<Vec<Option<String>>, Error> {
         if self.flavor == Flavor::Mariadb {
-            // The daemon's own connections to the log are in `information_schema`.
-            let sql = "SELECT GREATEST(0, CAST(VARIABLE_VALUE AS SIGNED) - (SELECT COUNT(*) \
-                       FROM information_schema.PROCESSLIST WHERE DB = 'information_schema' AND COMMAND <> 'Query')) \
-                       FROM information_schema.GLOBAL_STATUS WHERE VARIABLE_NAME = 'SLAVES_CONNECTED'";
-            return Ok(vec![None; self.row(sql).await?]);
+            // The daemon's own connections to the log are told by their database.
+            let sql = format!(
+                "SELECT GREATEST(0, CAST(VARIABLE_VALUE AS SIGNED) - (SELECT COUNT(*) \
+                 FROM information_schema.PROCESSLIST WHERE DB = '{DUMP_DATABASE}' AND COMMAND <> 'Query')) \
+                 FROM information_schema.GLOBAL_STATUS WHERE VARIABLE_NAME = 'SLAVES_CONNECTED'"
+            );
+            return Ok(vec![None; self.row(&sql).await?]);
         }
         let is_renamed = self.conn.server_version() >= (8, 0, 22);
         let sql = if is_renamed { "SHOW REPLICAS" } else { "SHOW SLAVE HOSTS" };

@@ -79,11 +79,6 @@ impl Described {
 }
 
 impl Session {
-    /// Why the query can't give values, if it can't. A lock is no reason.
-    pub async fn check_value(&mut self, query: &Query) -> Result<Option<String>, Error> {
-        Ok(self.describe(query).await?.value_failure())
-    }
-
     /// One result for each load, or for the first few if they are large or slow: at least one.
     pub async fn load_values(
         &mut self,

@@ -20,11 +20,13 @@ pub struct Bindings {
     widest: RefCell<Shapes>,
     /// The same, as earlier leaders recorded them in the mark.
     recorded: RefCell<Shapes>,
-    shapes_learned: Cell<u64>,
+    revision: Cell<u64>,
     tables: RefCell<HashMap<TableName, Rc<TableRules>>>,
     dropped: RefCell<VecDeque<TableName>>,
     pub lookups: RefCell<LookupColumns>,
     unbound: RefCell<Unbound>,
+    /// The rules whose tables can change with no rows in the log under their names: views and MERGE tables.
+    unlogged: RefCell<BTreeSet<RuleId>>,
 }
 
 /// The rules whose keys may have shapes that are not known yet.
@@ -41,7 +43,7 @@ impl Bindings {
     pub fn learn(&self, table: &Rc<TableRules>) {
         for (template, pattern) in table.widest_patterns() {
             let is_new = self.widest.borrow_mut().entry(template).or_default().insert(pattern.clone());
-            self.shapes_learned.update(|count| count + u64::from(is_new));
+            self.revision.update(|count| count + u64::from(is_new));
         }
         self.tables.borrow_mut().insert(table.table.clone(), table.clone());
     }
@@ -114,9 +116,20 @@ impl Bindings {
         self.widest.borrow().get(&template).cloned().unwrap_or_default()
     }
 
-    /// Grows whenever [`Self::shapes`] does.
-    pub fn shapes_learned(&self) -> u64 {
-        self.shapes_learned.get()
+    pub fn set_unlogged(&self, rules: BTreeSet<RuleId>) {
+        let has_changed = *self.unlogged.borrow() != rules;
+        self.revision.update(|count| count + u64::from(has_changed));
+        self.unlogged.replace(rules);
+    }
+
+    /// Whether the rule's table can change without the daemon seeing it.
+    pub fn is_unlogged(&self, rule: RuleId) -> bool {
+        self.unlogged.borrow().contains(&rule)
+    }
+
+    /// Grows whenever [`Self::shapes`] or [`Self::is_unlogged`] changes.
+    pub fn revision(&self) -> u64 {
+        self.revision.get()
     }
 
     /// Has sweeps of the template's rule take these patterns too.

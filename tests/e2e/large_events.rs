@@ -188,3 +188,19 @@ fn a_damaged_compressed_transaction_sweeps_on_mysql() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_damaged_event_that_is_slow_to_arrive_sweeps() -> Result<()> {
+    let mut world = world_with_photos(Flavor::available(), &[])?;
+    let proxy = Proxy::start(world.mysql.port)?;
+    let mut daemon = daemon_behind(&proxy, &world)?;
+    world.put(&["t:0"])?;
+    world.sql.run(&format!("INSERT INTO t VALUES (1, 0, REPEAT('x', {})); FLUSH BINARY LOGS", 3 * MIB))?;
+    let file = world.sql.value::<String>("SELECT CONCAT(@@log_bin_basename, '.000001')")?;
+    let mut log = std::fs::read(&file)?;
+    log[MIB] ^= 1;
+    std::fs::write(&file, log)?;
+    proxy.limit_speed(MIB);
+    daemon.launch()?;
+    world.wait_until_gone("t:0")
+}

@@ -190,6 +190,10 @@ fn faults_name_their_rules_and_clear(flavor: Flavor) -> Result<()> {
         texts.iter().try_for_each(|text| daemon.wait_for_readyz(503, text))?;
         world.wait_until_gone(key)?;
         world.settle()?;
+        // A rule that does not fit is swept on each change, but a view's changes are never seen.
+        let is_unseen = texts.iter().any(|text| text.contains("is a view") || text.contains("MERGE"));
+        let (code, text) = outcome(&daemon, if is_unseen { "sync --timeout 1s" } else { "sync" })?;
+        assert_eq!(code, i32::from(is_unseen), "{breaking}: {text}");
         end_log_connections(&mut world)?;
         world.sql.run("FLUSH BINARY LOGS")?;
         world.settle()?;

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use super::{Away, away};
-use crate::change::TableName;
+use crate::change::{TableName, TemplateId};
 use crate::config::{Config, Findings, Problem, Problems};
-use crate::jobs::value;
+
 use crate::jobs::visible::Servers;
 use crate::mysql::{Catalog, Error, Session, Table, check_settings, current_position};
 use crate::rules::{Bindings, Owner, suggest};
@@ -62,7 +62,9 @@ async fn inspect_mysql(
             .add(place, "a table that this rule needs is locked, so the rule can't be checked yet");
     }
     findings.merge(catalog.check_log_filters(&config.mysql).await?);
-    value::check(config, catalog.session().await?, &mut findings.problems).await?;
+    for (TemplateId { rule, target }, why) in catalog.value_failures() {
+        findings.problems.add(&config.places[&Owner::Rule(rule)].targets[target], why);
+    }
     current_position(&config.mysql).await.map(|_| catalog)
 }
 

@@ -40,6 +40,8 @@ pub struct TemplateState {
     pub shapes: BTreeSet<Pattern>,
     /// Whether both rounds of a sweep must end before its keys can be trusted.
     pub needs_sweep: bool,
+    /// Whether its table can change without the daemon seeing it.
+    pub is_unlogged: bool,
 }
 
 /// Templates that left the config together. They still apply to the log between two positions.
@@ -99,7 +101,7 @@ impl Coverage {
         let record = |((id, rule), written): ((_, &Rule), &Rc<str>)| {
             let state = |target| {
                 let shapes = bindings.shapes(TemplateId { rule: id, target });
-                (target, TemplateState { shapes, needs_sweep: false })
+                (target, TemplateState { shapes, needs_sweep: false, is_unlogged: bindings.is_unlogged(id) })
             };
             RecordedRule {
                 written: written.clone(),
@@ -148,10 +150,10 @@ impl Coverage {
         self.templates_where(marked, |index, template| !index.has_kept_fresh(template))
     }
 
-    /// The templates that the marks have, and that can't be applied or swept, as they have never fitted a table.
-    pub fn unfitted_in(&self, marked: &[Self]) -> BTreeSet<TemplateId> {
+    /// The templates that the marks have, and whose keys a change neither deletes nor sweeps.
+    pub fn unapplied_in(&self, marked: &[Self]) -> BTreeSet<TemplateId> {
         self.templates_where(marked, |index, template| {
-            index.covering(template).any(|state| state.shapes.is_empty())
+            index.covering(template).any(|state| state.shapes.is_empty() || state.is_unlogged)
         })
     }
 
@@ -271,11 +273,11 @@ pub fn lacked_by_leader(config: &Config, mark: &Found) -> Option<String> {
 /// The same, or else the templates that the leader has and can neither apply nor sweep.
 pub fn unserved(config: &Config, mark: &Found) -> Option<String> {
     lacked_by_leader(config, mark).or_else(|| {
-        let unfitted = Coverage::of(config, &Bindings::default()).unfitted_in(&Coverage::recorded_in(mark));
-        (!unfitted.is_empty()).then(|| {
+        let unapplied = Coverage::of(config, &Bindings::default()).unapplied_in(&Coverage::recorded_in(mark));
+        (!unapplied.is_empty()).then(|| {
             format!(
-                "the leader can't apply {}, which has never fitted its table; `unstale check` says why",
-                describe(config, &unfitted)
+                "the leader can't apply {} for lack of a table that fits; `unstale check` says why",
+                describe(config, &unapplied)
             )
         })
     })

@@ -41,6 +41,7 @@ struct StoredRule {
 #[derive(Serialize, Deserialize)]
 struct StoredTemplate {
     needs_sweep: bool,
+    unlogged: bool,
     shapes: Vec<StoredShape>,
 }
 
@@ -121,7 +122,7 @@ impl Adoption {
 fn store_rules(rules: &[RecordedRule]) -> Vec<StoredRule> {
     let template = |(&target, state): (&usize, &TemplateState)| {
         let shapes = state.shapes.iter().map(store_shape).collect();
-        (target, StoredTemplate { needs_sweep: state.needs_sweep, shapes })
+        (target, StoredTemplate { needs_sweep: state.needs_sweep, unlogged: state.is_unlogged, shapes })
     };
     let rule = |recorded: &RecordedRule| StoredRule {
         rule: RawValue::from_string(recorded.written.to_string()).expect("it was written as JSON"),
@@ -134,7 +135,7 @@ fn store_rules(rules: &[RecordedRule]) -> Vec<StoredRule> {
 fn load_rules(rules: Vec<StoredRule>) -> Vec<RecordedRule> {
     let template = |(target, stored): (usize, StoredTemplate)| {
         let shapes = stored.shapes.into_iter().map(load_shape).collect();
-        (target, TemplateState { shapes, needs_sweep: stored.needs_sweep })
+        (target, TemplateState { shapes, needs_sweep: stored.needs_sweep, is_unlogged: stored.unlogged })
     };
     let rule = |stored: StoredRule| {
         let rule = read_written_rule(stored.rule.get())?;

@@ -22,10 +22,10 @@ pub use rows::Tables;
 
 use super::Error;
 use crate::change::{Keys, Op, Route};
-use crate::config::{Config, Problems};
+
 use crate::mysql::{self, Load, Loaded, Reconnecting, Session};
 use crate::redis::Cache;
-use crate::rules::{Bindings, Owner, Rules, TargetKind, ValueQuery, readable, table_of};
+use crate::rules::{Bindings, Rules, TargetKind, ValueQuery, readable, table_of};
 
 const KEYS_PER_TRIP: usize = 200;
 
@@ -117,22 +117,4 @@ fn distinct(entries: &Keys) -> Vec<&[u8]> {
     entries.retain(|entry| seen.insert(key_of(entry)));
     entries.reverse();
     entries
-}
-
-/// Notes each `value` query that can't give a value.
-pub async fn check(
-    config: &Config,
-    session: &mut Session,
-    problems: &mut Problems,
-) -> Result<(), mysql::Error> {
-    for (id, rule) in config.rules.iter() {
-        for (target, place) in rule.targets.iter().zip(&config.places[&Owner::Rule(id)].targets) {
-            if let TargetKind::Value(source) = &target.kind
-                && let Some(why) = session.check_value(&source.query).await?
-            {
-                problems.add(place, why);
-            }
-        }
-    }
-    Ok(())
 }

@@ -16,6 +16,7 @@ mod reader;
 mod rows;
 mod stream;
 
+pub(super) use dump::DUMP_DATABASE;
 pub use reader::{Reader, Seen, Source, Watcher};
 pub use stream::current_position;
 pub(super) use stream::rowless_since_start;

@@ -28,16 +28,9 @@ pub struct RowsEvent<'a> {
 impl<'a> RowsEvent<'a> {
     pub fn parse(data: &'a [u8], format: RowsFormat) -> Option<Self> {
         let mut data = Cursor(data);
-        data.take(8)?;
-        if format.has_extra_data {
-            let length = data.number(2)?.checked_sub(2)?;
-            data.take(length as usize)?;
-        }
-        let column_count = data.packed()?;
-        let first = data.take(column_count.div_ceil(8))?;
-        let second = if format.kind == ChangeKind::Update { data.take(first.len())? } else { &[] };
+        let (column_count, present) = format.read_columns(&mut data)?;
         let rows = if format.compressed { data.inflate()?.into() } else { data.0.into() };
-        Some(Self { format, column_count, present: [first, second], rows })
+        Some(Self { format, column_count, present, rows })
     }
 
     /// `None` if the event is not of a table with this shape.

@@ -189,6 +189,7 @@ impl Catalog {
             self.tables.insert(key, Entry { table: Rc::new(table), read_at: self.latest_read });
         }
         self.bindings.set_unbound(self.unbound_rules(), self.waiting_rules());
+        self.bindings.set_unlogged(self.unlogged_rules());
         Ok(())
     }
 

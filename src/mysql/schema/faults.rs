@@ -104,6 +104,15 @@ impl Catalog {
         faults
     }
 
+    /// The rules of views, of MERGE tables and of their members.
+    pub(super) fn unlogged_rules(&self) -> BTreeSet<RuleId> {
+        let views = self.obstacles.iter().filter(|(_, obstacle)| matches!(obstacle, Obstacle::View));
+        let merges = self.tables().filter(|table| table.is_merge);
+        let merged = merges.flat_map(|merge| [merge.name()].into_iter().chain(&merge.details.members));
+        let names = views.map(|(name, _)| name).chain(merged);
+        names.flat_map(|name| self.owners_of(name)).filter_map(Owner::rule).collect()
+    }
+
     /// The rules of whose keys some shapes may be unknown, since they do not fit a table or have none.
     pub(super) fn unbound_rules(&self) -> BTreeSet<RuleId> {
         let mismatched =

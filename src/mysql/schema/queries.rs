@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use super::{Catalog, Table};
-use crate::change::{RuleId, TableName};
+use crate::change::{RuleId, TableName, TemplateId};
 use crate::mysql::ask::Described;
 use crate::mysql::sql::Mentions;
 use crate::mysql::{Error, Session};
@@ -115,6 +115,13 @@ impl RuleQuery {
 impl Catalog {
     pub(in crate::mysql) fn queries(&self) -> &[RuleQuery] {
         &self.queries
+    }
+
+    /// The `value` queries that can't give values, each with the reason.
+    pub fn value_failures(&self) -> impl Iterator<Item = (TemplateId, &str)> {
+        self.queries.iter().filter_map(|query| {
+            Some((TemplateId { rule: query.rule, target: query.target? }, query.failure.as_deref()?))
+        })
     }
 
     pub(in crate::mysql) async fn has_view_among(&mut self, names: &[TableName]) -> Result<bool, Error> {
