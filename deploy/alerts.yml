@@ -45,7 +45,7 @@ groups:
           description: Look for a prepared XA transaction, or a listed replica that is gone.
 
       - alert: UnstaleLostTrack
-        expr: increase(unstale_sweeps_total{cause=~"lost_log|lost_records|overflow"}[15m]) > 0
+        expr: increase(unstale_sweeps_total{cause=~"lost_log|unlogged_writes|lost_records|overflow"}[15m]) > 0
         labels: { severity: warning }
         annotations:
           summary: Keys were lost track of, and swept ({{ $labels.cause }}).
