@@ -1,16 +1,18 @@
 //! Keeps a Redis cache from going stale by tailing MySQL's binary log.
 //!
-//! Imports point one way: `change` ← `config`, `rules`, `engine` ← `mysql`, `redis`, `kafka` ←
-//! `jobs` ← `daemon`, `http`, `cli`. `docs/architecture.md` follows a change through them.
+//! `docs/architecture.md` follows a change through these modules, and `tests/imports.rs` says which of
+//! them may import which.
 
 mod change;
-pub mod cli;
+pub mod commands;
 mod config;
-mod daemon;
 mod engine;
 mod http;
-mod jobs;
 mod kafka;
 mod mysql;
+mod pipeline;
 mod redis;
 mod rules;
+mod sql;
+mod supervisor;
+mod telemetry;

@@ -10,7 +10,7 @@ fn main() {
         // SAFETY: there is no other thread yet.
         unsafe { std::env::set_var(name, value) }
     }
-    let code = unstale::cli::main();
+    let code = unstale::commands::main();
     let _ = std::io::stdout().flush();
     // Kafka's threads may still be at work, and the exit handlers of C libraries would free what they use.
     // SAFETY: it has no precondition.

@@ -36,8 +36,17 @@ const SECTIONS: [&str; 12] =
     ["name", "except", "mysql", "redis", "kafka", "delete", "sweep", "audit", "http", "log", "rule", "bloom"];
 const FILE_SETTINGS: [&str; 4] = ["password_file", "ca_file", "cert_file", "key_file"];
 
+/// A whole config file, with the environment laid over it.
 #[derive(Clone)]
 pub struct Config {
+    pub pipeline: PipelineConfig,
+    pub http: Http,
+    pub log: Log,
+}
+
+/// The settings of one pipeline: a MySQL source, a Redis cache, and the rules between them.
+#[derive(Clone)]
+pub struct PipelineConfig {
     /// The prefix of the daemon's own Redis keys and Kafka topics.
     pub name: String,
     /// The globs of `except` as they are written. [`Redis::except`] matches keys with them.
@@ -47,8 +56,6 @@ pub struct Config {
     pub kafka: Option<Kafka>,
     pub sweep_keys_per_second: NonZeroU32,
     pub audit: Option<Audit>,
-    pub http: Http,
-    pub log: Log,
     pub rules: Rc<Rules>,
     /// Each rule as JSON, for the mark. Empty unless every rule could be read.
     pub written_rules: Vec<Rc<str>>,
@@ -223,7 +230,7 @@ impl Config {
         }
         let (globs, except) = except::read(root, &rules, problems);
         let Some((mysql, redis)) = servers.filter(|_| may_connect) else { return Err(all_problems) };
-        let config = Self {
+        let pipeline = PipelineConfig {
             name,
             except: globs,
             mysql,
@@ -231,8 +238,6 @@ impl Config {
             kafka,
             sweep_keys_per_second: pace.unwrap_or(const { NonZeroU32::new(5000).unwrap() }),
             audit,
-            http,
-            log,
             places: rules
                 .tables()
                 .map(|(owner, _)| owner)
@@ -242,7 +247,7 @@ impl Config {
             written_rules,
             examples,
         };
-        Ok(Partial { config, problems: all_problems })
+        Ok(Partial { config: Self { pipeline, http, log }, problems: all_problems })
     }
 }
 

@@ -10,11 +10,11 @@ table = "shop.products"
 keys = ["product:{id}"]
 "#;
 
-fn load_with(text: &str, variables: &[(&str, &str)]) -> Result<Config, Problems> {
+fn load_with(text: &str, variables: &[(&str, &str)]) -> Result<PipelineConfig, Problems> {
     let mut root = document::parse("c.toml", text)?;
     let variables = variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
     overlay(&mut root, Environment::default().source(Some(variables)))?;
-    Config::check(&root, Path::new(""))?.into_whole()
+    Config::check(&root, Path::new(""))?.into_whole().map(|config| config.pipeline)
 }
 
 fn problems(text: &str) -> String {
@@ -124,7 +124,7 @@ fn a_file_reads_the_same_however_it_was_saved() {
     for bytes in [format!("\u{feff}{windows}").into_bytes(), utf16, gbk_comment] {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, bytes).unwrap();
-        let config = Config::load(file.path()).unwrap();
+        let config = Config::load(file.path()).unwrap().pipeline;
         assert_eq!(config.rules.rules[0].targets[0].key.to_string(), "\"product:{id}\"");
     }
 }

@@ -304,11 +304,6 @@ impl Engine {
         self.work().next().is_some()
     }
 
-    /// Whether Redis has refused keys or a sweep that have yet to land.
-    pub fn is_refused(&self) -> bool {
-        self.ready.is_refused()
-    }
-
     pub fn has_first_deletes(&self) -> bool {
         self.ready.oldest_first_round().is_some()
     }

@@ -7,11 +7,12 @@ use mysql_async::prelude::Queryable;
 use tokio::time::timeout;
 
 use super::join::Joined;
+use super::scan::quote_wanted;
 use super::session::{self, Flavor, fill_row, in_time, is_integer};
-use super::sql::{literal, quote, quote_table, quote_wanted};
 use super::{Error, Session};
 use crate::change::{Column, ColumnKind, Row, Touched, Value};
 use crate::rules::{Finder, Query, TableRules};
+use crate::sql::{literal, quote, quote_table};
 
 pub(super) const TIME_LIMIT: Duration = Duration::from_secs(5);
 /// Enough for a query that reads no row, unless it waits for a lock.

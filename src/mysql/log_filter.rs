@@ -2,9 +2,10 @@
 
 use super::binlog::rowless_since_start;
 use super::session::LogStatus;
-use super::{Catalog, Error, Session, literal};
+use super::{Catalog, Error, Session};
 use crate::change::{ColumnKind, Value};
 use crate::config::{self, Findings};
+use crate::sql::literal;
 
 impl Catalog {
     /// The server's log filters, if they hide a table that rules depend on.

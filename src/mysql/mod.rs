@@ -15,7 +15,7 @@ mod scan;
 mod schema;
 mod session;
 mod settings;
-mod sql;
+
 mod survey;
 mod value;
 mod visibility;
@@ -31,7 +31,7 @@ pub use scan::ROWS_PER_SCAN;
 pub use schema::{Catalog, Table};
 pub use session::{Reconnecting, Session};
 pub use settings::{check_settings, hidden_tables, unlogged_replica};
-pub use sql::literal;
+
 pub use survey::{Part, Retention, TableIndex, Wanted};
 pub use value::{Load, Loaded};
 pub use visibility::{wait_until_surely_visible, wait_until_visible};

@@ -1,9 +1,10 @@
 //! Asks the table whether later changes will reach the keys that are about to get a value.
 
-use super::sql::{quote, quote_table, quote_wanted};
+use super::scan::quote_wanted;
 use super::{Error, Load, Loaded, Session};
 use crate::change::Row;
 use crate::rules::Proof;
+use crate::sql::{quote, quote_table};
 
 /// Rows that are looked at for one key.
 const MAX_WITNESSES: usize = 20;

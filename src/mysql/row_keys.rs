@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::session::fill_row;
-use super::sql::{literal, quote, quote_table};
 use super::{Error, Session};
 use crate::change::{Column, ColumnKind, Row, Value};
 use crate::rules::RowKeys;
+use crate::sql::{literal, quote, quote_table};
 
 /// A column with no index takes a scan of its table.
 const TIME_LIMIT: Duration = Duration::from_secs(5);

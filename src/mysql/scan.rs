@@ -4,9 +4,10 @@ use mysql_async::prelude::Queryable;
 
 use super::schema::{ColumnType, Table};
 use super::session::{Flavor, bytes, fill_row, in_time, text, text_named};
-use super::sql::{quote, quote_table, quote_wanted};
 use super::{Error, Session};
 use crate::change::Row;
+use crate::rules::TableRules;
+use crate::sql::{quote, quote_table};
 
 /// In each of a scan's statements.
 pub const ROWS_PER_SCAN: usize = 20_000;
@@ -14,6 +15,11 @@ pub const ROWS_PER_SCAN: usize = 20_000;
 const ROWS_PER_TURN: usize = 256;
 const COUNT_SECONDS: u32 = 5;
 const STATEMENT_TIMED_OUT: [u16; 2] = [3024, 1969];
+
+/// The columns that fill a row's slots, in order.
+pub(super) fn quote_wanted(table: &TableRules) -> Vec<String> {
+    table.wanted.iter().map(|&column| quote(&table.columns[column].name)).collect()
+}
 
 /// A column of the primary key, by which a scan finds where it left off.
 struct KeyColumn {

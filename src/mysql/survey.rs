@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use super::schema::ColumnType;
-use super::sql::{literal, quote, quote_table};
 use super::{Error, Session, Table};
 use crate::change::{Row, TableName, Value};
+use crate::sql::{literal, quote, quote_table};
 
 const TABLES_PER_STATEMENT: usize = 64;
 /// How many characters of a long value [`Part::Short`] reads.

@@ -9,10 +9,10 @@ use mysql_async::{QueryResult, TextProtocol};
 use super::ask::Described;
 use super::join::Joined;
 use super::session::{bytes, in_time, is_integer};
-use super::sql::literal;
 use super::{Error, Session};
 use crate::change::{Row, Value};
 use crate::rules::{BoundValue, Query, TableRules};
+use crate::sql::literal;
 
 const MAX_VALUE_BYTES: usize = 16 << 20;
 /// Past either of these, further values are left for the next call.

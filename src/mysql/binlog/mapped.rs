@@ -8,8 +8,8 @@ use super::rows::{Cell, RowsEvent, Shape, Walk};
 use crate::change::{Change, ChangeKind, Row, Stale, TableName, Value};
 use crate::mysql::Error;
 use crate::mysql::schema::{Cascades, Catalog, ColumnType, Spelling, Table};
-use crate::mysql::sql::DataType;
 use crate::rules::Buffers;
+use crate::sql::DataType;
 
 /// The place of a column that the log has and the definition has not.
 const NOWHERE: usize = usize::MAX;

@@ -5,8 +5,8 @@ use mysql_async::binlog::events::{QueryEvent, StatusVarVal};
 
 use super::cursor::Cursor;
 use super::event::Event;
-use crate::mysql::sql::{Mode, Statement};
 use crate::mysql::{Catalog, Error};
+use crate::sql::{Mode, Statement};
 
 const ANSI_QUOTES: u64 = 1 << 2;
 const NO_BACKSLASH_ESCAPES: u64 = 1 << 20;

@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use super::{Catalog, ColumnType, Table};
 use crate::change::{Change, ChangeKind, ColumnKind, Row, Stale, TableName, Value};
-use crate::mysql::sql::{ForeignKey, Reaction};
 use crate::rules::{Buffers, Cascade};
+use crate::sql::{ForeignKey, Reaction};
 
 #[derive(Debug, Default)]
 pub struct Cascades {

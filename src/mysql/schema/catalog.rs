@@ -14,10 +14,10 @@ use super::inspect::{Description, Found};
 use super::{Charset, ColumnType, Definition, Obstacle, RuleQuery, Spelling, Table, Zone};
 use crate::change::{Cause, Column, LogPoint, Stale, TableName};
 use crate::mysql::session::{TIME_LIMIT, text};
-use crate::mysql::sql::{DataType, Lexer, Mode};
 use crate::mysql::visibility::becomes_visible_soon;
 use crate::mysql::{Error, Session};
 use crate::rules::{Bindings, Collation, Index, Owner, Rules, TableRules};
+use crate::sql::{DataType, Lexer, Mode};
 
 /// Up to this many tables are quicker to ask about one by one.
 const FEW_TABLES: usize = 20;

@@ -3,9 +3,9 @@
 
 use super::numbers;
 use crate::change::Row;
-use crate::mysql::sql::quote;
 use crate::mysql::{Error, Session};
 use crate::rules::Collation;
+use crate::sql::quote;
 
 #[derive(Debug)]
 pub enum Charset {

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::{Charset, Zone};
 use crate::change::ColumnKind;
-use crate::mysql::sql::{Lexer, Mode, Token};
+use crate::sql::{Lexer, Mode, Token};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ColumnType {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::mysql::sql::{Clause, ColumnSpec, Conversion, DataType, Encoding, Place};
+use crate::sql::{Clause, ColumnSpec, Conversion, DataType, Encoding, Place};
 
 /// As much of a table's definition as decides its values.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -229,7 +229,7 @@ fn same_name(a: &str, b: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::mysql::sql::{Mode, Statement, TableChange};
+    use crate::sql::{Mode, Statement, TableChange};
 
     /// The impact of the last of some statements on a table with no column, whose default is latin1.
     fn verdict(statements: &[&str]) -> &'static str {

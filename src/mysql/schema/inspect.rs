@@ -8,8 +8,8 @@ use super::definition::{Dialect, canonical};
 use crate::change::TableName;
 use crate::mysql::ask::Answer;
 use crate::mysql::session::{Flavor, SYSTEM_DATABASES, text};
-use crate::mysql::sql::{ForeignKey, Reaction, TableDetails, name_literal, quote_table};
 use crate::mysql::{Error, Session};
+use crate::sql::{ForeignKey, Reaction, TableDetails, name_literal, quote_table};
 
 /// The table is gone, or hidden from this account.
 const ABSENT: [u16; 6] = [1044, 1049, 1142, 1143, 1146, 1932];

@@ -6,9 +6,9 @@ use std::rc::Rc;
 use super::{Catalog, Table};
 use crate::change::{RuleId, TableName, TemplateId};
 use crate::mysql::ask::Described;
-use crate::mysql::sql::Mentions;
 use crate::mysql::{Error, Session};
 use crate::rules::{Bindings, Owner, Query, Rules, TargetKind};
+use crate::sql::Mentions;
 
 /// One query of a rule.
 pub struct RuleQuery {

@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use super::{ColumnType, Definition};
 use crate::change::TableName;
-use crate::mysql::sql::TableDetails;
 use crate::rules::TableRules;
+use crate::sql::TableDetails;
 
 #[derive(Debug)]
 pub struct Table {

@@ -10,7 +10,7 @@ use crate::change::{LogPoint, Position, TableName};
 use crate::mysql::Catalog;
 use crate::mysql::binlog::mapped::MappedTable;
 use crate::mysql::schema::{Definition, Impact};
-use crate::mysql::sql::ForeignKey;
+use crate::sql::ForeignKey;
 
 /// The definitions at the reader's edge, and the rows that it has read on trust. It outlives a
 /// connection. Its names are keys of the catalog.

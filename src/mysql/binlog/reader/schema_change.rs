@@ -6,8 +6,8 @@ use std::rc::Rc;
 use super::Reader;
 use crate::change::{Cause, ChangeKind, RuleId, TableName};
 use crate::mysql::schema::{Cascades, Definition, Impact, RuleQuery};
-use crate::mysql::sql::TableChange;
 use crate::mysql::{Error, Table};
+use crate::sql::TableChange;
 
 /// What one statement has done to one table.
 struct Outcome {

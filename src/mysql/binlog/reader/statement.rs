@@ -3,7 +3,7 @@
 use super::Reader;
 use crate::change::{Cause, TableName};
 use crate::mysql::Error;
-use crate::mysql::sql::Statement;
+use crate::sql::Statement;
 
 impl Reader {
     pub(super) async fn statement(&mut self, statement: Statement) -> Result<(), Error> {

@@ -1,0 +1,146 @@
+//! `unstale check`: every problem with a config and its servers, each with its fix.
+
+mod advice;
+mod fit;
+mod kafka;
+mod mark;
+mod replication;
+
+use serde_json::json;
+
+use super::{BAD_CONFIGURATION, ConfigFile, Output, terminal};
+use crate::config::{Config, Findings, Partial, PipelineConfig, Problems};
+use crate::mysql::Reconnecting;
+use crate::pipeline::preflight::{self, Away};
+use crate::redis::{Cache, Marks};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Ask no server: check only the file and its rules' examples, as in CI
+    #[arg(long)]
+    offline: bool,
+    #[command(flatten)]
+    file: ConfigFile,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Default)]
+struct Report {
+    findings: Findings,
+    /// Servers that could not be asked.
+    away: Problems,
+    /// What was checked, and has nothing wrong with it.
+    passed: Vec<String>,
+}
+
+impl Report {
+    fn add(&mut self, subject: Option<String>, result: Result<Findings, Away>) {
+        match result {
+            Ok(findings) => {
+                self.passed.extend(subject.filter(|_| findings.problems.0.is_empty()));
+                self.findings.merge(findings);
+            }
+            Err(away) => self
+                .away
+                .add(away.server, format!("{}; check the address, and that the server is up", away.why)),
+        }
+    }
+}
+
+pub async fn run(options: Options) -> u8 {
+    let mut report = Report::default();
+    let load = if options.offline { Config::load_offline } else { Config::load_partly };
+    match load(&options.file.config) {
+        Ok(Partial { config: Config { pipeline: config, .. }, problems }) => {
+            let is_whole = problems.0.is_empty();
+            report.findings.problems = problems;
+            let examples = terminal::counted(config.examples.len() as u64, "example");
+            let subject = format!("{}, with {examples}", options.file.config.display());
+            let findings = Findings { problems: failing_examples(&config), ..Findings::default() };
+            report
+                .add(Some(subject).filter(|_| options.offline || !config.examples.is_empty()), Ok(findings));
+            if !options.offline {
+                inspect(&config, &mut report).await;
+            }
+            // With parts of the config left out, these could mislead.
+            if !is_whole {
+                (report.passed, report.findings.warnings, report.findings.advice) = Default::default();
+            }
+        }
+        Err(problems) => report.findings.problems = problems,
+    }
+    let Report { findings: Findings { problems, warnings, advice, .. }, away, passed } = report;
+    let code = if problems.0.is_empty() { u8::from(!away.0.is_empty()) } else { BAD_CONFIGURATION };
+    let mut lines: Vec<_> = passed.iter().map(|subject| format!("ok: {subject}")).collect();
+    for (level, problems) in
+        [("note", &advice), ("warning", &warnings), ("error", &problems), ("error", &away)]
+    {
+        lines.extend(problems.0.iter().map(|problem| format!("{level}: {problem}")));
+    }
+    let json = json!({
+        "ok": code == 0, "problems": problems.0, "warnings": warnings.0, "away": away.0, "advice": advice.0
+    });
+    options.output.print(&json, &lines.join("\n"));
+    code
+}
+
+async fn inspect(config: &PipelineConfig, report: &mut Report) {
+    let progress = terminal::progress("checking the servers");
+    let (cache, bindings) = (Cache::new(&config.redis), Default::default());
+    let (mysql, mut redis, kafka, replicas) = tokio::join!(
+        preflight::schema(config, &bindings),
+        preflight::redis(config, &cache),
+        kafka::inspect(config),
+        replication::listed_replicas(config)
+    );
+    let (mut mysql, catalog) =
+        mysql.map_or_else(|away| (Err(away), None), |(found, catalog)| (Ok(found), catalog));
+    let mark = if redis.is_ok() { Marks::new(&cache, &config.name).read().await.ok() } else { None };
+    let session = Reconnecting::new(&config.mysql);
+
+    if let (Ok(findings), Some(_)) = (&mut mysql, &catalog) {
+        let ask = async |session: &mut _| {
+            let mut more = advice::log(config, session, mark.as_ref()).await?;
+            more.merge(replication::inspect(config, session).await?);
+            Ok(more)
+        };
+        match session.with(ask).await {
+            Ok(more) => findings.merge(more),
+            Err(error) => findings.warnings.add(&config.mysql, format!("not all could be checked: {error}")),
+        }
+    }
+    if let Ok(findings) = &mut redis {
+        progress.set_message("sampling the keys");
+        let ask = async {
+            findings.merge(advice::commands(config, &cache).await?);
+            findings.merge(advice::eviction(config, &cache).await?);
+            if let Some((catalog, mark)) = catalog.as_ref().zip(mark.as_ref()) {
+                let is_first_start = mark.checkpoint().position.is_none();
+                findings.merge(fit::inspect(config, &cache, (catalog, &bindings), is_first_start).await?);
+                findings.merge(preflight::other_shapes(config, &cache, &bindings, |_, _| true).await?);
+                findings.merge(mark::inspect(config, mark, &session).await);
+            }
+            Ok::<_, anyhow::Error>(())
+        };
+        // A problem that is known already is likely to be the cause.
+        if let Err(error) = ask.await
+            && findings.problems.0.is_empty()
+        {
+            findings.warnings.add(&config.redis, format!("not all could be checked: {error}"));
+        }
+    }
+    report.add(Some(format!("{}, and the rules' tables and columns", config.mysql)), mysql);
+    report.add(Some(config.redis.to_string()), redis);
+    report.add(config.kafka.as_ref().map(ToString::to_string), kafka);
+    report.add((!config.mysql.replicas.is_empty()).then(|| "the replicas".into()), replicas);
+}
+
+/// The rules' examples that do not hold.
+fn failing_examples(config: &PipelineConfig) -> Problems {
+    let mut problems = Problems::default();
+    for placed in &config.examples {
+        problems.accept(&placed.place, placed.example.verify(&config.rules.rules[placed.rule]));
+    }
+    problems
+}

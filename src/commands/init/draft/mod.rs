@@ -1,0 +1,305 @@
+//! Drafts rules. Sampled keys are sorted into families, each family's values are looked up in the
+//! indexes that could have them, and a rule is live only if the cached values are copies of those rows.
+
+mod cached;
+mod candidate;
+mod compare;
+mod evidence;
+mod family;
+mod guess;
+mod judge;
+mod pile;
+mod proof;
+mod schema;
+mod verify;
+mod words;
+
+use std::collections::{BTreeMap, HashSet};
+use std::rc::Rc;
+
+use anyhow::Context;
+use candidate::{Candidate, Worded};
+use evidence::Values;
+use family::{Class, Cut, FIELD, Family, Member, Part};
+pub use guess::Draft;
+use guess::{Guess, Unmatched};
+use indicatif::ProgressBar;
+use judge::Verdict;
+use pile::{Kind, Pile, gather};
+use proof::Unproven;
+use schema::Schema;
+
+use crate::commands::servers;
+use crate::config::PipelineConfig;
+use crate::mysql::Session;
+use crate::pipeline::preflight;
+use crate::redis::Cache;
+use crate::rules::{Matcher, TablePattern};
+
+/// Families that are tried on tables which they do not name, the largest first.
+const MAX_BLIND_FAMILIES: usize = 50;
+/// Candidates that are tried for a family after one that fits it.
+const MAX_RUNNERS_UP: usize = 12;
+/// Without this, the queries could number families times shards.
+const MAX_SHARD_READS: usize = 20_000;
+/// In a smaller family, a part that varies can't be told from one that is fixed.
+const MIN_KEYS_FOR_A_SHAPE: usize = 3;
+const MAX_UNMATCHED: usize = 30;
+
+struct Drafter<'a> {
+    config: &'a PipelineConfig,
+    session: Session,
+    cache: &'a Cache,
+    schema: &'a Schema,
+    progress: &'a ProgressBar,
+    /// Families that have been tried on every table: those that name none, and those that name another.
+    nameless_families: usize,
+    misnamed_families: usize,
+    shard_reads: usize,
+}
+
+pub async fn make(config: &PipelineConfig, sample: usize, progress: &ProgressBar) -> anyhow::Result<Draft> {
+    let (cache, bindings) = (Cache::new(&config.redis), Rc::default());
+    let (mysql, redis) = tokio::join!(preflight::schema(config, &bindings), preflight::redis(config, &cache));
+    let (mut findings, catalog) = mysql?;
+    findings.merge(redis?);
+    let Some(mut catalog) = catalog else { return Err(findings.problems.into()) };
+    let mut draft = Draft { problems: findings.problems, ..Draft::default() };
+
+    let any: TablePattern = "*.*".parse().map_err(anyhow::Error::msg)?;
+    let read = async {
+        catalog.read_listed(|_, name| any.matches(name, false)).await?;
+        let mut session = Session::open(&config.mysql).await?;
+        Ok((Schema::new(catalog.tables(), &session.indexes().await?), session))
+    };
+    let (schema, session) = read.await.map_err(|error| servers::blame(config, error))?;
+    progress.set_message("sampling the keys");
+    let piles = match gather(config, &cache, &bindings, sample, &mut draft).await {
+        Err(_) if !draft.problems.0.is_empty() => return Err(draft.problems.into()),
+        piles => piles.with_context(|| config.redis.to_string())?,
+    };
+
+    let mut drafter = Drafter {
+        config,
+        session,
+        cache: &cache,
+        schema: &schema,
+        progress,
+        nameless_families: 0,
+        misnamed_families: 0,
+        shard_reads: 0,
+    };
+    for pile in &piles {
+        drafter.explain(pile, &mut draft).await?;
+    }
+    draft.guesses = guess::merge(std::mem::take(&mut draft.guesses));
+    draft.unmatched.sort_by_key(|family| std::cmp::Reverse(family.keys));
+    draft.unmatched.truncate(MAX_UNMATCHED);
+    Ok(draft)
+}
+
+impl Drafter<'_> {
+    async fn explain(&mut self, pile: &Pile, draft: &mut Draft) -> anyhow::Result<()> {
+        let mut guesses = Vec::new();
+        let mut outcome =
+            self.match_keys(pile, pile.keys.iter().map(String::as_str).collect(), &mut guesses).await?;
+        let hash_of = |entry: &'_ str| entry.split(FIELD).next().unwrap_or_default().to_owned();
+        let unexplained = HashSet::<&str>::from_iter(outcome.unmatched.iter().copied());
+        let fields = Vec::from_iter(
+            pile.hashes.iter().map(String::as_str).filter(|entry| unexplained.contains(&*hash_of(entry))),
+        );
+        let mut explained = HashSet::<&str>::from_iter(fields.iter().copied());
+        for entry in self.match_keys(pile, fields, &mut guesses).await?.unmatched {
+            explained.remove(entry);
+        }
+        let hashes = HashSet::<String>::from_iter(explained.into_iter().map(hash_of));
+        outcome.unmatched.retain(|key| !hashes.contains(*key));
+
+        doubt_wide_sweeps(&mut guesses, pile, &outcome);
+        draft.guesses.extend(guesses);
+        let mut shapes = BTreeMap::<_, usize>::new();
+        for family in self.sort(&outcome.unmatched, Cut::Coarse) {
+            let finer = if family.parts == [Part::Hole(Class::Text)] {
+                self.sort(&keys_of(&family), Cut::Fine)
+            } else {
+                vec![family]
+            };
+            finer
+                .iter()
+                .for_each(|family| *shapes.entry(family.shape()).or_default() += family.members.len());
+        }
+        draft.unmatched.extend(shapes.into_iter().map(|(shape, keys)| Unmatched {
+            db: pile.db,
+            shape,
+            keys,
+        }));
+        Ok(())
+    }
+
+    fn sort<'k>(&self, keys: &[&'k str], cut: Cut) -> Vec<Family<'k>> {
+        family::sort(keys, cut, &|word| self.schema.is_name(word))
+    }
+
+    /// Keys that a coarse cut does not explain get finer ones.
+    async fn match_keys<'k>(
+        &mut self,
+        pile: &Pile,
+        keys: Vec<&'k str>,
+        guesses: &mut Vec<Guess>,
+    ) -> anyhow::Result<Outcome<'k>> {
+        let (mut outcome, mut keys) = (Outcome::default(), keys);
+        for cut in [Cut::Coarse, Cut::Medium, Cut::Fine] {
+            let families = self.sort(&std::mem::take(&mut keys), cut);
+            for (number, family) in families.iter().enumerate() {
+                self.progress.set_message(format!(
+                    "looking up the keys of shape {} of {}",
+                    number + 1,
+                    families.len()
+                ));
+                let found = self.match_family(pile, family).await?;
+                let may_be_finer = cut != Cut::Fine
+                    && family.parts.iter().any(|part| match part {
+                        Part::Hole(class) => *class == Class::Text,
+                        Part::Word(word) => {
+                            family.holes().next().is_none() && word.contains(|c: char| c.is_ascii_digit())
+                        }
+                        Part::Mark(_) => false,
+                    });
+                match found.first() {
+                    Some(guess) if guess.doubt.is_none() => {
+                        let mut counts = keys_of(family);
+                        counts.retain(|key| pile.kind(key) == Kind::Count);
+                        if counts.len() * 2 > family.members.len() {
+                            outcome.ids.extend(counts);
+                        }
+                    }
+                    // Such keys are often of a larger family's template, and merely spelled unlike its keys.
+                    Some(guess) if guesses.iter().any(|known| known.covers(guess)) => {}
+                    Some(_) => outcome.unproven.extend(keys_of(family)),
+                    None if may_be_finer => keys.extend(keys_of(family)),
+                    None => outcome.unmatched.extend(keys_of(family)),
+                }
+                guesses.extend(found);
+            }
+        }
+        Ok(outcome)
+    }
+
+    async fn match_family(&mut self, pile: &Pile, family: &Family<'_>) -> anyhow::Result<Vec<Guess>> {
+        let worded = Worded::new(family);
+        // A field is worth a rule only if it is what names the row.
+        let field_start =
+            family.parts.iter().position(|part| matches!(part, Part::Mark(mark) if mark.starts_with(FIELD)));
+        if worded.all.is_empty() || !family.holes().any(|at| Some(at) > field_start) {
+            return Ok(Vec::new());
+        }
+        let names_row = |candidate: &Candidate| candidate.parts.iter().any(|&at| Some(at) > field_start);
+        let mut values = Values::new();
+        let hinted = worded.hinted(self.schema).into_iter().filter(names_row).collect();
+        let mut verdicts = self.try_candidates(pile, &worded, hinted, &mut values).await?;
+
+        // Values that the named table does not explain may be another's, unless they are plainly no rows.
+        let is_named = verdicts.iter().any(|verdict| verdict.verified.candidate.is_named);
+        let may_be_rows = |member: &Member| matches!(pile.kind(member.key), Kind::Hash | Kind::Other);
+        let tried = if is_named { &mut self.misnamed_families } else { &mut self.nameless_families };
+        if !verdicts.iter().any(|verdict| verdict.proof.is_ok())
+            && (!is_named || family.members.iter().any(may_be_rows))
+            && *tried < MAX_BLIND_FAMILIES
+            && words::not_a_cache(&worded.all, &[]).is_none()
+        {
+            *tried += 1;
+            let unhinted = worded.unhinted(self.schema).into_iter().filter(names_row).collect();
+            verdicts.extend(self.try_candidates(pile, &worded, unhinted, &mut values).await?);
+        }
+
+        let may_spell_secret = |guess: &Guess| {
+            let is_small = family.members.len() < MIN_KEYS_FOR_A_SHAPE;
+            words::looks_secret(&guess.template) || is_small && words::looks_secret(family.members[0].key)
+        };
+        let guess = |verdict| Guess::new(self.schema, verdict, family, (pile.db, pile.java));
+        let guesses = judge::judge(verdicts).into_iter().filter_map(guess);
+        Ok(guesses.filter(|guess| guess.doubt.is_none() || !may_spell_secret(guess)).collect())
+    }
+
+    /// Takes the candidates in order, and keeps those that are worth showing.
+    async fn try_candidates<'f>(
+        &mut self,
+        pile: &Pile,
+        worded: &Worded<'f>,
+        candidates: Vec<Candidate<'f>>,
+        values: &mut Values<'f>,
+    ) -> anyhow::Result<Vec<Verdict<'f>>> {
+        let (mut verdicts, mut runners_up) = (Vec::<Verdict>::new(), 0);
+        for candidate in candidates {
+            runners_up += usize::from(verdicts.iter().any(|verdict| verdict.proof.is_ok()));
+            let more_shards = candidate.entity.tables.len() - 1;
+            if runners_up > MAX_RUNNERS_UP || self.shard_reads + more_shards > MAX_SHARD_READS {
+                continue;
+            }
+            self.shard_reads += more_shards;
+            let verified = verify::verify(&mut self.session, worded, candidate)
+                .await
+                .with_context(|| self.config.mysql.to_string())?;
+            let Some(verified) = verified.filter(|one| !one.is_bare()) else { continue };
+
+            let is_collection = |member: &Member| pile.kind(member.key) == Kind::Collection;
+            let proof = if let Some(word) = words::not_a_cache(&worded.all, &verified.candidate.entity.words)
+            {
+                Err(Unproven::Word(word.clone()))
+            } else if worded.family.members.iter().any(is_collection) {
+                Err(Unproven::Collection)
+            } else if !verified.is_convincing() {
+                Err(Unproven::NoRows)
+            } else {
+                self.seek_proof(pile, &verified, values).await?
+            };
+            if verified.is_convincing() || verified.candidate.is_named {
+                verdicts.push(Verdict { verified, proof });
+            }
+        }
+        Ok(verdicts)
+    }
+}
+
+/// The keys of a pile, by what became of their families.
+#[derive(Default)]
+struct Outcome<'k> {
+    /// Keys whose number is proven to be a row's id.
+    ids: HashSet<&'k str>,
+    unproven: HashSet<&'k str>,
+    unmatched: Vec<&'k str>,
+}
+
+fn keys_of<'k>(family: &Family<'k>) -> Vec<&'k str> {
+    family.members.iter().map(|member| member.key).collect()
+}
+
+/// A sweep of `user:{name}` would take `user:7:lock` too, which is not for a draft to risk.
+fn doubt_wide_sweeps(guesses: &mut [Guess], pile: &Pile, outcome: &Outcome) {
+    let sure = guesses.iter().zip(0_usize..).filter(|(guess, _)| guess.doubt.is_none());
+    let Ok(matcher) = Matcher::new(sure.filter_map(|(guess, place)| Some((guess.sweeps.as_ref()?, place))))
+    else {
+        return;
+    };
+    let unmatched = HashSet::<&str>::from_iter(outcome.unmatched.iter().copied());
+    let is_other_than = |key: &str, guess: &Guess| match pile.kind(key) {
+        Kind::Collection => true,
+        Kind::Count if !outcome.ids.contains(key) => true,
+        // Most of these are the rule's own keys, with a value that is spelled unlike the rest.
+        _ if unmatched.contains(key) => {
+            key.matches(':').count() > guess.example.matches(':').count()
+                || words::not_a_cache(&words::words(key), &words::words(&guess.template)).is_some()
+        }
+        _ => outcome.unproven.contains(key),
+    };
+    for key in &pile.keys {
+        for &place in matcher.matches(key.as_bytes()) {
+            let guess = &mut guesses[place];
+            if guess.doubt.is_none() && is_other_than(key, guess) {
+                let families = family::sort(&[key], Cut::Coarse, &|_| false);
+                let shape = String::from_iter(families.iter().map(Family::shape));
+                guess.doubt = Some(format!("a sweep of it would delete other keys too, such as {shape}"));
+            }
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! Carries out the actions that are about keys, and need no leadership.
+
+use std::cell::{Cell, RefCell};
+
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use super::sweep::SweepLog;
+use super::{Error, Pipeline, SweptKeys};
+use crate::change::{Keys, Op, Round, Route, RuleId, Stale, Sweep};
+use crate::engine::{Action, Gauges, Outcome, Time};
+use crate::mysql::Reconnecting;
+use crate::pipeline::visible::Servers;
+use crate::pipeline::{lookup, sweep, value};
+use crate::redis::{self, Deleted};
+use crate::telemetry::{Fault, Part};
+
+pub struct Clearer<'a> {
+    pipeline: &'a Pipeline,
+    /// Apart, since a fence may wait for long.
+    fences: Servers,
+    /// Fences take turns, so that only one at a time tries a server that is away.
+    turn_at_primary: Mutex<()>,
+    turn_at_replicas: Mutex<()>,
+    /// For lookups and loads: those that are not in use.
+    spare_sessions: RefCell<Vec<Reconnecting>>,
+    refusals: RefCell<Fault>,
+    stuck_fence: RefCell<Fault>,
+    sweep_log: SweepLog<'a>,
+    swept: Cell<SweptKeys>,
+}
+
+impl<'a> Clearer<'a> {
+    pub fn new(pipeline: &'a Pipeline) -> Self {
+        Self {
+            pipeline,
+            fences: Servers::new(&pipeline.config.mysql),
+            turn_at_primary: Mutex::default(),
+            turn_at_replicas: Mutex::default(),
+            spare_sessions: RefCell::default(),
+            refusals: pipeline.status.health.fault(Part::Deletes).into(),
+            stuck_fence: pipeline.status.health.fault(Part::Mysql).into(),
+            sweep_log: SweepLog::new(pipeline),
+            swept: Cell::default(),
+        }
+    }
+
+    /// `None` if the action is of another kind.
+    pub async fn perform(&self, action: Action) -> Option<Outcome> {
+        // Deletes are many: the others are boxed, to keep this future small.
+        Some(match action {
+            Action::Delete { ticket, db, op, keys, round, committed } => {
+                Outcome::Deleted { ticket, refused: self.delete(db, op, &keys, round, committed).await }
+            }
+            Action::LookUp { ticket, rule, rows } => {
+                Outcome::LookedUp { ticket, found: Box::pin(self.look_up(rule, &rows)).await }
+            }
+            Action::Refresh { ticket, route, entries, round } => {
+                Outcome::Deleted { ticket, refused: Box::pin(self.refresh(route, &entries, round)).await }
+            }
+            Action::Sweep { ticket, db, sweep, round } => {
+                Outcome::Swept { ticket, complete: Box::pin(self.sweep(db, &sweep, round)).await }
+            }
+            Action::Fence { ticket } => {
+                Box::pin(self.fence()).await;
+                Outcome::Visible { ticket }
+            }
+            _ => return None,
+        })
+    }
+
+    /// The keys that its sweeps have removed so far.
+    pub fn swept(&self) -> SweptKeys {
+        self.swept.get()
+    }
+
+    pub fn has_refusals(&self) -> bool {
+        self.refusals.borrow().is_raised()
+    }
+
+    pub fn show_faults(&self, gauges: &Gauges) {
+        match gauges.fence_is_stuck {
+            true => self.stuck_fence.borrow_mut().raise(
+                "second deletes wait for a logged commit to become visible; \
+                 look for a listed replica that lags, stalled semi-sync, or a long commit",
+            ),
+            false => self.stuck_fence.borrow_mut().clear(),
+        }
+        if !gauges.refused {
+            self.refusals.borrow_mut().clear();
+        }
+    }
+
+    async fn fence(&self) {
+        let config = &self.pipeline.config.mysql;
+        let turn = self.turn_at_primary.lock().await;
+        let on_primary =
+            async || self.fences.wait_for_primary().await.map_err(|error| format!("{config}: {error}"));
+        let Some(mut committed) = self.pipeline.retry(Part::Mysql, on_primary).await else { return };
+        drop(turn);
+        let _turn = self.turn_at_replicas.lock().await;
+        for (replica, place) in self.fences.replicas.iter().zip(&config.replicas) {
+            let wait = async || {
+                self.fences
+                    .wait_for_replica(replica, &mut committed)
+                    .await
+                    .map_err(|error| format!("second deletes wait for the replica {place}: {error}"))
+            };
+            self.pipeline.retry(Part::Mysql, wait).await;
+        }
+    }
+
+    fn show_refusal(&self, refusal: Option<String>) {
+        if let Some(why) = refusal {
+            self.pipeline.status.metrics.retried(Part::Deletes);
+            self.refusals.borrow_mut().raise(format!("Redis refuses {why}"));
+        }
+    }
+
+    /// Returns the keys that were refused.
+    async fn delete(&self, db: u32, op: Op, keys: &Keys, round: Round, committed: Option<Time>) -> Keys {
+        let attempt = async || match self.pipeline.redis.db(db).delete(op, round, keys).await {
+            Err(redis::Error::Refused(why)) => Ok(Deleted {
+                refused: keys.clone(),
+                refusal: Some(format!("database {db}: {why}")),
+                ..Deleted::default()
+            }),
+            other => other.map_err(|error| format!("{}: {error}", self.pipeline.config.redis)),
+        };
+        let deleted = self.pipeline.retry(Part::Redis, attempt).await;
+        self.pipeline.status.deleted(op, round, keys, committed, &deleted);
+        self.show_refusal(deleted.refusal);
+        deleted.refused
+    }
+
+    fn spare_session(&self) -> Reconnecting {
+        self.spare_sessions
+            .borrow_mut()
+            .pop()
+            .unwrap_or_else(|| Reconnecting::new(&self.pipeline.config.mysql))
+    }
+
+    /// Returns the entries that were refused.
+    async fn refresh(&self, route: Route, entries: &Keys, round: Round) -> Keys {
+        let Pipeline { config, bindings, redis, status, .. } = self.pipeline;
+        let mysql = self.spare_session();
+        let servers = value::Servers { rules: &config.rules, bindings, mysql: &mysql, cache: redis };
+        let refreshed = match servers.values(route) {
+            Some(values) => values.refresh(entries, round).await,
+            None => value::Refreshed { rest: entries.clone(), ..Default::default() },
+        };
+        self.spare_sessions.borrow_mut().push(mysql);
+        status.replaced(route, round, refreshed.stored, refreshed.given_up);
+        if let Some(why) = refreshed.why.filter(|_| refreshed.given_up > 0) {
+            self.sweep_log.values_given_up(route, &why);
+        }
+        self.delete(route.db, route.op, &refreshed.rest, round, None).await
+    }
+
+    async fn look_up(&self, rule: RuleId, rows: &Keys) -> Vec<Stale> {
+        let Pipeline { config, bindings, .. } = self.pipeline;
+        let mysql = self.spare_session();
+        let found = self
+            .pipeline
+            .ask(&mysql, async |session| lookup::run(session, &config.rules, bindings, rule, rows).await)
+            .await;
+        self.spare_sessions.borrow_mut().push(mysql);
+        if let Some(why) = &found.failure {
+            self.sweep_log.lookup_failed(rule, why);
+        }
+        found.stale
+    }
+
+    /// Returns whether nothing was refused.
+    async fn sweep(&self, db: u32, sweep: &Sweep, round: Round) -> bool {
+        let is_logged = round == Round::First && self.sweep_log.begun(sweep);
+        let shown = self.pipeline.status.sweeps.begin(sweep, &self.pipeline.config.rules);
+        let started = Instant::now();
+        let Pipeline { sweeper, redis, config, .. } = self.pipeline;
+        let (mut at_redis, mut at_mysql) =
+            (self.pipeline.attempts(Part::Redis), self.pipeline.attempts(Part::Mysql));
+        let pass = loop {
+            match sweeper.pass(&redis.db(db), sweep, round).await {
+                Ok(tally) => break tally,
+                Err(Error::Redis(redis::Error::Refused(why))) => {
+                    break sweep::Tally { refusal: Some(format!("a sweep: {why}")), ..Default::default() };
+                }
+                Err(Error::Redis(error)) => at_redis.failed(format!("{}: {error}", config.redis)).await,
+                Err(Error::Mysql(error)) => at_mysql.failed(format!("{}: {error}", config.mysql)).await,
+            }
+        };
+        at_redis.succeeded();
+        at_mysql.succeeded();
+        if is_logged {
+            tracing::info!(
+                deleted = pass.deleted,
+                seconds = started.elapsed().as_secs_f32(),
+                "swept; a second pass follows the delay"
+            );
+        }
+        self.pipeline.status.metrics.swept(pass.deleted);
+        shown.end(pass.deleted);
+        self.swept.update(|swept| match round {
+            Round::First => SweptKeys { first: swept.first + pass.deleted, ..swept },
+            Round::Second => SweptKeys { second: swept.second + pass.deleted, ..swept },
+        });
+        let complete = pass.refusal.is_none();
+        self.show_refusal(pass.refusal);
+        complete
+    }
+}

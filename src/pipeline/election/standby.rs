@@ -1,0 +1,116 @@
+//! What a daemon that does not lead makes of the mark: whether it may take it, and whether the leader is
+//! doing its work meanwhile.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout};
+
+use crate::change::SourceState;
+use crate::mysql::{Reconnecting, identity_fits};
+use crate::pipeline::Pipeline;
+use crate::pipeline::coverage;
+use crate::pipeline::election::ownership::{self, Relation};
+use crate::redis::Found;
+use crate::telemetry::{Fault, Part};
+
+const COMPARE_INTERVAL: Duration = Duration::from_secs(3);
+/// A takeover does not wait long for MySQL.
+const COMPARE_LIMIT: Duration = Duration::from_secs(1);
+
+/// Lasts until the daemon leads.
+pub struct Standby<'a> {
+    pipeline: &'a Pipeline,
+    mysql: Reconnecting,
+    /// The last comparison of the marked server with this daemon's.
+    comparison: Option<Comparison>,
+    asked_at: Option<Instant>,
+    stranger_fault: Fault,
+    /// The term whose rules have been compared with this daemon's, and whether it had a summary then.
+    rules_compared: Option<(String, bool)>,
+    rules_fault: Fault,
+}
+
+struct Comparison {
+    theirs: SourceState,
+    ours: SourceState,
+    relation: Relation,
+}
+
+impl<'a> Standby<'a> {
+    pub fn new(pipeline: &'a Pipeline) -> Self {
+        Self {
+            pipeline,
+            mysql: Reconnecting::new(&pipeline.config.mysql),
+            comparison: None,
+            asked_at: None,
+            stranger_fault: pipeline.status.health.fault(Part::Rules),
+            rules_compared: None,
+            rules_fault: pipeline.status.health.fault(Part::Rules),
+        }
+    }
+
+    /// For a mark that another daemon is writing.
+    pub async fn observe(&mut self, mark: &Found) {
+        if self.is_comparison_due() {
+            self.compare_servers(mark).await;
+        }
+        let term = (mark.term().to_owned(), mark.summary().is_empty());
+        if self.is_stranger() {
+            self.rules_fault.clear();
+            self.rules_compared = None;
+        } else if self.rules_compared.replace(term.clone()) != Some(term) {
+            self.rules_fault.set(coverage::lacked_by_leader(&self.pipeline.config, mark));
+        }
+    }
+
+    /// For a mark that is free. A stranger leaves a missing mark alone too, since its owner writes it again.
+    pub async fn may_take(&mut self, mark: &Found) -> bool {
+        let Some(marked) = ownership::marked_server(&mark.checkpoint()) else { return !self.is_stranger() };
+        let is_known = self.comparison.as_ref().is_some_and(|known| known.theirs.server == marked.server);
+        if !is_known || self.is_comparison_due() {
+            self.compare_servers(mark).await;
+        }
+        let Some(comparison) = self.comparison.as_mut().filter(|known| known.theirs.server == marked.server)
+        else {
+            // MySQL does not answer, so its address has to do.
+            return marked.address == self.pipeline.config.mysql.address();
+        };
+        if comparison.relation == Relation::Unknown
+            && ownership::is_still_in_service(&comparison.theirs, &comparison.ours).await
+        {
+            comparison.relation = Relation::Stranger;
+            self.show();
+        }
+        !self.is_stranger()
+    }
+
+    fn is_comparison_due(&self) -> bool {
+        self.asked_at.is_none_or(|at| at.elapsed() > COMPARE_INTERVAL)
+    }
+
+    fn is_stranger(&self) -> bool {
+        self.comparison.as_ref().is_some_and(|known| known.relation == Relation::Stranger)
+    }
+
+    async fn compare_servers(&mut self, mark: &Found) {
+        let Some(theirs) = ownership::marked_server(&mark.checkpoint()) else { return };
+        self.asked_at = Some(Instant::now());
+        let ask = self.mysql.with(async |session| ownership::relation(session, mark).await);
+        let Ok(Ok((mut relation, ours))) = timeout(COMPARE_LIMIT, ask).await else { return };
+        // A daemon that restarts leaves its mark free for a moment, and its server is no less in service.
+        if let Some(before) = self.comparison.as_ref().filter(|_| relation == Relation::Unknown)
+            && identity_fits(&before.theirs.server, &theirs.server)
+            && before.ours.server == ours.server
+        {
+            relation = before.relation;
+        }
+        self.comparison = Some(Comparison { theirs, ours, relation });
+        self.show();
+    }
+
+    fn show(&mut self) {
+        let stranger = self.comparison.as_ref().filter(|known| known.relation == Relation::Stranger);
+        self.stranger_fault
+            .set(stranger.map(|known| ownership::explain(&self.pipeline.config, &known.theirs)));
+    }
+}

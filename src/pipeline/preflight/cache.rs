@@ -1,0 +1,78 @@
+//! Holds a config against Redis: its databases and its mark.
+
+use std::collections::BTreeSet;
+
+use super::{Away, away};
+use crate::change::Keys;
+use crate::config::{Findings, PipelineConfig, Problem};
+
+use crate::redis::{Cache, Error, Marks, Scan, probe_key};
+use crate::rules::TargetKind;
+
+pub async fn redis(config: &PipelineConfig, cache: &Cache) -> Result<Findings, Away> {
+    let mut findings = Findings::default();
+    let dbs: BTreeSet<_> =
+        config.rules.iter().map(|(_, rule)| rule.route.db).chain([config.redis.db()]).collect();
+    let mut results = Vec::new();
+    for db in dbs {
+        let result = probe(&cache.db(db), &config.name).await;
+        results.push(result.map_err(|error| {
+            (
+                error,
+                format!("database {db} can't be used"),
+                "allow SELECT, UNLINK and SCAN on it, or choose another",
+            )
+        }));
+    }
+    let fix = "allow EVAL, TIME, HGETALL, HMGET, HSET and HDEL on it";
+    results.push(
+        Marks::new(cache, &config.name)
+            .read()
+            .await
+            .map(drop)
+            .map_err(|error| (error, "the mark can't be read".into(), fix)),
+    );
+    for (error, what, fix) in results.into_iter().filter_map(Result::err) {
+        match error {
+            Error::Away(why) => return Err(away(&config.redis, why)),
+            Error::Refused(why) => findings.problems.add(&config.redis, format!("{what}: {why}; {fix}")),
+            unfit @ (Error::Login | Error::Unfit(_)) => {
+                return Ok(Findings {
+                    problems: Problem::new(&config.redis, unfit.to_string()).into(),
+                    ..findings
+                });
+            }
+        }
+    }
+    Ok(findings)
+}
+
+/// Tries the commands of deletes and sweeps, on a key of the daemon's own that never exists.
+async fn probe(cache: &Cache, name: &str) -> Result<(), Error> {
+    let key = probe_key(name);
+    // A node of a Cluster that is away is no reason not to start.
+    if !cache.redis.map().await?.is_cluster() {
+        Scan::new(key.as_bytes()).next(cache).await?;
+    }
+    cache
+        .unlink(&Keys::from_iter([key]))
+        .await?
+        .refusal
+        .filter(|why| !why.contains("is away"))
+        .map_or(Ok(()), |why| Err(Error::Refused(why)))
+}
+
+/// Why `tag` targets can't be relied on, if Redis may evict a tag's set and keep the keys that it lists.
+pub async fn evictable_tags(config: &PipelineConfig, cache: &Cache) -> Result<Option<String>, Error> {
+    let mut targets = config.rules.rules.iter().flat_map(|rule| &rule.targets);
+    let Some(tag) = targets.find(|target| target.kind == TargetKind::Tag) else { return Ok(None) };
+    let policy = cache.eviction().await?.map(|eviction| eviction.policy);
+    Ok(policy.filter(|policy| policy.starts_with("allkeys")).map(|policy| {
+        format!(
+            "maxmemory-policy is {}, so the set of a tag such as {} can be evicted before the keys that it \
+             lists, which then stay stale; use volatile-lru, and give cached keys a TTL",
+            policy.escape_debug(),
+            tag.key
+        )
+    }))
+}

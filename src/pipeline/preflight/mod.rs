@@ -1,0 +1,24 @@
+//! Holds a config against its servers before a pipeline runs with it. `unstale check` asks more besides.
+
+mod cache;
+mod odd_keys;
+mod other_shapes;
+pub mod replication;
+mod source;
+pub(super) mod start;
+
+pub use cache::{evictable_tags, redis};
+pub use other_shapes::other_shapes;
+pub use source::{add_mismatches, mysql, schema};
+
+/// A server could not be asked. It may be there later.
+#[derive(Debug, thiserror::Error)]
+#[error("{server} is away: {why}")]
+pub struct Away {
+    pub server: String,
+    pub why: String,
+}
+
+pub fn away(server: impl ToString, why: impl ToString) -> Away {
+    Away { server: server.to_string(), why: why.to_string() }
+}

@@ -1,0 +1,49 @@
+//! Watches for changes to the servers' setup that put keys at risk, and that no delete would show.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::Pipeline;
+use crate::mysql::{Reconnecting, Session};
+use crate::pipeline::preflight;
+use crate::telemetry::Part;
+
+const EVICTION_INTERVAL: Duration = Duration::from_secs(2);
+const REPLICAS_INTERVAL: Duration = Duration::from_secs(5);
+
+/// A server that is away is passed over: the tasks that depend on it say so.
+pub async fn run(pipeline: &Pipeline) -> Infallible {
+    tokio::select! {
+        never = watch_eviction(pipeline) => never,
+        never = watch_replicas(pipeline) => never,
+    }
+}
+
+async fn watch_eviction(pipeline: &Pipeline) -> Infallible {
+    let mut fault = pipeline.status.health.fault(Part::Rules);
+    loop {
+        if let Ok(why) = preflight::evictable_tags(&pipeline.config, &pipeline.redis).await {
+            fault.set(why);
+        }
+        sleep(EVICTION_INTERVAL).await;
+    }
+}
+
+async fn watch_replicas(pipeline: &Pipeline) -> Infallible {
+    let (mysql, mut known) = (Reconnecting::new(&pipeline.config.mysql), Vec::new());
+    loop {
+        if let Ok(connected) = mysql.with(Session::connected_replicas).await
+            && connected != known
+        {
+            if let Some(warning) =
+                preflight::replication::unlisted_replicas(&pipeline.config, &connected).await
+            {
+                tracing::warn!(place = warning.place, "{}", warning.message);
+            }
+            known = connected;
+        }
+        sleep(REPLICAS_INTERVAL).await;
+    }
+}

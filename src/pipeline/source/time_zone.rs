@@ -1,0 +1,50 @@
+//! Finds what depends on the time zone in which MySQL prints a TIMESTAMP.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use crate::change::{FilterId, TemplateId};
+use crate::config::PipelineConfig;
+use crate::mysql::{Catalog, Error, Session};
+use crate::rules::Owner;
+
+/// The templates and filters whose keys, items or values may differ in another time zone.
+#[derive(Default)]
+pub struct ZonedTemplates {
+    pub templates: BTreeSet<TemplateId>,
+    pub filters: BTreeSet<FilterId>,
+}
+
+pub async fn dependents(config: &PipelineConfig) -> Result<ZonedTemplates, Error> {
+    let catalog =
+        Catalog::read(Session::open(&config.mysql).await?, config.rules.clone(), Rc::default()).await?;
+    let mut zoned = ZonedTemplates::default();
+    for table in catalog.mapped() {
+        let is_timestamp =
+            |column: &str| table.place_of(column).is_some_and(|place| table.is_timestamp(place));
+        for owner in table.rules.owners() {
+            match owner {
+                Owner::Bloom(id) => zoned
+                    .filters
+                    .extend(config.rules.blooms[id].item.columns().any(is_timestamp).then_some(id)),
+                Owner::Rule(id) => {
+                    let rule = &config.rules.rules[id];
+                    let is_conditional = rule.when.iter().any(|condition| is_timestamp(&condition.column));
+                    // The types of what a query returns don't tell how it was worked out.
+                    let is_from_lookup =
+                        |column: &str| rule.lookup.is_some() && table.place_of(column).is_none();
+                    for (index, target) in rule.targets.iter().enumerate() {
+                        let mut columns = target.templates().into_iter().flat_map(|(_, part)| part.columns());
+                        if is_conditional
+                            || target.kind.is_value()
+                            || columns.any(|column| is_timestamp(column) || is_from_lookup(column))
+                        {
+                            zoned.templates.insert(TemplateId { rule: id, target: index });
+                        }
+                    }
+                }
+            }
+        }
+    }
+    Ok(zoned)
+}

@@ -1,0 +1,184 @@
+//! Which Redis types a template's keys have.
+//!
+//! A text hole fits the name of a job queue as well as that of a row. Strings and hashes are taken for
+//! copies, and streams never are. Any other type is taken only once the template is shown to have it.
+
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::fmt;
+use std::rc::Rc;
+use std::time::Duration;
+
+use crate::config::PipelineConfig;
+use crate::mysql::{Error, Reconnecting, RowChoice, Session};
+use crate::redis::{Cache, KeyType, fingerprint};
+use crate::rules::{Bindings, RowKeys, Rules, TemplateName, key_text, readable};
+
+/// For each table, the rows that are sampled, and the keys that are looked for.
+const SAMPLE: usize = 500;
+/// Limits on the sampling at the start, which nothing should wait for.
+const MAX_SAMPLED_TABLES: usize = 200;
+const SAMPLING_TIME: Duration = Duration::from_secs(2);
+/// Keys of one type that outnumber the template's strings and hashes are evidence by themselves, if
+/// there are this many. It takes more where the table has rows, and none of them gives such a key.
+const MIN_KEYS: usize = 3;
+const MIN_KEYS_AGAINST_ROWS: usize = 100;
+
+/// The evidence that has been found for each template. It outlasts a pass, as a pass deletes it.
+pub struct KeyTypes {
+    /// The daemon's.
+    pub(super) name: String,
+    rules: Rc<Rules>,
+    bindings: Rc<Bindings>,
+    mysql: Reconnecting,
+    evidence: RefCell<HashMap<TemplateName, Evidence>>,
+}
+
+#[derive(Default)]
+struct Evidence {
+    proven: BTreeSet<KeyType>,
+    /// The most strings and hashes that one pass has found.
+    plain_count: u64,
+    /// The fingerprints of some keys that rows gave at the start.
+    row_keys: HashSet<u64>,
+}
+
+/// Keys of one type that fit a template by their names.
+pub(super) struct Doubtful<'a> {
+    pub template: &'a str,
+    pub key_type: KeyType,
+    pub keys: &'a [&'a [u8]],
+}
+
+/// Such keys that a sweep leaves alone.
+pub struct Spared {
+    pub template: String,
+    pub key_type: KeyType,
+    pub count: usize,
+    pub example: Vec<u8>,
+}
+
+/// What the tables say of some keys.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    /// The tables are empty or gone, or can't be searched by these keys.
+    Unknown,
+    NoRowGivesOne,
+    RowGivesOne,
+}
+
+impl KeyTypes {
+    pub fn new(config: &PipelineConfig, bindings: Rc<Bindings>) -> Self {
+        Self {
+            name: config.name.clone(),
+            rules: config.rules.clone(),
+            bindings,
+            mysql: Reconnecting::new(&config.mysql),
+            evidence: RefCell::default(),
+        }
+    }
+
+    /// Notes the keys of a few rows, which can't be asked for after a `TRUNCATE`. It gives up quietly.
+    pub async fn sample_rows(&self) {
+        let templates = RowKeys::by_template(&self.rules, &self.bindings, |_, _| true);
+        let tables = templates.iter().flat_map(|(id, tables)| tables.iter().map(move |table| (id, table)));
+        let sample = async {
+            for (id, table) in tables.take(MAX_SAMPLED_TABLES) {
+                let read =
+                    async |session: &mut Session| session.row_keys(table, RowChoice::Any, SAMPLE).await;
+                let keys = self.mysql.with(read).await.ok().flatten().unwrap_or_default();
+                let mut evidence = self.evidence.borrow_mut();
+                evidence
+                    .entry(id.clone())
+                    .or_default()
+                    .row_keys
+                    .extend(keys.iter().map(|key| fingerprint(key)));
+            }
+        };
+        let _ = tokio::time::timeout(SAMPLING_TIME, sample).await;
+    }
+
+    fn with_evidence<T>(&self, cache: &Cache, template: &str, call: impl FnOnce(&mut Evidence) -> T) -> T {
+        call(self.evidence.borrow_mut().entry((cache.db_number(), template.to_owned())).or_default())
+    }
+
+    pub(super) fn is_proven(&self, cache: &Cache, template: &str, key_type: KeyType) -> bool {
+        self.with_evidence(cache, template, |evidence| evidence.proven.contains(&key_type))
+    }
+
+    pub(super) fn note_plain_keys(&self, cache: &Cache, template: &str, count: u64) {
+        self.with_evidence(cache, template, |evidence| {
+            evidence.plain_count = evidence.plain_count.max(count)
+        });
+    }
+
+    /// Whether the template has keys of this type. Fails only if MySQL is away.
+    pub(super) async fn are_copies(&self, cache: &Cache, doubtful: &Doubtful<'_>) -> Result<bool, Error> {
+        let Doubtful { template, key_type, keys } = *doubtful;
+        if key_type == KeyType::Stream {
+            return Ok(false);
+        }
+        let texts = Vec::from_iter(keys.iter().map(|key| key_text(key)));
+        let (was_sampled, plain_count) = self.with_evidence(cache, template, |evidence| {
+            (texts.iter().any(|text| evidence.row_keys.contains(&fingerprint(text))), evidence.plain_count)
+        });
+        let verdict = if was_sampled || cache.has_deleted_any(keys.iter().copied()) {
+            Verdict::RowGivesOne
+        } else {
+            let is_wanted = |db, text: &str| db == cache.db_number() && text == template;
+            let tables = RowKeys::by_template(&self.rules, &self.bindings, is_wanted).into_values().next();
+            self.ask_tables(&tables.unwrap_or_default(), &texts).await?
+        };
+        // `queue:high` and `queue:low` in the place of a name are no evidence.
+        let count = texts.iter().filter(|text| colons(text) <= colons(template.as_bytes())).count();
+        let are_copies = match verdict {
+            Verdict::RowGivesOne => true,
+            Verdict::NoRowGivesOne => count >= MIN_KEYS_AGAINST_ROWS && count as u64 > plain_count,
+            Verdict::Unknown => count >= MIN_KEYS && count as u64 > plain_count,
+        };
+        if are_copies {
+            self.with_evidence(cache, template, |evidence| evidence.proven.insert(key_type));
+        }
+        Ok(are_copies)
+    }
+
+    /// Whether a row of these tables gives one of the keys, which are plain text.
+    pub async fn ask_tables(&self, tables: &[RowKeys], keys: &[&[u8]]) -> Result<Verdict, Error> {
+        let wanted = HashSet::<&[u8]>::from_iter(keys.iter().copied());
+        let has_wanted = |found: &[Vec<u8>]| found.iter().any(|key| wanted.contains(&key[..]));
+        let spelled = RowChoice::SpelledBy(&keys[..keys.len().min(SAMPLE)]);
+        let mut verdict = Verdict::Unknown;
+        for table in tables {
+            let read = async |choice| {
+                self.mysql.with(async |session| session.row_keys(table, choice, SAMPLE).await).await
+            };
+            let Some(some) = read(RowChoice::Any).await? else { continue };
+            let found = read(spelled).await?;
+            if has_wanted(&some) || found.as_deref().is_some_and(has_wanted) {
+                return Ok(Verdict::RowGivesOne);
+            }
+            if found.is_some() && !some.is_empty() {
+                verdict = Verdict::NoRowGivesOne;
+            }
+        }
+        Ok(verdict)
+    }
+}
+
+fn colons(text: &[u8]) -> usize {
+    text.iter().filter(|&&byte| byte == b':').count()
+}
+
+impl fmt::Display for Spared {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let others = if self.count > 1 { format!(" and {} more", self.count - 1) } else { String::new() };
+        write!(
+            f,
+            "sweeps spare the {} `{}`{others}: the name fits {:?}, but nothing shows that its keys are of \
+             that type; name what is not a copy in `except`, and delete what is",
+            self.key_type.name(),
+            readable(&self.example),
+            self.template
+        )
+    }
+}

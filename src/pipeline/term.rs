@@ -1,0 +1,200 @@
+//! One spell of leading: the thin loop around the engine.
+
+use std::cell::Cell;
+use std::convert::Infallible;
+use std::pin::pin;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::Context;
+use futures_util::StreamExt;
+use futures_util::future::LocalBoxFuture;
+use futures_util::stream::FuturesUnordered;
+use tokio::sync::{Notify, oneshot};
+use tokio::time::{MissedTickBehavior, interval, sleep, sleep_until, timeout};
+
+use super::coverage::CoverageKeeper;
+use super::election::Won;
+
+use super::bloom::upkeep;
+use super::coverage::removed_rules;
+use super::perform::{MarkLost, Performed, Performer};
+use super::source::Tail;
+use super::source::{SourceReport, SourceWatch};
+use super::value::continuous_audit;
+use super::{Pipeline, Stop};
+use crate::change::{Cause, Stale, Step};
+use crate::engine::{BEAT, Engine, Outcome, Settings};
+use crate::pipeline::bloom::Filters;
+use crate::redis::Written;
+use crate::telemetry::Part;
+
+/// Bytes of keys that the embedded queue may hold.
+const QUEUE_MEMORY: usize = 48 << 20;
+const GAUGE_INTERVAL: Duration = Duration::from_millis(250);
+const HAND_OVER_LIMIT: Duration = Duration::from_secs(2);
+
+/// Why a term is over.
+pub enum Ending {
+    Stopped,
+    MarkLost(&'static str),
+}
+
+pub async fn serve(
+    pipeline: &Rc<Pipeline>,
+    won: Won,
+    stop: &mut oneshot::Receiver<Stop>,
+) -> anyhow::Result<Ending> {
+    let Won { mut leadership, coverage, checkpoint, clock } = won;
+    if checkpoint.position.is_none() && !pipeline.config.rules.rules.is_empty() {
+        tracing::warn!(
+            "no position is marked, so nothing in the cache is trusted; `unstale adopt` before a first run avoids this"
+        );
+    }
+    let mut tail = Tail::start(pipeline, checkpoint.position.clone(), checkpoint.seen.clone());
+    let settings = Settings {
+        routes: pipeline.config.rules.routes(),
+        filters: pipeline.config.rules.blooms.len(),
+        kafka: pipeline.kafka.is_some(),
+        memory: QUEUE_MEMORY,
+    };
+    let source = SourceWatch::new(pipeline, checkpoint.source.as_deref().cloned());
+    let mut engine = Engine::new(settings, checkpoint, clock.now());
+    source.note_edge(engine.edge());
+    // Until it is known where removed rules end, a change could still fall to them.
+    pipeline
+        .status
+        .health
+        .awaits(Part::Rules, coverage.removed.iter().any(|removed| removed.until.is_none()));
+    let unfinished_removals = Cell::new(coverage.removed.len());
+    let coverage = CoverageKeeper::new(pipeline, coverage);
+    coverage.advance(&mut engine);
+    let hurry = Notify::new();
+    let filters = Filters::resume(&pipeline.config, &pipeline.redis, &hurry, leadership.filter_fields());
+    let performer = Performer::new(pipeline, &filters, &coverage, &source, leadership);
+    upkeep::show(pipeline, &filters);
+
+    // In a set, they are polled only when they have news.
+    let mut chores: FuturesUnordered<LocalBoxFuture<Infallible>> = FuturesUnordered::new();
+    chores.push(Box::pin(hear_readers(pipeline, &filters, &hurry)));
+    chores.push(Box::pin(follow_primaries(pipeline)));
+    chores.push(Box::pin(upkeep::keep(pipeline, &filters)));
+    chores.push(Box::pin(removed_rules::finish_all(pipeline, &coverage, &unfinished_removals)));
+    if let Some(audit) = &pipeline.config.audit {
+        chores.push(Box::pin(continuous_audit::keep(pipeline, audit)));
+    }
+    let mut alarm = pin!(sleep_until(clock.instant(clock.now())));
+    let mut gauges = interval(GAUGE_INTERVAL);
+    gauges.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let (mut actions, mut running) = (Vec::new(), FuturesUnordered::new());
+    let how = loop {
+        let now = clock.now();
+        if engine.take_log_reset() {
+            tracing::warn!("the log was reset; going on from its end, and sweeping");
+            tail = Tail::start(pipeline, None, None);
+        }
+        engine.await_other_deletes(unfinished_removals.get() > 0);
+        engine.poll(now, &mut actions);
+        running.extend(actions.drain(..).map(|action| performer.perform(action)));
+        let wake_at = clock.instant(engine.wake_at(now));
+        if wake_at < alarm.deadline() || alarm.is_elapsed() {
+            alarm.as_mut().reset(wake_at);
+        }
+        tokio::select! {
+            biased;
+            Some(outcome) = running.next() => match outcome {
+                Ok(Performed::Outcome(outcome)) => engine.finish(outcome, clock.now()),
+                Ok(Performed::Source(report)) => {
+                    let outcome = act_on(*report, pipeline, &coverage, &mut engine, &mut tail);
+                    engine.finish(outcome, clock.now());
+                }
+                Err(MarkLost(why)) => return Ok(Ending::MarkLost(why)),
+            },
+            how = &mut *stop => break how.unwrap_or(Stop::HandOver),
+            _ = gauges.tick() => {
+                coverage.advance(&mut engine);
+                let gauges = engine.gauges(clock.now());
+                pipeline.status.show(&gauges);
+                performer.show_faults(&gauges);
+                upkeep::show(pipeline, &filters);
+            }
+            step = tail.next(), if engine.has_room() => {
+                let step = step.context("the log's reader has stopped")?;
+                if let Step::Changes(batch) = &step {
+                    pipeline.redis.overtake_loads(&batch.stale);
+                }
+                engine.read(step);
+                source.note_edge(engine.edge());
+            }
+            () = hurry.notified() => engine.hurry_barrier(),
+            () = &mut alarm => {}
+            Some(never) = chores.next() => match never {},
+        }
+    };
+
+    // What is in flight still holds its position, so the successor does it again.
+    drop((running, chores, tail));
+    let hands_over = how == Stop::HandOver;
+    match timeout(HAND_OVER_LIMIT, performer.finish(hands_over, engine.barrier(), &engine.checkpoint())).await
+    {
+        Ok(Ok(Written::Yes { .. })) if hands_over => tracing::info!("handed the mark over"),
+        Ok(Ok(Written::Yes { .. })) => {}
+        _ => tracing::warn!("the mark could not be handed over; a successor resumes from its last state"),
+    }
+    Ok(Ending::Stopped)
+}
+
+/// Clears what the server's state has made stale, and returns the log's end for the engine's barrier.
+fn act_on(
+    report: SourceReport,
+    pipeline: &Rc<Pipeline>,
+    coverage: &CoverageKeeper,
+    engine: &mut Engine,
+    tail: &mut Tail,
+) -> Outcome {
+    let SourceReport { end, is_of_primary, state, has_unlogged_writes, time_zone_change } = report;
+    if has_unlogged_writes {
+        tracing::warn!("writes were made that the log lacks; going on from its end, and sweeping");
+        engine.abandon_position(Cause::UnloggedWrites);
+        *tail = Tail::start(pipeline, None, None);
+    } else if let Some(zoned) = time_zone_change {
+        tracing::info!("the time zone has changed");
+        // A reader keeps the zone that it began with, so a new one replays as a successor would.
+        let checkpoint = engine.checkpoint();
+        *tail = Tail::start(pipeline, checkpoint.position, checkpoint.seen);
+        coverage.sweep(zoned.templates, Cause::TimeZone, engine);
+        let mut stale = Stale::default();
+        zoned.filters.into_iter().for_each(|filter| stale.additions.to(filter).unknown = true);
+        engine.add(stale);
+    }
+    engine.record_source(state);
+    Outcome::LogEnd { end, is_of_primary }
+}
+
+/// A primary that has been replaced may go on taking deletes, so no error need show it.
+async fn follow_primaries(pipeline: &Pipeline) -> Infallible {
+    loop {
+        sleep(BEAT).await;
+        let refresh = async || {
+            pipeline.redis.redis.refresh().await.map_err(|error| {
+                format!("the primaries of {} can't be asked for: {error}", pipeline.config.redis)
+            })
+        };
+        pipeline.retry(Part::Redis, refresh).await;
+    }
+}
+
+/// Without this subscription barriers still come, only at their own pace.
+async fn hear_readers(pipeline: &Pipeline, filters: &Filters<'_>, hurry: &Notify) -> Infallible {
+    let channel = unstale_client::mark::barrier_channel(&pipeline.config.name);
+    loop {
+        let heard = |message: &[u8]| {
+            filters.hear(message);
+            hurry.notify_one();
+        };
+        if let Err(error) = pipeline.redis.listen(&channel, heard).await {
+            tracing::debug!(%error, "requests for barriers can't be heard");
+        }
+        sleep(Duration::from_secs(1)).await;
+    }
+}

@@ -1,0 +1,117 @@
+//! Keys with a `value` query: replacing them on change, loading them in bulk, and checking them.
+
+mod audit;
+pub mod continuous_audit;
+mod fill;
+mod finders;
+
+mod refresh;
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+use std::time::Duration;
+
+pub use audit::{Auditor, Findings};
+pub use fill::Filled;
+pub use finders::Finders;
+
+pub use refresh::Refreshed;
+
+use super::Error;
+use crate::change::{Keys, Op, Route};
+
+use crate::mysql::{self, Load, Loaded, Reconnecting, Session};
+use crate::redis::Cache;
+use crate::rules::{Bindings, Rules, TargetKind, ValueQuery, readable, table_of};
+
+const KEYS_PER_TRIP: usize = 200;
+
+/// The keys of one target, and where their values come from and go to.
+pub struct Values<'a> {
+    route: Route,
+    source: &'a ValueQuery,
+    rules: &'a Rules,
+    bindings: &'a Bindings,
+    mysql: &'a Reconnecting,
+    cache: Cache,
+}
+
+/// What [`Values`] are made from.
+#[derive(Clone, Copy)]
+pub struct Servers<'a> {
+    pub rules: &'a Rules,
+    pub bindings: &'a Rc<Bindings>,
+    pub mysql: &'a Reconnecting,
+    pub cache: &'a Cache,
+}
+
+impl<'a> Servers<'a> {
+    /// `None` unless the route is that of a target with a `value`.
+    pub fn values(self, route: Route) -> Option<Values<'a>> {
+        let Op::Refresh { rule, target } = route.op else { return None };
+        let TargetKind::Value(source) = &self.rules.rules.get(rule)?.targets.get(target as usize)?.kind
+        else {
+            return None;
+        };
+        Some(Values {
+            route,
+            source,
+            rules: self.rules,
+            bindings: self.bindings,
+            mysql: self.mysql,
+            cache: self.cache.db(route.db),
+        })
+    }
+}
+
+impl Values<'_> {
+    /// The value of each entry, or of the first few: at least one.
+    async fn load(
+        &self,
+        session: &mut Session,
+        entries: &[&[u8]],
+        limit: Duration,
+    ) -> Result<Vec<Loaded>, mysql::Error> {
+        let pairs = entries.iter().take(KEYS_PER_TRIP).map(|entry| Keys::split_pair(entry));
+        let tables =
+            Vec::from_iter(pairs.clone().map(|(_, encoded)| self.bindings.table(&table_of(encoded)?)));
+        let loads = Vec::from_iter(tables.iter().zip(pairs).map_while(|(table, (key, encoded))| {
+            let table = table.as_deref()?;
+            let bound = table.values().find(|bound| bound.route == self.route)?;
+            Some(Load { key, table, bound, values: bound.decode(encoded)? })
+        }));
+        // What the query needs is unknown.
+        if loads.is_empty() {
+            return Ok(vec![Ok(None)]);
+        }
+        session.load_values(&self.source.query, &loads, limit).await
+    }
+}
+
+/// The keys for which a query fails.
+#[derive(Clone, Debug, Default)]
+pub struct Failures {
+    pub count: u64,
+    /// The first of them, and why.
+    pub example: Option<String>,
+}
+
+impl Failures {
+    fn add(&mut self, entry: &[u8], why: &str) {
+        self.count += 1;
+        self.example.get_or_insert_with(|| format!("the query fails for {}: {why}", readable(key_of(entry))));
+    }
+}
+
+fn key_of(entry: &[u8]) -> &[u8] {
+    Keys::split_pair(entry).0
+}
+
+/// Each key's last entry.
+fn distinct(entries: &Keys) -> Vec<&[u8]> {
+    let (mut entries, mut seen) = (Vec::from_iter(entries.iter()), BTreeSet::new());
+    entries.reverse();
+    entries.retain(|entry| seen.insert(key_of(entry)));
+    entries.reverse();
+    entries
+}

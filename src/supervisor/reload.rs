@@ -1,0 +1,84 @@
+//! SIGHUP reads the config again. The running pipeline goes on until its successor has been checked.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::signal::unix::Signal;
+use tokio::time::sleep;
+
+use crate::config::{self, Config, Problems};
+use crate::pipeline::Pipeline;
+use crate::telemetry::Status;
+
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+/// Turns each SIGHUP into a checked pipeline, or into errors in the log.
+pub struct Reloader {
+    hang_up: Signal,
+    loader: Loader,
+}
+
+struct Loader {
+    path: PathBuf,
+    status: Arc<Status>,
+    /// The settings that only a restart changes, as they were at the start.
+    fixed: (SocketAddr, config::Log),
+}
+
+impl Reloader {
+    /// `config` has been read from `path`.
+    pub fn new(path: PathBuf, config: &Config, hang_up: Signal, status: Arc<Status>) -> Self {
+        Self { hang_up, loader: Loader { path, status, fixed: (config.http.listen, config.log.clone()) } }
+    }
+
+    /// Waits for a SIGHUP whose config is good.
+    pub async fn next_successor(&mut self, running: &Pipeline) -> Pipeline {
+        self.hang_up.recv().await;
+        loop {
+            let loaded = tokio::select! {
+                loaded = self.loader.load(running) => loaded,
+                // The file may be another by now.
+                _ = self.hang_up.recv() => continue,
+            };
+            self.loader.status.metrics.reloaded(loaded.is_err());
+            match loaded {
+                Ok(successor) => return successor,
+                Err(problems) => {
+                    for problem in problems.0 {
+                        tracing::error!(
+                            place = problem.place,
+                            why = problem.message,
+                            "not reloaded; the old rules hold"
+                        );
+                    }
+                    self.hang_up.recv().await;
+                }
+            }
+        }
+    }
+}
+
+impl Loader {
+    /// Waits for servers that are unavailable.
+    async fn load(&self, running: &Pipeline) -> Result<Pipeline, Problems> {
+        let Config { pipeline, http, log } = Config::load(&self.path)?;
+        let successor = running.successor(pipeline)?;
+        for tries in 0.. {
+            match successor.check_for_reload().await {
+                Ok(verdict) => {
+                    verdict?;
+                    break;
+                }
+                Err(why) if tries == 0 => tracing::warn!(%why, "the reload waits; the old rules hold"),
+                Err(_) => self.status.metrics.reloaded(true),
+            }
+            sleep(RETRY_PAUSE).await;
+        }
+        if (http.listen, log) != self.fixed {
+            tracing::warn!("changes under [http] and [log] take effect at the next start");
+        }
+        Ok(successor)
+    }
+}

@@ -1,0 +1,34 @@
+//! Health and counters. Pipelines write them, and the HTTP endpoints and the mark's summary read them.
+
+mod filter_gauges;
+mod health;
+mod hot_keys;
+mod latency;
+mod metrics;
+mod rule_counts;
+mod status;
+mod summary;
+mod sweeps;
+
+use std::sync::{Arc, Mutex, MutexGuard};
+
+pub use filter_gauges::FilterGauges;
+pub use health::{Fault, Health, Part, Role};
+pub use status::Status;
+pub use summary::Summary;
+
+/// What the daemon writes and a request reads.
+#[derive(Debug, Default)]
+struct Shared<T>(Arc<Mutex<T>>);
+
+impl<T> Clone for Shared<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T> Shared<T> {
+    fn lock(&self) -> MutexGuard<'_, T> {
+        self.0.lock().expect("no holder panics")
+    }
+}
