@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 /// A filter's place in the config.
-pub type FilterId = usize;
+pub type BloomId = usize;
 
 #[derive(Clone, Debug, Default)]
 pub struct Addition {
@@ -15,10 +15,10 @@ pub struct Addition {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Additions(pub BTreeMap<FilterId, Addition>);
+pub struct Additions(pub BTreeMap<BloomId, Addition>);
 
 impl Additions {
-    pub fn to(&mut self, filter: FilterId) -> &mut Addition {
+    pub fn to(&mut self, filter: BloomId) -> &mut Addition {
         self.0.entry(filter).or_default()
     }
 

@@ -150,5 +150,5 @@ pub enum Step {
     Jumped(Position),
     /// From the last edge on, and until this is sent with `false`, a later statement may show that rows
     /// were misread. Only a reader that reads those rows again would know, so the checkpoint stays.
-    HoldCheckpoint(bool),
+    PinCheckpoint(bool),
 }

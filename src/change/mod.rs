@@ -10,12 +10,12 @@ mod source;
 mod sweep;
 mod table;
 
-pub use additions::{Addition, Additions, FilterId};
+pub use additions::{Addition, Additions, BloomId};
 pub use batch::{Batch, Job, Op, Progress, Round, Route, RuleId, Stale, Step, TemplateId, Xid};
 pub use gtids::{Gtids, Origin};
 pub use keys::{COUNTED_RULES, Keys, PackedKeys};
 pub use position::{LogEnd, LogFile, LogPoint, Position};
 pub use row::{Change, ChangeKind, Row, Value};
 pub use source::SourceState;
-pub use sweep::{Cause, Outline, Pattern, Reach, Removal, Sweep, TextHoles, Touched, Witness};
+pub use sweep::{CascadeCheck, CascadeEffect, Cause, Outline, Pattern, Reach, Removal, Sweep, TextHoles};
 pub use table::{Column, ColumnKind, Length, TableName};

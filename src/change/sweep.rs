@@ -40,7 +40,7 @@ pub struct Pattern {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Removal {
     Key,
-    KeyIfTouched(Witness),
+    KeyIfRowChanged(CascadeCheck),
     /// Of a hash.
     Fields(Outline),
     Tag,
@@ -50,16 +50,16 @@ pub enum Removal {
 
 /// A template whose key names its row, which MySQL can be asked about.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Witness {
+pub struct CascadeCheck {
     pub table: TableName,
     pub rule: RuleId,
     pub target: usize,
-    pub touched: Touched,
+    pub touched: CascadeEffect,
 }
 
 /// How the rows that a cascade changed can be told.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Touched {
+pub enum CascadeEffect {
     Deleted,
     /// These columns have these values, or NULL.
     NowHaving(Vec<(String, Option<Vec<u8>>)>),

@@ -12,7 +12,7 @@ use crate::mysql::{self, Session, current_position};
 use crate::pipeline::coverage::{self, Adoption, Coverage};
 use crate::pipeline::election::ownership;
 use crate::pipeline::preflight;
-use crate::redis::{Cache, Found, Marks, NewTerm};
+use crate::redis::{Cache, MarkSnapshot, Marks, NewTerm};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -63,7 +63,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn is_of_other_server(found: &Found, ours: &SourceState) -> bool {
+fn is_of_other_server(found: &MarkSnapshot, ours: &SourceState) -> bool {
     ownership::marked_server(&found.checkpoint())
         .is_some_and(|theirs| !mysql::identity_fits(&theirs.server, &ours.server))
 }
@@ -72,7 +72,7 @@ fn is_of_other_server(found: &Found, ours: &SourceState) -> bool {
 async fn adopt_cache(
     config: &PipelineConfig,
     marks: &Marks<'_>,
-    found: &Found,
+    found: &MarkSnapshot,
     Adoption { coverage, position }: Adoption,
     source: SourceState,
 ) -> anyhow::Result<()> {
@@ -89,7 +89,7 @@ async fn adopt_cache(
 async fn adopt_new_templates(
     config: &PipelineConfig,
     marks: &Marks<'_>,
-    found: &Found,
+    found: &MarkSnapshot,
     adoption: &Adoption,
 ) -> anyhow::Result<BTreeSet<TemplateId>> {
     let templates = adoption.coverage.not_fresh_in(&Coverage::recorded_in(found));

@@ -9,7 +9,7 @@ use unstale_client::bloom::{Answer, Doubt, Filter};
 
 use super::{ConfigFile, Output, terminal};
 use crate::config::{PipelineConfig, Problem, Problems};
-use crate::pipeline::bloom::{State, request_rebuild, state_field};
+use crate::pipeline::bloom::{BloomState, request_rebuild, state_field};
 use crate::redis::{self, Cache, Marks};
 use crate::rules::suggest;
 
@@ -113,7 +113,7 @@ async fn rebuild(config: &PipelineConfig, options: &Options) -> anyhow::Result<(
         let state = found
             .filter_fields()
             .get(&state_field(&options.name))
-            .and_then(|json| serde_json::from_str::<State>(json).ok());
+            .and_then(|json| serde_json::from_str::<BloomState>(json).ok());
         let Some(state) = state.filter(|_| found.is_led()) else {
             if last_seen.elapsed() > LEADER_SILENCE {
                 bail!(

@@ -124,7 +124,7 @@ pub fn main() -> u8 {
         );
         lines.iter().for_each(|line| terminal::remark(format!("error: {line}")));
         let is_wrong_redis =
-            matches!(error.downcast_ref(), Some(redis::Error::Login | redis::Error::Unfit(_)));
+            matches!(error.downcast_ref(), Some(redis::Error::Login | redis::Error::Misconfigured(_)));
         if problems.is_some() || is_wrong_redis { BAD_CONFIGURATION } else { 1 }
     })
 }

@@ -11,7 +11,7 @@ use crate::rules::Bindings;
 /// For a command that gives up at once: a wrong account is bad configuration, and the rest a failure.
 pub fn blame(config: &PipelineConfig, error: Error) -> anyhow::Error {
     match error {
-        Error::Unfit(problems) => problems.into(),
+        Error::Misconfigured(problems) => problems.into(),
         Error::Denied { .. } => Problems::from(Problem::new(&config.mysql, error.to_string())).into(),
         _ => anyhow::Error::new(error).context(config.mysql.to_string()),
     }

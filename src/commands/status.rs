@@ -10,7 +10,7 @@ use super::{ConfigFile, Output};
 use crate::change::Position;
 use crate::config::PipelineConfig;
 use crate::pipeline::coverage;
-use crate::redis::{Cache, Found, Marks};
+use crate::redis::{Cache, MarkSnapshot, Marks};
 use crate::telemetry::Summary;
 
 #[derive(clap::Args)]
@@ -54,7 +54,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 }
 
 impl<'a> Report<'a> {
-    fn of(found: &'a Found, config: &PipelineConfig) -> Self {
+    fn of(found: &'a MarkSnapshot, config: &PipelineConfig) -> Self {
         let (checkpoint, running) = (found.checkpoint(), found.is_led());
         let lag = checkpoint.applied_ms.map(|at| found.now().saturating_sub(Duration::from_millis(at)));
         Self {
@@ -69,7 +69,7 @@ impl<'a> Report<'a> {
         }
     }
 
-    fn lines(&self, found: &Found) -> Vec<(&'static str, String)> {
+    fn lines(&self, found: &MarkSnapshot) -> Vec<(&'static str, String)> {
         let leader = match (self.leader, &self.work, self.mark_age_seconds.map(span)) {
             (Some(leader), Some(work), _) => {
                 format!("{leader}, release {}, up {}", work.release, span(work.uptime_seconds as f64))

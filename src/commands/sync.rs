@@ -11,8 +11,8 @@ use crate::engine::BEAT;
 use crate::mysql::Reconnecting;
 use crate::pipeline::coverage;
 use crate::pipeline::election::ownership::{self, Relation};
-use crate::redis::{Cache, Error, Found, Marks};
-use crate::telemetry::{Part, Summary};
+use crate::redis::{Cache, Error, MarkSnapshot, Marks};
+use crate::telemetry::{Component, Summary};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// It may run where only Redis can be reached.
@@ -53,7 +53,9 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
             waiter.diagnose().await
         );
     };
-    if let Some(why) = faults(&result?).find_map(|(part, why)| (part == Part::Rules.name()).then_some(why)) {
+    if let Some(why) =
+        faults(&result?).find_map(|(part, why)| (part == Component::Rules.name()).then_some(why))
+    {
         terminal::remark(format!("warning: the daemon has a fault: {why}"));
     }
     options.output.print(&json, &format!("in sync after {} ms", started.elapsed().as_millis()));
@@ -62,18 +64,18 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 
 impl Waiter<'_> {
     /// Returns the mark that showed the barrier.
-    async fn wait(&mut self) -> Result<Found, Problems> {
+    async fn wait(&mut self) -> Result<MarkSnapshot, Problems> {
         loop {
             match self.try_once().await {
                 Ok(Some(mark)) => return Ok(mark),
-                Ok(None) | Err(Error::Away(_)) => sleep(RETRY_PAUSE).await,
+                Ok(None) | Err(Error::Unavailable(_)) => sleep(RETRY_PAUSE).await,
                 Err(error) => return Err(Problem::new(&self.config.redis, error.to_string()).into()),
             }
         }
     }
 
     /// A barrier counts only in a term that served this config before the barrier began.
-    async fn try_once(&mut self) -> Result<Option<Found>, Error> {
+    async fn try_once(&mut self) -> Result<Option<MarkSnapshot>, Error> {
         let marks = Marks::new(&self.redis, &self.config.name);
         let before = marks.read().await?;
         if !before.is_led() || ownership::marked_server(&before.checkpoint()).is_none() {
@@ -90,7 +92,7 @@ impl Waiter<'_> {
             .then_some(after))
     }
 
-    async fn other_server(&self, mark: &Found) -> Option<String> {
+    async fn other_server(&self, mark: &MarkSnapshot) -> Option<String> {
         let theirs = ownership::marked_server(&mark.checkpoint())?;
         let ask = self.mysql.with(async |session| ownership::relation(session, mark).await);
         let (relation, _) = timeout(MYSQL_LIMIT, ask).await.ok()?.ok()?;
@@ -114,7 +116,7 @@ impl Waiter<'_> {
 }
 
 /// The leader's, each with its part. They quote servers, whose words must not steer the terminal.
-fn faults(mark: &Found) -> impl Iterator<Item = (String, String)> + use<> {
+fn faults(mark: &MarkSnapshot) -> impl Iterator<Item = (String, String)> + use<> {
     let faults = Summary::decode(mark.summary()).into_iter().flat_map(|summary| summary.faults);
     faults.map(|(part, why)| (part, why.replace(char::is_control, " ")))
 }

@@ -3,7 +3,7 @@
 use super::Problems;
 use super::document::{Content, Node};
 use crate::change::RuleId;
-use crate::rules::{Entry, Example, TablePattern};
+use crate::rules::{Example, ExpectedKey, TablePattern};
 
 #[derive(Clone)]
 pub struct PlacedExample {
@@ -34,7 +34,7 @@ fn read(node: &Node, problems: &mut Problems) -> Option<Example> {
     })
 }
 
-fn entry(node: &Node, problems: &mut Problems) -> Entry {
+fn entry(node: &Node, problems: &mut Problems) -> ExpectedKey {
     let settings = match &node.content {
         Content::Text(key) => vec![("key".to_owned(), key.clone())],
         _ => texts(node, problems),

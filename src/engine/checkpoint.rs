@@ -14,7 +14,8 @@ pub struct Checkpoint {
     pub seen: Option<Position>,
     /// All that was committed before this time has had its first delete.
     pub applied_ms: Option<u64>,
-    pub lanes: Vec<LaneRange>,
+    #[serde(rename = "lanes")]
+    pub topics: Vec<OffsetRange>,
     /// The MySQL server, as it was when its log's end was last asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<Arc<SourceState>>,
@@ -28,15 +29,15 @@ impl Checkpoint {
 
     /// One from which a replay does all that a replay from either would.
     pub fn covering(mut self, other: Self) -> Self {
-        for theirs in other.lanes {
-            match self.lanes.iter_mut().find(|ours| ours.delay_ms == theirs.delay_ms) {
+        for theirs in other.topics {
+            match self.topics.iter_mut().find(|ours| ours.delay_ms == theirs.delay_ms) {
                 Some(ours) => {
-                    *ours = LaneRange {
+                    *ours = OffsetRange {
                         start: ours.start.min(theirs.start),
                         ..if theirs.end > ours.end { theirs } else { *ours }
                     }
                 }
-                None => self.lanes.push(theirs),
+                None => self.topics.push(theirs),
             }
         }
         // What the older one has not seen may still need a sweep.
@@ -46,7 +47,7 @@ impl Checkpoint {
             position: self.position.zip(other.position).and_then(|(a, b)| older(a, b)),
             seen: furthest(self.seen, other.seen),
             applied_ms: self.applied_ms.min(other.applied_ms),
-            lanes: self.lanes,
+            topics: self.topics,
         }
     }
 }
@@ -66,7 +67,7 @@ pub(super) fn furthest(first: Option<Position>, second: Option<Position>) -> Opt
 
 /// The records of one Kafka topic that are not done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct LaneRange {
+pub struct OffsetRange {
     pub delay_ms: u64,
     pub start: i64,
     pub end: i64,

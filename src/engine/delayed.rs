@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::kafka_lane::KafkaLane;
+use super::kafka_backlog::KafkaBacklog;
 use super::ready::Forgotten;
-use super::work::{Bag, Work};
-use super::{Action, Fetched, LaneRange, Record, Time};
+use super::work::{Work, WorkQueue};
+use super::{Action, Fetched, OffsetRange, Record, Time};
 use crate::change::Op;
 
 const RECORDS_PER_STORE: usize = 64;
@@ -20,7 +20,7 @@ pub struct Delayed {
     kafka: bool,
     /// Keys that wait in memory are packed once they take this many bytes.
     pack_above: usize,
-    lanes: BTreeMap<Duration, Lane>,
+    topics: BTreeMap<Duration, TopicQueue>,
     /// Sweeps and refreshes never go to Kafka, which knows no rules, nor do keys too large for a record.
     local: BTreeMap<Turn, Work>,
     last_number: u64,
@@ -29,27 +29,27 @@ pub struct Delayed {
 
 /// The keys of one delay. They fall due in the order in which they came.
 #[derive(Default)]
-struct Lane {
+struct TopicQueue {
     embedded: BTreeMap<Turn, Work>,
     /// These stay embedded until Kafka has acknowledged them.
     storing: Vec<Turn>,
     /// Set while Kafka fails to take records: when to try again.
     store_at: Option<Time>,
-    kafka: KafkaLane,
+    kafka: KafkaBacklog,
 }
 
 impl Delayed {
-    pub fn new(kafka: bool, memory: usize, ranges: &[LaneRange]) -> Self {
-        let lane = |range: &LaneRange| {
+    pub fn new(kafka: bool, memory: usize, ranges: &[OffsetRange]) -> Self {
+        let topic = |range: &OffsetRange| {
             (
                 Duration::from_millis(range.delay_ms),
-                Lane { kafka: KafkaLane::resume(range), ..Lane::default() },
+                TopicQueue { kafka: KafkaBacklog::resume(range), ..TopicQueue::default() },
             )
         };
         Self {
             kafka,
             pack_above: memory / 3,
-            lanes: ranges.iter().map(lane).collect(),
+            topics: ranges.iter().map(topic).collect(),
             local: BTreeMap::new(),
             last_number: 0,
             size: 0,
@@ -62,7 +62,7 @@ impl Delayed {
     }
 
     /// Starts the delay of work whose commits are visible as of `now`.
-    pub fn extend(&mut self, work: Bag, now: Time) {
+    pub fn extend(&mut self, work: WorkQueue, now: Time) {
         for work in work {
             let due = (now + work.route.delay).as_nanos().div_ceil(1_000_000);
             self.insert(Duration::from_millis(due as u64), work);
@@ -72,7 +72,7 @@ impl Delayed {
     fn insert(&mut self, due: Time, mut work: Work) {
         let packed = (self.kafka || self.size > self.pack_above) && work.pack().is_some();
         let queue = if packed && self.kafka && !matches!(work.route.op, Op::Refresh { .. }) {
-            &mut self.lanes.entry(work.route.delay).or_default().embedded
+            &mut self.topics.entry(work.route.delay).or_default().embedded
         } else {
             &mut self.local
         };
@@ -83,25 +83,25 @@ impl Delayed {
 
     pub fn next_due(&self) -> Option<Time> {
         let embedded = self.queues().filter_map(|queue| queue.keys().next()).map(|(due, _)| *due);
-        embedded.chain(self.lanes.values().filter_map(|lane| lane.kafka.next_due())).min()
+        embedded.chain(self.topics.values().filter_map(|topic| topic.kafka.next_due())).min()
     }
 
     pub fn pop_due(&mut self, now: Time) -> Option<Work> {
         let due = self.next_due().filter(|due| *due <= now)?;
-        let queues = self.lanes.values_mut().map(|lane| &mut lane.embedded).chain([&mut self.local]);
+        let queues = self.topics.values_mut().map(|topic| &mut topic.embedded).chain([&mut self.local]);
         if let Some(first) = queues.filter_map(BTreeMap::first_entry).find(|first| first.key().0 == due) {
             self.size -= first.get().size();
             return Some(first.remove());
         }
-        self.lanes.values_mut().find(|lane| lane.kafka.next_due() == Some(due))?.kafka.pop()
+        self.topics.values_mut().find(|topic| topic.kafka.next_due() == Some(due))?.kafka.pop()
     }
 
     pub fn poll(&mut self, now: Time, actions: &mut Vec<Action>) {
-        for (&delay, lane) in &mut self.lanes {
-            if lane.storing.is_empty()
-                && !lane.embedded.is_empty()
-                && lane.kafka.takes_records()
-                && lane.store_at.is_none_or(|at| at <= now)
+        for (&delay, topic) in &mut self.topics {
+            if topic.storing.is_empty()
+                && !topic.embedded.is_empty()
+                && topic.kafka.takes_records()
+                && topic.store_at.is_none_or(|at| at <= now)
             {
                 let record = |(turn, work): (&Turn, &mut Work)| {
                     Some((
@@ -110,11 +110,11 @@ impl Delayed {
                     ))
                 };
                 let records;
-                (lane.storing, records) =
-                    lane.embedded.iter_mut().take(RECORDS_PER_STORE).filter_map(record).unzip();
+                (topic.storing, records) =
+                    topic.embedded.iter_mut().take(RECORDS_PER_STORE).filter_map(record).unzip();
                 actions.push(Action::Store { delay, records });
             }
-            actions.extend(lane.kafka.fetch().map(|offset| Action::Fetch { delay, offset }));
+            actions.extend(topic.kafka.fetch().map(|offset| Action::Fetch { delay, offset }));
         }
     }
 
@@ -123,16 +123,16 @@ impl Delayed {
         delay: Duration,
         offsets: Option<Vec<i64>>,
         now: Time,
-        is_held: impl Fn() -> bool,
+        is_unfinished: impl Fn() -> bool,
     ) -> Result<(), Forgotten> {
-        let lane = self.lanes.entry(delay).or_default();
-        lane.store_at = offsets.is_none().then_some(now + STORE_PAUSE);
+        let topic = self.topics.entry(delay).or_default();
+        topic.store_at = offsets.is_none().then_some(now + STORE_PAUSE);
         let mut result = Ok(());
-        for (turn, offset) in lane.storing.drain(..).zip(offsets.unwrap_or_default()) {
+        for (turn, offset) in topic.storing.drain(..).zip(offsets.unwrap_or_default()) {
             // Work that fell due in the meantime has left, and its record is not needed.
-            if let Some(work) = lane.embedded.remove(&turn) {
+            if let Some(work) = topic.embedded.remove(&turn) {
                 self.size -= work.size();
-                result = lane.kafka.stored(offset, turn.0, &is_held).and(result);
+                result = topic.kafka.stored(offset, turn.0, &is_unfinished).and(result);
             }
         }
         result
@@ -145,7 +145,7 @@ impl Delayed {
         fetched: Fetched,
         now: Time,
     ) -> Result<(), Forgotten> {
-        self.lanes.entry(delay).or_default().kafka.fetched(delay, offset, fetched, now)
+        self.topics.entry(delay).or_default().kafka.fetched(delay, offset, fetched, now)
     }
 
     /// Merges embedded work that is due after `limit` into sweeps, each due when its last key was,
@@ -155,10 +155,10 @@ impl Delayed {
     /// However often the queue overflows, no work is then put off by more than its delay.
     pub fn collapse_after(&mut self, limit: Time) {
         let stuck = self
-            .lanes
+            .topics
             .values_mut()
-            .filter(|lane| lane.store_at.is_some() || !lane.kafka.takes_records())
-            .map(|lane| &mut lane.embedded);
+            .filter(|topic| topic.store_at.is_some() || !topic.kafka.takes_records())
+            .map(|topic| &mut topic.embedded);
         let queues: Vec<_> = stuck.chain([&mut self.local]).collect();
         let late = (limit, u64::MAX);
         let staying: usize =
@@ -167,35 +167,37 @@ impl Delayed {
             return;
         }
         self.size -= staying;
-        let mut sweeps = BTreeMap::<_, (Time, Bag)>::new();
+        let mut sweeps = BTreeMap::<_, (Time, WorkQueue)>::new();
         for ((due, _), work) in queues.into_iter().flat_map(|queue| queue.split_off(&late)) {
             let period = due.as_millis() / work.route.delay.as_millis().max(1);
-            let (last_due, bag) = sweeps.entry((work.route.delay, period)).or_default();
+            let (last_due, queue) = sweeps.entry((work.route.delay, period)).or_default();
             *last_due = due.max(*last_due);
-            bag.push(work.collapse());
+            queue.push(work.collapse());
         }
-        for (due, bag) in sweeps.into_values() {
-            bag.into_iter().for_each(|work| self.insert(due, work));
+        for (due, queue) in sweeps.into_values() {
+            queue.into_iter().for_each(|work| self.insert(due, work));
         }
     }
 
     fn queues(&self) -> impl Iterator<Item = &BTreeMap<Turn, Work>> {
-        self.lanes.values().map(|lane| &lane.embedded).chain([&self.local])
+        self.topics.values().map(|topic| &topic.embedded).chain([&self.local])
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Work> {
-        self.queues().flat_map(BTreeMap::values).chain(self.lanes.values().flat_map(|lane| lane.kafka.iter()))
+        self.queues()
+            .flat_map(BTreeMap::values)
+            .chain(self.topics.values().flat_map(|topic| topic.kafka.iter()))
     }
 
-    /// `held` has, for each lane, the oldest record that was fetched and is not done.
-    pub fn ranges(&self, held: &BTreeMap<Duration, i64>) -> Vec<LaneRange> {
-        self.lanes
+    /// `unfinished` has, for each lane, the oldest record that was fetched and is not done.
+    pub fn ranges(&self, unfinished: &BTreeMap<Duration, i64>) -> Vec<OffsetRange> {
+        self.topics
             .iter()
-            .filter_map(|(delay, lane)| lane.kafka.range(*delay, held.get(delay).copied()))
+            .filter_map(|(delay, topic)| topic.kafka.range(*delay, unfinished.get(delay).copied()))
             .collect()
     }
 
     pub fn kafka_records(&self) -> u64 {
-        self.lanes.values().map(|lane| lane.kafka.records()).sum()
+        self.topics.values().map(|topic| topic.kafka.records()).sum()
     }
 }

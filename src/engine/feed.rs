@@ -1,7 +1,7 @@
 //! Items on their way into the Bloom filters. What arrives during one write goes into the next.
 
 use super::Action;
-use super::work::Hold;
+use super::work::ResumePoint;
 use crate::change::Additions;
 
 /// Large batches are merged into a filter as bitmaps, which is far quicker than bit by bit.
@@ -9,8 +9,8 @@ const MAX_QUEUED: usize = 4 << 20;
 
 #[derive(Default)]
 pub struct Feed {
-    queued: Option<(Hold, Additions)>,
-    in_flight: Option<Hold>,
+    queued: Option<(ResumePoint, Additions)>,
+    in_flight: Option<ResumePoint>,
 }
 
 impl Feed {
@@ -18,17 +18,18 @@ impl Feed {
         self.queued.as_ref().is_none_or(|(_, additions)| additions.size() < MAX_QUEUED)
     }
 
-    pub fn push(&mut self, hold: &Hold, additions: Additions) {
+    pub fn push(&mut self, resume_point: &ResumePoint, additions: Additions) {
         if !additions.is_empty() {
-            let (oldest, queued) = self.queued.get_or_insert_with(|| (hold.clone(), Additions::default()));
-            oldest.absorb(hold);
+            let (oldest, queued) =
+                self.queued.get_or_insert_with(|| (resume_point.clone(), Additions::default()));
+            oldest.absorb(resume_point);
             queued.merge(additions);
         }
     }
 
     pub fn poll(&mut self, actions: &mut Vec<Action>) {
-        if let Some((hold, additions)) = self.queued.take_if(|_| self.in_flight.is_none()) {
-            self.in_flight = Some(hold);
+        if let Some((resume_point, additions)) = self.queued.take_if(|_| self.in_flight.is_none()) {
+            self.in_flight = Some(resume_point);
             actions.push(Action::Feed(additions));
         }
     }
@@ -37,7 +38,7 @@ impl Feed {
         self.in_flight = None;
     }
 
-    pub fn holds(&self) -> impl Iterator<Item = &Hold> {
-        self.queued.iter().map(|(hold, _)| hold).chain(&self.in_flight)
+    pub fn resume_points(&self) -> impl Iterator<Item = &ResumePoint> {
+        self.queued.iter().map(|(resume_point, _)| resume_point).chain(&self.in_flight)
     }
 }

@@ -1,7 +1,7 @@
 //! What is due, what is done, and what is safe to mark. Pure: steps of the log, outcomes and the
 //! time go in; actions come out.
 //!
-//! A piece of [`Work`] goes from `ready` through its first round, waits in `fences` until readers
+//! A piece of [`Work`] goes from `ready` through its first round, waits in `visibility` until readers
 //! can see its commit, waits in `delayed` (or in Kafka) for its delay, and goes through `ready`
 //! again. Wherever it is, it holds the place that it came from, and the mark gets the oldest.
 
@@ -9,12 +9,12 @@ mod barrier;
 mod checkpoint;
 mod delayed;
 mod feed;
-mod fences;
-mod kafka_lane;
+mod kafka_backlog;
 mod prepared;
 mod protocol;
 mod ready;
 mod refreshes;
+mod visibility;
 mod work;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,14 +22,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use barrier::Barriers;
-pub use checkpoint::{Checkpoint, LaneRange};
+pub use checkpoint::{Checkpoint, OffsetRange};
 use delayed::Delayed;
 use feed::Feed;
-use fences::Fences;
 use prepared::Prepared;
 pub use protocol::{Action, BarrierState, Fetched, Outcome, Record, Ticket, Time};
 use ready::Ready;
-use work::{Hold, Load, Work};
+use visibility::VisibilityWaits;
+use work::{Payload, ResumePoint, Work};
 
 use crate::change::{
     Additions, Batch, Cause, Position, Progress, Round, Route, RuleId, SourceState, Stale, Step, Sweep,
@@ -60,7 +60,7 @@ pub struct Gauges {
     pub prepared_xa: usize,
     pub kafka_records: u64,
     /// Whether second deletes have waited long for a commit to become visible.
-    pub fence_is_stuck: bool,
+    pub visibility_is_stuck: bool,
     /// Since the start of the newest barrier that has passed.
     pub lag: Duration,
     /// Since the oldest commit whose unfinished work holds the position.
@@ -81,12 +81,12 @@ pub struct Engine {
     cause_of_jump: Cause,
     /// Whether first deletes that this engine does not know of are still to land.
     awaits_other_deletes: bool,
-    /// See [`Step::HoldCheckpoint`].
-    readers_hold: Option<Hold>,
+    /// See [`Step::PinCheckpoint`].
+    pinned_by_reader: Option<ResumePoint>,
     prepared: Prepared,
     feed: Feed,
     ready: Ready,
-    fences: Fences,
+    visibility: VisibilityWaits,
     delayed: Delayed,
     barriers: Barriers,
     /// What the mark that is being written says of barriers.
@@ -104,15 +104,15 @@ impl Engine {
             source: from.source,
             cause_of_jump: Cause::NoMark,
             awaits_other_deletes: false,
-            readers_hold: None,
+            pinned_by_reader: None,
             prepared: Prepared::default(),
             feed: Feed::default(),
             ready: Ready::default(),
-            fences: Fences::default(),
+            visibility: VisibilityWaits::default(),
             delayed: Delayed::new(
                 settings.kafka,
                 settings.memory,
-                if settings.kafka { &from.lanes } else { &[] },
+                if settings.kafka { &from.topics } else { &[] },
             ),
             barriers: Barriers::new(from.applied_ms.map_or(now, Duration::from_millis)),
             marking: None,
@@ -120,7 +120,7 @@ impl Engine {
             next_beat: now,
             settings,
         };
-        if !engine.settings.kafka && !from.lanes.is_empty() {
+        if !engine.settings.kafka && !from.topics.is_empty() {
             engine.sweep_everything(Cause::LostRecords);
         }
         engine
@@ -132,19 +132,19 @@ impl Engine {
     }
 
     pub fn read(&mut self, step: Step) {
-        let hold = self.hold();
+        let resume_point = self.resume_point();
         self.step += 1;
         match step {
             Step::Changes(Batch { stale, xa, progress }) => {
-                let hold = hold.dated(stale.committed);
-                let work = stale.jobs.into_iter().flat_map(|job| Work::of(job, hold.clone()));
+                let resume_point = resume_point.dated(stale.committed);
+                let work = stale.jobs.into_iter().flat_map(|job| Work::of(job, resume_point.clone()));
                 match xa {
                     Some(xid) => {
-                        self.prepared.add(xid, &hold, work, stale.additions, self.settings.memory / 4)
+                        self.prepared.add(xid, &resume_point, work, stale.additions, self.settings.memory / 4)
                     }
                     None => {
                         self.ready.extend(work);
-                        self.feed.push(&hold, stale.additions);
+                        self.feed.push(&resume_point, stale.additions);
                     }
                 }
                 self.advance(progress);
@@ -154,21 +154,26 @@ impl Engine {
                 match self.prepared.remove(&xid) {
                     Some(transaction) if committed => {
                         // What is known is when it was prepared.
-                        let undated = |work: Work| Work { hold: work.hold.dated(None), ..work };
+                        let undated =
+                            |work: Work| Work { resume_point: work.resume_point.dated(None), ..work };
                         self.ready.extend(transaction.work.into_iter().map(undated));
-                        self.feed.push(&transaction.hold, transaction.additions);
+                        self.feed.push(&transaction.resume_point, transaction.additions);
                     }
-                    None if committed && is_news => self.doubt_everything(Cause::UnseenXa),
+                    None if committed && is_news => self.invalidate_everything(Cause::UnseenXa),
                     _ => {}
                 }
                 self.advance(progress);
             }
-            Step::HoldCheckpoint(true) => _ = self.readers_hold.get_or_insert(hold),
-            Step::HoldCheckpoint(false) => self.readers_hold = None,
+            Step::PinCheckpoint(true) => _ = self.pinned_by_reader.get_or_insert(resume_point),
+            Step::PinCheckpoint(false) => self.pinned_by_reader = None,
             Step::Jumped(edge) => {
                 // Only a sweep that begins now covers all that lies before the new edge.
                 let before = self.progress.replace(Progress { edge, settled: false });
-                self.doubt_everything(if before.is_some() { Cause::LostLog } else { self.cause_of_jump });
+                self.invalidate_everything(if before.is_some() {
+                    Cause::LostLog
+                } else {
+                    self.cause_of_jump
+                });
                 self.seen = None;
                 // Their ends may lie in the part that was skipped. A commit still to come will sweep.
                 self.prepared = Prepared::default();
@@ -179,10 +184,10 @@ impl Engine {
 
     /// Takes on work that no step of the log caused. Barriers wait for it, but a replay would not restore it.
     pub fn add(&mut self, stale: Stale) {
-        let hold = self.hold();
+        let resume_point = self.resume_point();
         self.step += 1;
-        self.ready.extend(stale.jobs.into_iter().flat_map(|job| Work::of(job, hold.clone())));
-        self.feed.push(&hold, stale.additions);
+        self.ready.extend(stale.jobs.into_iter().flat_map(|job| Work::of(job, resume_point.clone())));
+        self.feed.push(&resume_point, stale.additions);
     }
 
     /// The log lacks some changes. Nothing is trusted until a new reader has jumped to its end.
@@ -214,16 +219,17 @@ impl Engine {
     pub fn finish(&mut self, outcome: Outcome, now: Time) {
         match outcome {
             Outcome::Deleted { ticket, refused } => {
-                self.fences.extend(self.ready.deleted(ticket, refused, now))
+                self.visibility.extend(self.ready.deleted(ticket, refused, now))
             }
             Outcome::LookedUp { ticket, found } => self.ready.looked_up(ticket, found),
             Outcome::Swept { ticket, complete } => {
-                self.fences.extend(self.ready.swept(ticket, complete, now))
+                self.visibility.extend(self.ready.swept(ticket, complete, now))
             }
-            Outcome::Visible { ticket } => self.delayed.extend(self.fences.passed(ticket), now),
+            Outcome::Visible { ticket } => self.delayed.extend(self.visibility.passed(ticket), now),
             Outcome::Stored { delay, offsets } => {
-                let is_held = || self.ready.iter().any(|work| matches!(work.hold, Hold::Lane { .. }));
-                if self.delayed.stored(delay, offsets, now, is_held).is_err() {
+                let is_unfinished =
+                    || self.ready.iter().any(|work| matches!(work.resume_point, ResumePoint::Kafka { .. }));
+                if self.delayed.stored(delay, offsets, now, is_unfinished).is_err() {
                     self.sweep_everything(Cause::LostRecords);
                 }
             }
@@ -251,11 +257,11 @@ impl Engine {
         self.ready.poll(now, actions);
         self.feed.poll(actions);
         self.delayed.poll(now, actions);
-        self.fences.poll(now, actions);
+        self.visibility.poll(now, actions);
 
         let oldest_first_round =
             || if self.awaits_other_deletes { Some(0) } else { self.ready.oldest_first_round() };
-        self.barriers.pass(oldest_first_round, || self.feed.holds().map(Hold::step).min());
+        self.barriers.pass(oldest_first_round, || self.feed.resume_points().map(ResumePoint::step).min());
         self.barriers.poll(now, self.marked, self.progress.as_ref(), actions);
         let barrier = self.barriers.state();
         if self.marking.is_none() && (now >= self.next_beat || barrier != self.marked) {
@@ -271,7 +277,7 @@ impl Engine {
     pub fn wake_at(&self, now: Time) -> Time {
         let times = [
             self.marking.is_none().then_some(self.next_beat),
-            self.fences.next_at(),
+            self.visibility.next_at(),
             self.ready.wake_at(),
             self.delayed.next_due().filter(|_| self.ready.takes_second_round()),
             self.barriers.begin_at(),
@@ -281,21 +287,21 @@ impl Engine {
 
     /// From where a successor must read the log and Kafka to restore all unfinished work.
     pub fn checkpoint(&self) -> Checkpoint {
-        let mut oldest = self.hold();
+        let mut oldest = self.resume_point();
         let mut offsets = BTreeMap::new();
-        for hold in self.holds() {
-            if let Hold::Lane { delay, offset } = *hold {
+        for resume_point in self.resume_points() {
+            if let ResumePoint::Kafka { delay, offset } = *resume_point {
                 let least = offsets.entry(delay).or_insert(offset);
                 *least = offset.min(*least);
             } else {
-                oldest.absorb(hold);
+                oldest.absorb(resume_point);
             }
         }
         Checkpoint {
             position: oldest.position().cloned(),
             seen: checkpoint::furthest(self.seen.clone(), self.edge().cloned()),
             applied_ms: Some(self.barriers.applied_until().as_millis() as u64),
-            lanes: self.delayed.ranges(&offsets),
+            topics: self.delayed.ranges(&offsets),
             source: self.source.clone(),
         }
     }
@@ -318,30 +324,31 @@ impl Engine {
     }
 
     pub fn gauges(&self, now: Time) -> Gauges {
-        let waiting = self.fences.iter().chain(self.delayed.iter());
+        let waiting = self.visibility.iter().chain(self.delayed.iter());
         Gauges {
             waiting_keys: waiting.map(Work::key_count).sum(),
             waiting_bytes: self.waiting_bytes(),
             parked_keys: self.ready.parked_keys(),
             refused: self.ready.is_refused(),
-            fence_is_stuck: self.is_fence_stuck(now),
+            visibility_is_stuck: self.is_visibility_stuck(now),
             prepared_xa: self.prepared.len(),
             kafka_records: self.delayed.kafka_records(),
             lag: now.saturating_sub(self.barriers.applied_until()),
-            oldest_hold: now.saturating_sub(self.holds().filter_map(Hold::committed).min().unwrap_or(now)),
+            oldest_hold: now
+                .saturating_sub(self.resume_points().filter_map(ResumePoint::committed).min().unwrap_or(now)),
         }
     }
 
     fn work(&self) -> impl Iterator<Item = &Work> {
-        self.fences.iter().chain(self.ready.iter()).chain(self.delayed.iter())
+        self.visibility.iter().chain(self.ready.iter()).chain(self.delayed.iter())
     }
 
-    fn holds(&self) -> impl Iterator<Item = &Hold> {
+    fn resume_points(&self) -> impl Iterator<Item = &ResumePoint> {
         self.work()
-            .map(|work| &work.hold)
-            .chain(self.prepared.holds())
-            .chain(self.feed.holds())
-            .chain(&self.readers_hold)
+            .map(|work| &work.resume_point)
+            .chain(self.prepared.resume_points())
+            .chain(self.feed.resume_points())
+            .chain(&self.pinned_by_reader)
     }
 
     /// How far the log has been read.
@@ -350,8 +357,8 @@ impl Engine {
     }
 
     /// The hold of work that the next step causes.
-    fn hold(&self) -> Hold {
-        self.edge().map_or(Hold::Everything, |edge| Hold::Log {
+    fn resume_point(&self) -> ResumePoint {
+        self.edge().map_or(ResumePoint::Everything, |edge| ResumePoint::Log {
             step: self.step + 1,
             position: edge.clone(),
             committed: None,
@@ -366,11 +373,11 @@ impl Engine {
         self.progress = Some(progress);
     }
 
-    fn doubt_everything(&mut self, cause: Cause) {
+    fn invalidate_everything(&mut self, cause: Cause) {
         self.sweep_everything(cause);
         let mut additions = Additions::default();
         (0..self.settings.filters).for_each(|filter| additions.to(filter).unknown = true);
-        self.feed.push(&Hold::Everything, additions);
+        self.feed.push(&ResumePoint::Everything, additions);
     }
 
     fn sweep_everything(&mut self, cause: Cause) {
@@ -379,21 +386,21 @@ impl Engine {
             sweeps.entry(route).or_default().add_all(rule, cause);
         }
         let work = |(route, sweep)| Work {
-            hold: Hold::Everything,
+            resume_point: ResumePoint::Everything,
             route,
             round: Round::First,
             rules: BTreeSet::new(),
-            load: Load::Sweep(sweep),
+            payload: Payload::Sweep(sweep),
         };
         self.ready.extend(sweeps.into_iter().map(work));
     }
 
-    fn is_fence_stuck(&self, now: Time) -> bool {
-        self.fences.oldest().is_some_and(|sent| now > sent + SOON)
+    fn is_visibility_stuck(&self, now: Time) -> bool {
+        self.visibility.oldest().is_some_and(|sent| now > sent + SOON)
     }
 
     fn waiting_bytes(&self) -> usize {
-        self.fences.size() + self.delayed.size()
+        self.visibility.size() + self.delayed.size()
     }
 
     /// Trades keys for sweeps where the keys take too much memory and can't soon be let go.
@@ -404,8 +411,8 @@ impl Engine {
         if self.waiting_bytes() <= self.settings.memory {
             return;
         }
-        if self.is_fence_stuck(now) {
-            self.fences.collapse();
+        if self.is_visibility_stuck(now) {
+            self.visibility.collapse();
         }
         self.delayed.collapse_after(now + SOON);
     }

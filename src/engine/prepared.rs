@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::work::{Bag, Hold, Work};
+use super::work::{ResumePoint, Work, WorkQueue};
 use crate::change::{Additions, Xid};
 
 pub struct Transaction {
-    pub hold: Hold,
-    pub work: Bag,
+    pub resume_point: ResumePoint,
+    pub work: WorkQueue,
     pub additions: Additions,
 }
 
@@ -33,13 +33,16 @@ impl Prepared {
     pub fn add(
         &mut self,
         xid: Xid,
-        hold: &Hold,
+        resume_point: &ResumePoint,
         work: impl Iterator<Item = Work>,
         additions: Additions,
         limit: usize,
     ) {
-        let new =
-            || Transaction { hold: hold.clone(), work: Bag::default(), additions: Additions::default() };
+        let new = || Transaction {
+            resume_point: resume_point.clone(),
+            work: WorkQueue::default(),
+            additions: Additions::default(),
+        };
         let transaction = self.transactions.entry(xid).or_insert_with(new);
         self.size -= transaction.size();
         transaction.work.extend(work);
@@ -59,7 +62,7 @@ impl Prepared {
         self.transactions.remove(xid).inspect(|transaction| self.size -= transaction.size())
     }
 
-    pub fn holds(&self) -> impl Iterator<Item = &Hold> {
-        self.transactions.values().map(|transaction| &transaction.hold)
+    pub fn resume_points(&self) -> impl Iterator<Item = &ResumePoint> {
+        self.transactions.values().map(|transaction| &transaction.resume_point)
     }
 }

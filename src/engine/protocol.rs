@@ -43,7 +43,7 @@ pub enum Action {
         round: Round,
     },
     /// Wait until readers can see every commit that is in the log now.
-    Fence {
+    AwaitVisibility {
         ticket: Ticket,
     },
     Store {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::refreshes::Refreshes;
-use super::work::{Bag, Hold, Load, Work};
+use super::work::{Payload, ResumePoint, Work, WorkQueue};
 use super::{Action, Ticket, Time};
 use crate::change::{Keys, Op, Round, Route, RuleId, Stale, Sweep};
 
@@ -51,15 +51,15 @@ impl Queue {
 #[derive(Default)]
 pub struct Ready {
     /// By [`Queue`].
-    queues: [Bag; 5],
+    queues: [WorkQueue; 5],
     refreshes: Refreshes,
     in_flight: BTreeMap<Ticket, (Queue, Work)>,
     last_ticket: Ticket,
-    sweeps: Bag,
+    sweeps: WorkQueue,
     /// What each running pass serves.
     passes: BTreeMap<Ticket, Vec<Work>>,
     last_pass_began: Time,
-    parked: Bag,
+    parked: WorkQueue,
     sweep_refused: bool,
     retry_at: Time,
     retry_pause: Duration,
@@ -137,7 +137,7 @@ impl Ready {
                         op,
                         keys,
                         round: work.round,
-                        committed: work.hold.committed(),
+                        committed: work.resume_point.committed(),
                     },
                 });
                 self.in_flight.insert(ticket, (queue, work));
@@ -174,7 +174,7 @@ impl Ready {
                 found
                     .into_iter()
                     .flat_map(|stale| stale.jobs)
-                    .flat_map(|job| Work::of(job, lookup.hold.clone())),
+                    .flat_map(|job| Work::of(job, lookup.resume_point.clone())),
             );
         }
     }
@@ -235,8 +235,10 @@ impl Ready {
         let mut rest = refused.iter().peekable();
         let landed: Keys = work.unpack()?.iter().filter(|key| rest.next_if_eq(key).is_none()).collect();
         drop(rest);
-        self.park(Work { load: Load::Keys(Arc::new(refused)), ..work.clone() }, now);
-        (!landed.is_empty()).then(|| Work { load: Load::Keys(Arc::new(landed)), ..work }).and_then(next_round)
+        self.park(Work { payload: Payload::Keys(Arc::new(refused)), ..work.clone() }, now);
+        (!landed.is_empty())
+            .then(|| Work { payload: Payload::Keys(Arc::new(landed)), ..work })
+            .and_then(next_round)
     }
 
     /// Returns the work that goes on to its second round.
@@ -271,14 +273,15 @@ impl Ready {
         }
         let all = std::mem::take(&mut self.parked).into_iter().chain(std::mem::take(retrying));
         let (from_kafka, from_log): (Vec<_>, Vec<_>) =
-            all.partition(|work| matches!(work.hold, Hold::Lane { .. }));
+            all.partition(|work| matches!(work.resume_point, ResumePoint::Kafka { .. }));
         self.parked.extend(from_log.into_iter().map(Work::collapse));
         if from_kafka.is_empty() { Ok(()) } else { Err(Forgotten) }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Work> {
-        let bags = self.queues.iter().chain([&self.sweeps, &self.parked]);
-        bags.flat_map(Bag::iter)
+        let all_queues = self.queues.iter().chain([&self.sweeps, &self.parked]);
+        all_queues
+            .flat_map(WorkQueue::iter)
             .chain(self.refreshes.iter())
             .chain(self.in_flight.values().map(|(_, work)| work))
             .chain(self.passes.values().flatten())
@@ -286,7 +289,7 @@ impl Ready {
 
     /// The oldest step whose first deletes have not all landed.
     pub fn oldest_first_round(&self) -> Option<u64> {
-        self.iter().filter(|work| work.round == Round::First).map(|work| work.hold.step()).min()
+        self.iter().filter(|work| work.round == Round::First).map(|work| work.resume_point.step()).min()
     }
 
     pub fn is_refused(&self) -> bool {
@@ -307,7 +310,7 @@ impl Ready {
 
 fn next_round(mut work: Work) -> Option<Work> {
     // Second deletes are not counted by rule, so they need no command for each.
-    if let Load::Keys(keys) = &mut work.load {
+    if let Payload::Keys(keys) = &mut work.payload {
         Arc::make_mut(keys).forget_rules();
     }
     (work.round == Round::First).then_some(Work { round: Round::Second, ..work })

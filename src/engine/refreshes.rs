@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Time;
-use super::work::{Bag, Work};
+use super::work::{Work, WorkQueue};
 use crate::change::{Round, Route};
 
 const MAX_BYTES: usize = 8 << 20;
@@ -13,7 +13,7 @@ const MAX_BYTES: usize = 8 << 20;
 struct Line {
     /// When it has waited too long. Set by the first poll that finds it.
     overdue_at: Option<Time>,
-    work: Bag,
+    work: WorkQueue,
 }
 
 #[derive(Default)]

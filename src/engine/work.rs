@@ -14,7 +14,7 @@ const OVERHEAD_BYTES: usize = 256;
 
 /// What would bring a piece of work back after a crash.
 #[derive(Clone, Debug)]
-pub enum Hold {
+pub enum ResumePoint {
     /// Only a sweep of every rule.
     Everything,
     Log {
@@ -23,22 +23,22 @@ pub enum Hold {
         /// When the first change after it was committed, if that is known.
         committed: Option<Time>,
     },
-    Lane {
+    Kafka {
         delay: Duration,
         offset: i64,
     },
 }
 
-impl Hold {
+impl ResumePoint {
     /// Becomes the older of the two, if one hold can stand for both.
     pub fn absorb(&mut self, other: &Self) -> bool {
         let other_is_older = match (&*self, other) {
-            (Self::Lane { delay, offset }, Self::Lane { delay: other_delay, offset: other })
+            (Self::Kafka { delay, offset }, Self::Kafka { delay: other_delay, offset: other })
                 if delay == other_delay =>
             {
                 other < offset
             }
-            (Self::Lane { .. }, _) | (_, Self::Lane { .. }) => return false,
+            (Self::Kafka { .. }, _) | (_, Self::Kafka { .. }) => return false,
             _ => other.step() < self.step(),
         };
         if other_is_older {
@@ -50,7 +50,7 @@ impl Hold {
     pub fn step(&self) -> u64 {
         match self {
             Self::Log { step, .. } => *step,
-            Self::Everything | Self::Lane { .. } => 0,
+            Self::Everything | Self::Kafka { .. } => 0,
         }
     }
 
@@ -69,13 +69,13 @@ impl Hold {
     pub fn position(&self) -> Option<&Position> {
         match self {
             Self::Log { position, .. } => Some(position),
-            Self::Everything | Self::Lane { .. } => None,
+            Self::Everything | Self::Kafka { .. } => None,
         }
     }
 }
 
 #[derive(Clone, Debug)]
-pub enum Load {
+pub enum Payload {
     Keys(Arc<Keys>),
     Packed { keys: Arc<PackedKeys>, count: usize },
     Sweep(Sweep),
@@ -83,25 +83,30 @@ pub enum Load {
 
 #[derive(Clone, Debug)]
 pub struct Work {
-    pub hold: Hold,
+    pub resume_point: ResumePoint,
     pub route: Route,
     pub round: Round,
     /// The rules that made the keys. Kafka does not keep them.
     pub rules: BTreeSet<RuleId>,
-    pub load: Load,
+    pub payload: Payload,
 }
 
 impl Work {
-    pub fn of(job: Job, hold: Hold) -> impl Iterator<Item = Self> {
-        let work =
-            |rules, load| Self { hold: hold.clone(), route: job.route, round: Round::First, rules, load };
-        let keys = (!job.keys.is_empty()).then(|| work(job.rules, Load::Keys(Arc::new(job.keys))));
-        let sweep = (!job.sweep.is_empty()).then(|| work(BTreeSet::new(), Load::Sweep(job.sweep)));
+    pub fn of(job: Job, resume_point: ResumePoint) -> impl Iterator<Item = Self> {
+        let work = |rules, payload| Self {
+            resume_point: resume_point.clone(),
+            route: job.route,
+            round: Round::First,
+            rules,
+            payload,
+        };
+        let keys = (!job.keys.is_empty()).then(|| work(job.rules, Payload::Keys(Arc::new(job.keys))));
+        let sweep = (!job.sweep.is_empty()).then(|| work(BTreeSet::new(), Payload::Sweep(job.sweep)));
         keys.into_iter().chain(sweep)
     }
 
     pub fn sweep(&self) -> Option<&Sweep> {
-        if let Load::Sweep(sweep) = &self.load { Some(sweep) } else { None }
+        if let Payload::Sweep(sweep) = &self.payload { Some(sweep) } else { None }
     }
 
     pub fn is_sweep(&self) -> bool {
@@ -110,36 +115,39 @@ impl Work {
 
     pub fn size(&self) -> usize {
         OVERHEAD_BYTES
-            + match &self.load {
-                Load::Keys(keys) => keys.size(),
-                Load::Packed { keys, .. } => keys.0.len(),
-                Load::Sweep(sweep) => sweep.size(),
+            + match &self.payload {
+                Payload::Keys(keys) => keys.size(),
+                Payload::Packed { keys, .. } => keys.0.len(),
+                Payload::Sweep(sweep) => sweep.size(),
             }
     }
 
     pub fn key_count(&self) -> usize {
-        match &self.load {
-            Load::Keys(keys) => keys.len(),
-            Load::Packed { count, .. } => *count,
-            Load::Sweep(_) => 0,
+        match &self.payload {
+            Payload::Keys(keys) => keys.len(),
+            Payload::Packed { count, .. } => *count,
+            Payload::Sweep(_) => 0,
         }
     }
 
     /// Takes on the other's load and hold, or gives it back.
     pub fn absorb(&mut self, other: Self) -> Option<Self> {
-        let fits = match (&self.load, &other.load) {
-            (Load::Keys(keys), Load::Keys(more)) => keys.size() + more.size() <= PIECE_BYTES,
-            (Load::Sweep(_), Load::Sweep(_)) => true,
+        let fits = match (&self.payload, &other.payload) {
+            (Payload::Keys(keys), Payload::Keys(more)) => keys.size() + more.size() <= PIECE_BYTES,
+            (Payload::Sweep(_), Payload::Sweep(_)) => true,
             _ => false,
         };
-        if !(fits && self.route == other.route && self.round == other.round && self.hold.absorb(&other.hold))
+        if !(fits
+            && self.route == other.route
+            && self.round == other.round
+            && self.resume_point.absorb(&other.resume_point))
         {
             return Some(other);
         }
         self.rules.extend(other.rules);
-        match (&mut self.load, other.load) {
-            (Load::Keys(keys), Load::Keys(more)) => Arc::make_mut(keys).append(&more),
-            (Load::Sweep(sweep), Load::Sweep(more)) => sweep.merge(more),
+        match (&mut self.payload, other.payload) {
+            (Payload::Keys(keys), Payload::Keys(more)) => Arc::make_mut(keys).append(&more),
+            (Payload::Sweep(sweep), Payload::Sweep(more)) => sweep.merge(more),
             _ => unreachable!("only loads of one kind fit together"),
         }
         None
@@ -147,25 +155,26 @@ impl Work {
 
     /// The keys in their packed form, which they keep. `None` for a sweep, or for huge keys.
     pub fn pack(&mut self) -> Option<Arc<PackedKeys>> {
-        if let Load::Keys(keys) = &self.load
+        if let Payload::Keys(keys) = &self.payload
             && keys.size() <= PackedKeys::MAX_UNPACKED
         {
-            self.load = Load::Packed { keys: Arc::new(keys.pack()), count: keys.len() };
+            self.payload = Payload::Packed { keys: Arc::new(keys.pack()), count: keys.len() };
         }
-        match &self.load {
-            Load::Packed { keys, .. } => Some(keys.clone()),
-            Load::Keys(_) | Load::Sweep(_) => None,
+        match &self.payload {
+            Payload::Packed { keys, .. } => Some(keys.clone()),
+            Payload::Keys(_) | Payload::Sweep(_) => None,
         }
     }
 
     /// The keys in their plain form, which they keep. `None` for a sweep.
     pub fn unpack(&mut self) -> Option<Arc<Keys>> {
-        if let Load::Packed { keys, .. } = &self.load {
-            self.load = Load::Keys(Arc::new(keys.unpack().expect("packed here, or checked when fetched")));
+        if let Payload::Packed { keys, .. } = &self.payload {
+            self.payload =
+                Payload::Keys(Arc::new(keys.unpack().expect("packed here, or checked when fetched")));
         }
-        match &self.load {
-            Load::Keys(keys) => Some(keys.clone()),
-            Load::Packed { .. } | Load::Sweep(_) => None,
+        match &self.payload {
+            Payload::Keys(keys) => Some(keys.clone()),
+            Payload::Packed { .. } | Payload::Sweep(_) => None,
         }
     }
 
@@ -174,7 +183,7 @@ impl Work {
         if !self.is_sweep() {
             let mut sweep = Sweep::default();
             std::mem::take(&mut self.rules).into_iter().for_each(|rule| sweep.add_all(rule, Cause::Overflow));
-            (self.load, self.route.op) = (Load::Sweep(sweep), Op::Unlink);
+            (self.payload, self.route.op) = (Payload::Sweep(sweep), Op::Unlink);
         }
         self
     }
@@ -182,13 +191,13 @@ impl Work {
 
 /// A queue of work that merges what it is given into few, large pieces.
 #[derive(Debug, Default)]
-pub struct Bag {
+pub struct WorkQueue {
     keys: VecDeque<Work>,
     sweeps: Vec<Work>,
     key_bytes: usize,
 }
 
-impl Bag {
+impl WorkQueue {
     pub fn is_empty(&self) -> bool {
         self.keys.is_empty() && self.sweeps.is_empty()
     }
@@ -234,13 +243,13 @@ impl Bag {
     }
 }
 
-impl Extend<Work> for Bag {
+impl Extend<Work> for WorkQueue {
     fn extend<I: IntoIterator<Item = Work>>(&mut self, work: I) {
         work.into_iter().for_each(|work| self.push(work));
     }
 }
 
-impl IntoIterator for Bag {
+impl IntoIterator for WorkQueue {
     type Item = Work;
     type IntoIter = std::iter::Chain<std::collections::vec_deque::IntoIter<Work>, std::vec::IntoIter<Work>>;
 

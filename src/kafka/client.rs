@@ -34,7 +34,7 @@ const DEFAULTS: [(&str, &str); 12] = [
 pub enum Error {
     /// Trying again may help.
     #[error("{0}")]
-    Away(String),
+    Unavailable(String),
     /// The broker answered, and said no.
     #[error("{0}")]
     Refused(String),
@@ -97,7 +97,7 @@ impl Clients {
 
     pub fn explain(&self, error: &KafkaError) -> Error {
         let reason = self.context.0.lock().expect("no holder panics").take();
-        Error::Away(reason.map_or_else(|| error.to_string(), |reason| format!("{error}: {reason}")))
+        Error::Unavailable(reason.map_or_else(|| error.to_string(), |reason| format!("{error}: {reason}")))
     }
 }
 

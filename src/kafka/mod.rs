@@ -1,7 +1,7 @@
 //! The durable delay queue: a topic of one partition for each delay.
 
 mod client;
-mod lane;
+mod reader;
 mod record;
 mod topics;
 
@@ -12,13 +12,13 @@ use std::time::Duration;
 
 pub use client::Error;
 use client::{Clients, InBackground};
-use lane::Lane;
 use rdkafka::error::KafkaError;
 use rdkafka::producer::{FutureProducer, FutureRecord};
+use reader::TopicReader;
 pub use topics::Topics;
 
 use crate::config;
-use crate::engine::{Fetched, LaneRange, Record};
+use crate::engine::{Fetched, OffsetRange, Record};
 
 /// A record counts as lost once a broker that has it has failed to send it this many times in a row.
 const MAX_EMPTY_FETCHES: u32 = 5;
@@ -26,7 +26,7 @@ const MAX_EMPTY_FETCHES: u32 = 5;
 pub struct Queue {
     clients: Clients,
     producer: RefCell<Option<Rc<InBackground<FutureProducer<client::Context>>>>>,
-    lanes: RefCell<BTreeMap<Duration, Rc<Lane>>>,
+    readers: RefCell<BTreeMap<Duration, Rc<TopicReader>>>,
     /// For each lane, how many of its latest fetches the broker answered without the record.
     empty_fetches: RefCell<BTreeMap<Duration, u32>>,
 }
@@ -36,7 +36,7 @@ impl Queue {
         Self {
             clients: Clients::new(config, name),
             producer: RefCell::default(),
-            lanes: RefCell::default(),
+            readers: RefCell::default(),
             empty_fetches: RefCell::default(),
         }
     }
@@ -44,7 +44,7 @@ impl Queue {
     /// Connects ahead of need, so that the first records are not late.
     pub fn warm_up(&self, delays: impl IntoIterator<Item = Duration>) -> Result<(), Error> {
         self.producer()?;
-        delays.into_iter().try_for_each(|delay| self.lane(delay).map(drop))
+        delays.into_iter().try_for_each(|delay| self.reader(delay).map(drop))
     }
 
     /// Returns the records' offsets, once every replica in sync has them.
@@ -63,10 +63,10 @@ impl Queue {
     }
 
     pub async fn fetch(&self, delay: Duration, offset: i64) -> Result<Fetched, Error> {
-        let fetched = self.lane(delay)?.fetch(offset).await;
+        let fetched = self.reader(delay)?.fetch(offset).await;
         if !matches!(fetched, Ok(Fetched::Record(_))) {
             // A consumer that knew an earlier topic of this name may never read the new one.
-            self.lanes.borrow_mut().remove(&delay);
+            self.readers.borrow_mut().remove(&delay);
         }
         let empty_fetches = self.empty_fetches.borrow_mut().remove(&delay).unwrap_or(0) + 1;
         if matches!(fetched, Err(KafkaError::NoMessageReceived)) {
@@ -82,17 +82,17 @@ impl Queue {
 
     /// To be called every few seconds. A lane that is being read needs none of it.
     pub fn discard_errors(&self) {
-        self.lanes
+        self.readers
             .borrow()
             .values()
-            .filter(|lane| Rc::strong_count(lane) == 1)
-            .for_each(|lane| lane.discard_errors());
+            .filter(|reader| Rc::strong_count(reader) == 1)
+            .for_each(|reader| reader.discard_errors());
     }
 
     /// Tells the consumer group how far each lane is done. Only lag monitors read that.
-    pub fn report(&self, unfinished: &[LaneRange]) {
-        for (delay, lane) in self.lanes.borrow().iter() {
-            lane.commit(
+    pub fn report(&self, unfinished: &[OffsetRange]) {
+        for (delay, reader) in self.readers.borrow().iter() {
+            reader.commit(
                 unfinished
                     .iter()
                     .find(|range| Duration::from_millis(range.delay_ms) == *delay)
@@ -110,11 +110,11 @@ impl Queue {
         Ok(kept.insert(producer).clone())
     }
 
-    fn lane(&self, delay: Duration) -> Result<Rc<Lane>, Error> {
-        let mut lanes = self.lanes.borrow_mut();
-        if let std::collections::btree_map::Entry::Vacant(entry) = lanes.entry(delay) {
-            entry.insert(Rc::new(Lane::new(self.clients.create()?, self.clients.topic(delay))));
+    fn reader(&self, delay: Duration) -> Result<Rc<TopicReader>, Error> {
+        let mut readers = self.readers.borrow_mut();
+        if let std::collections::btree_map::Entry::Vacant(entry) = readers.entry(delay) {
+            entry.insert(Rc::new(TopicReader::new(self.clients.create()?, self.clients.topic(delay))));
         }
-        Ok(lanes[&delay].clone())
+        Ok(readers[&delay].clone())
     }
 }

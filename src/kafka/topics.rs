@@ -71,7 +71,7 @@ impl Topics {
             .pop()
         {
             Some(Err((_, code))) if code != RDKafkaErrorCode::TopicAlreadyExists => {
-                let kind = if PASSING.contains(&code) { Error::Away } else { Error::Refused };
+                let kind = if PASSING.contains(&code) { Error::Unavailable } else { Error::Refused };
                 Err(kind(format!(
                     "the topic {name} can't be created: {code}; allow that, or create it with one partition"
                 )))

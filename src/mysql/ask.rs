@@ -10,7 +10,7 @@ use super::join::Joined;
 use super::scan::quote_wanted;
 use super::session::{self, Flavor, fill_row, in_time, is_integer};
 use super::{Error, Session};
-use crate::change::{Column, ColumnKind, Row, Touched, Value};
+use crate::change::{CascadeEffect, Column, ColumnKind, Row, Value};
 use crate::rules::{Finder, Query, TableRules};
 use crate::sql::{literal, quote, quote_table};
 
@@ -125,7 +125,7 @@ impl Session {
         table: &TableRules,
         finder: &Finder<'_>,
         identities: &[Vec<Vec<u8>>],
-        touched: &[&Touched],
+        touched: &[&CascadeEffect],
         mut each: impl FnMut(&Row),
     ) -> Result<(), Error> {
         let list = |items: &mut dyn Iterator<Item = String>| format!("({})", Vec::from_iter(items).join(","));
@@ -145,7 +145,7 @@ impl Session {
             list(&mut identities.iter().map(identity))
         );
         for touched in touched {
-            let Touched::NowHaving(values) = touched else { continue };
+            let CascadeEffect::NowHaving(values) = touched else { continue };
             let has = |(name, value): &(String, Option<Vec<u8>>)| {
                 let kind = table
                     .columns

@@ -4,7 +4,7 @@ use crate::config::Problems;
 pub enum Error {
     /// Trying again may help.
     #[error("{0}")]
-    Away(String),
+    Unavailable(String),
     /// The server is well, and this statement fails.
     #[error("{0}")]
     Failed(String),
@@ -13,7 +13,7 @@ pub enum Error {
     Denied { message: String, fix: &'static str },
     /// The server is set up in a way that breaks a promise.
     #[error(transparent)]
-    Unfit(#[from] Problems),
+    Misconfigured(#[from] Problems),
     /// The log can't be read from where it was asked for.
     #[error("{0}")]
     LostLog(String),
@@ -25,7 +25,7 @@ pub enum Error {
 const LOGIN_ERRORS: [u16; 7] = [1044, 1045, 1049, 1698, 1862, 3118, 3159];
 const GRANT_ERRORS: [u16; 3] = [1142, 1143, 1227];
 /// Too many connections, a shutdown, a killed or idle connection.
-const GOING_AWAY: [u16; 6] = [1040, 1053, 1203, 1317, 1927, 4031];
+const CONNECTION_ENDING: [u16; 6] = [1040, 1053, 1203, 1317, 1927, 4031];
 const LOG_UNREADABLE: u16 = 1236;
 
 pub(super) const GRANT_FIX: &str =
@@ -44,21 +44,23 @@ impl From<mysql_async::Error> for Error {
                 Self::Denied { message: error.message, fix: GRANT_FIX }
             }
             Client::Server(error) if error.code == LOG_UNREADABLE => Self::LostLog(error.message),
-            Client::Server(error) if GOING_AWAY.contains(&error.code) => Self::Away(error.to_string()),
+            Client::Server(error) if CONNECTION_ENDING.contains(&error.code) => {
+                Self::Unavailable(error.to_string())
+            }
             Client::Server(error) => Self::Failed(error.to_string()),
             Client::Io(IoError::Io(error)) => match (error.kind(), error.to_string()) {
                 (InvalidData | Other | UnexpectedEof, text) if text != "connection closed" => {
                     Self::Garbled(text)
                 }
-                (_, text) => Self::Away(text),
+                (_, text) => Self::Unavailable(text),
             },
-            other => Self::Away(other.to_string()),
+            other => Self::Unavailable(other.to_string()),
         }
     }
 }
 
 impl From<tokio::time::error::Elapsed> for Error {
     fn from(_: tokio::time::error::Elapsed) -> Self {
-        Self::Away("no answer in time".into())
+        Self::Unavailable("no answer in time".into())
     }
 }

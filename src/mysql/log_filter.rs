@@ -63,7 +63,9 @@ impl Session {
         if !only_dbs.contains(',') {
             return Ok(None);
         }
-        let Some(started) = rowless_since_start(self.twin().await?, &end).await? else { return Ok(None) };
+        let Some(started) = rowless_since_start(self.connect_again().await?, &end).await? else {
+            return Ok(None);
+        };
         self.run("/*!80000 SET information_schema_stats_expiry = 0 */").await?;
         let sql = format!(
             "SELECT 1 FROM information_schema.TABLES WHERE FIND_IN_SET(TABLE_SCHEMA, {}) \

@@ -32,6 +32,6 @@ pub use schema::{Catalog, Table};
 pub use session::{Reconnecting, Session};
 pub use settings::{check_settings, hidden_tables, unlogged_replica};
 
-pub use survey::{Part, Retention, TableIndex, Wanted};
+pub use survey::{Projection, Retention, TableIndex, Wanted};
 pub use value::{Load, Loaded};
 pub use visibility::{wait_until_surely_visible, wait_until_visible};

@@ -7,7 +7,7 @@ use crate::rules::Proof;
 use crate::sql::{quote, quote_table};
 
 /// Rows that are looked at for one key.
-const MAX_WITNESSES: usize = 20;
+const MAX_MATCHING_ROWS: usize = 20;
 /// A longer UNION takes longer for each of its parts.
 const KEYS_PER_STATEMENT: usize = 40;
 
@@ -18,11 +18,11 @@ impl Session {
         loads: &[Load<'_>],
         results: &mut [Loaded],
     ) -> Result<(), Error> {
-        let is_doubted = |(load, result): &(&Load, &mut Loaded)| {
+        let needs_proof = |(load, result): &(&Load, &mut Loaded)| {
             load.bound.proof != Proof::None && matches!(result, Ok(Some(_)))
         };
-        let mut doubted = Vec::from_iter(loads.iter().zip(results).filter(is_doubted));
-        let of_tables = doubted.chunk_by_mut(|a, b| std::ptr::eq(a.0.table, b.0.table));
+        let mut unproven = Vec::from_iter(loads.iter().zip(results).filter(needs_proof));
+        let of_tables = unproven.chunk_by_mut(|a, b| std::ptr::eq(a.0.table, b.0.table));
         for batch in of_tables.flat_map(|of_table| of_table.chunks_mut(KEYS_PER_STATEMENT)) {
             if self.prove(batch).await?.is_ok() {
                 continue;
@@ -39,13 +39,13 @@ impl Session {
 
     /// In one statement. Says why that fails, if it does.
     async fn prove(&mut self, batch: &mut [(&Load<'_>, &mut Loaded)]) -> Result<Result<(), String>, Error> {
-        let selects = batch.iter().enumerate().map(|(number, (load, _))| select_witnesses(load, number));
+        let selects = batch.iter().enumerate().map(|(number, (load, _))| select_matching_rows(load, number));
         let (sql, mut is_given) = (Vec::from_iter(selects).join(" UNION ALL "), vec![None; batch.len()]);
-        let hear = |witness: &Row, width: usize| {
-            if let Some(number) = witness.number(width - 1)
+        let hear = |row: &Row, width: usize| {
+            if let Some(number) = row.number(width - 1)
                 && let Some((load, _)) = batch.get(number)
             {
-                let gives = load.table.gives(load.bound, witness, load.key);
+                let gives = load.table.gives(load.bound, row, load.key);
                 is_given[number] = is_given[number].max(Some(gives));
             }
         };
@@ -62,13 +62,13 @@ impl Session {
     }
 }
 
-fn select_witnesses(load: &Load, number: usize) -> String {
+fn select_matching_rows(load: &Load, number: usize) -> String {
     // As text, since a UNION would change some types, and with them how values are printed.
     let printed = quote_wanted(load.table).into_iter().map(|name| format!("CONCAT({name}), "));
     let pairs = load.bound.columns.iter().zip(load.literals());
     let has = pairs.map(|(column, literal)| format!(" AND {} <=> {literal}", quote(&column.name)));
     format!(
-        "(SELECT {}{number} FROM {} WHERE TRUE{} LIMIT {MAX_WITNESSES})",
+        "(SELECT {}{number} FROM {} WHERE TRUE{} LIMIT {MAX_MATCHING_ROWS})",
         String::from_iter(printed),
         quote_table(&load.table.table),
         String::from_iter(has)

@@ -91,22 +91,22 @@ impl Session {
     /// Connects again if the connection is dead, but only to the same server.
     pub(super) async fn revive(&mut self) -> Result<(), Error> {
         if self.run("DO 0").await.is_err() {
-            *self = self.twin().await?;
+            *self = self.connect_again().await?;
         }
         Ok(())
     }
 
     /// Another connection to the same server.
-    pub(super) async fn twin(&self) -> Result<Self, Error> {
-        let twin = Self::open(&self.config).await?;
-        self.expect_server(&twin.server).map(|()| twin)
+    pub(super) async fn connect_again(&self) -> Result<Self, Error> {
+        let connect_again = Self::open(&self.config).await?;
+        self.expect_server(&connect_again.server).map(|()| connect_again)
     }
 
     pub(super) fn expect_server(&self, server: &str) -> Result<(), Error> {
         if self.server == server {
             Ok(())
         } else {
-            Err(Error::Away("the address leads to more than one server".into()))
+            Err(Error::Unavailable("the address leads to more than one server".into()))
         }
     }
 
@@ -204,7 +204,7 @@ pub(super) fn text_named(row: &Row, name: &str) -> String {
 }
 
 pub(super) fn unexpected(sql: &str) -> Error {
-    Error::Away(format!("unexpected answer to {:?}", sql.chars().take(60).collect::<String>()))
+    Error::Unavailable(format!("unexpected answer to {:?}", sql.chars().take(60).collect::<String>()))
 }
 
 /// A session that is opened when it is needed, and again after any failure. It is not kept for long:

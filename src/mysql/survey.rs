@@ -9,7 +9,7 @@ use crate::change::{Row, TableName, Value};
 use crate::sql::{literal, quote, quote_table};
 
 const TABLES_PER_STATEMENT: usize = 64;
-/// How many characters of a long value [`Part::Short`] reads.
+/// How many characters of a long value [`Projection::Short`] reads.
 const SHORT_LENGTH: usize = 16 << 10;
 
 /// An index of whole or leading parts of columns, which finds rows without a scan.
@@ -25,14 +25,14 @@ pub struct Wanted<'a> {
     pub by: &'a [usize],
     /// Values for those columns, a list for each row. With no list, any rows will do.
     pub values: &'a [Vec<Vec<u8>>],
-    pub part: Part,
+    pub part: Projection,
     /// For each statement.
     pub limit: usize,
 }
 
 /// What is read of each row. The rest is unknown.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Part {
+pub enum Projection {
     Whole,
     /// Every value that has a text, and only the start of a long one.
     Short,
@@ -78,13 +78,13 @@ impl Session {
         let Some(first) = tables.first() else { return Ok(Vec::new()) };
         let columns = &first.rules.columns;
         let is_read = |place: &usize| match wanted.part {
-            Part::Whole => true,
-            Part::Short => first.types[*place] != ColumnType::Other,
-            Part::Distinct => wanted.by.contains(place),
+            Projection::Whole => true,
+            Projection::Short => first.types[*place] != ColumnType::Other,
+            Projection::Distinct => wanted.by.contains(place),
         };
         let places = Vec::from_iter((0..columns.len()).filter(is_read));
         let selected = Vec::from_iter(places.iter().map(|&place| match quote(&columns[place].name) {
-            name if wanted.part == Part::Short
+            name if wanted.part == Projection::Short
                 && matches!(first.types[place], ColumnType::Varying | ColumnType::Json) =>
             {
                 format!("LEFT({name}, {SHORT_LENGTH})")
@@ -105,7 +105,7 @@ impl Session {
             ),
         };
         let (verb, limit) =
-            (if wanted.part == Part::Distinct { "SELECT DISTINCT" } else { "SELECT" }, wanted.limit);
+            (if wanted.part == Projection::Distinct { "SELECT DISTINCT" } else { "SELECT" }, wanted.limit);
         let select = |table: &&Table| {
             format!(
                 "({verb} {} FROM {} WHERE {condition} LIMIT {limit})",

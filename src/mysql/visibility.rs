@@ -64,7 +64,7 @@ pub async fn wait_until_surely_visible(session: &mut Session) -> Result<(), Erro
 pub(super) async fn becomes_visible_soon(session: &mut Session) -> Result<bool, Error> {
     let Ok(result) = timeout(SOON, wait_until_visible(session)).await else {
         // It may have been cut off within a query.
-        *session = session.twin().await?;
+        *session = session.connect_again().await?;
         return Ok(false);
     };
     result.map(|()| true)

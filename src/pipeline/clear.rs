@@ -10,22 +10,22 @@ use super::{Error, Pipeline, SweptKeys};
 use crate::change::{Keys, Op, Round, Route, RuleId, Stale, Sweep};
 use crate::engine::{Action, Gauges, Outcome, Time};
 use crate::mysql::Reconnecting;
-use crate::pipeline::visible::Servers;
+use crate::pipeline::visible::ReadServers;
 use crate::pipeline::{lookup, sweep, value};
 use crate::redis::{self, Deleted};
-use crate::telemetry::{Fault, Part};
+use crate::telemetry::{Component, Fault};
 
 pub struct Clearer<'a> {
     pipeline: &'a Pipeline,
     /// Apart, since a fence may wait for long.
-    fences: Servers,
+    visibility: ReadServers,
     /// Fences take turns, so that only one at a time tries a server that is away.
     turn_at_primary: Mutex<()>,
     turn_at_replicas: Mutex<()>,
     /// For lookups and loads: those that are not in use.
     spare_sessions: RefCell<Vec<Reconnecting>>,
     refusals: RefCell<Fault>,
-    stuck_fence: RefCell<Fault>,
+    stuck_visibility: RefCell<Fault>,
     sweep_log: SweepLog<'a>,
     swept: Cell<SweptKeys>,
 }
@@ -34,12 +34,12 @@ impl<'a> Clearer<'a> {
     pub fn new(pipeline: &'a Pipeline) -> Self {
         Self {
             pipeline,
-            fences: Servers::new(&pipeline.config.mysql),
+            visibility: ReadServers::new(&pipeline.config.mysql),
             turn_at_primary: Mutex::default(),
             turn_at_replicas: Mutex::default(),
             spare_sessions: RefCell::default(),
-            refusals: pipeline.status.health.fault(Part::Deletes).into(),
-            stuck_fence: pipeline.status.health.fault(Part::Mysql).into(),
+            refusals: pipeline.status.health.fault(Component::Deletes).into(),
+            stuck_visibility: pipeline.status.health.fault(Component::Mysql).into(),
             sweep_log: SweepLog::new(pipeline),
             swept: Cell::default(),
         }
@@ -61,8 +61,8 @@ impl<'a> Clearer<'a> {
             Action::Sweep { ticket, db, sweep, round } => {
                 Outcome::Swept { ticket, complete: Box::pin(self.sweep(db, &sweep, round)).await }
             }
-            Action::Fence { ticket } => {
-                Box::pin(self.fence()).await;
+            Action::AwaitVisibility { ticket } => {
+                Box::pin(self.await_visibility()).await;
                 Outcome::Visible { ticket }
             }
             _ => return None,
@@ -79,40 +79,40 @@ impl<'a> Clearer<'a> {
     }
 
     pub fn show_faults(&self, gauges: &Gauges) {
-        match gauges.fence_is_stuck {
-            true => self.stuck_fence.borrow_mut().raise(
+        match gauges.visibility_is_stuck {
+            true => self.stuck_visibility.borrow_mut().raise(
                 "second deletes wait for a logged commit to become visible; \
                  look for a listed replica that lags, stalled semi-sync, or a long commit",
             ),
-            false => self.stuck_fence.borrow_mut().clear(),
+            false => self.stuck_visibility.borrow_mut().clear(),
         }
         if !gauges.refused {
             self.refusals.borrow_mut().clear();
         }
     }
 
-    async fn fence(&self) {
+    async fn await_visibility(&self) {
         let config = &self.pipeline.config.mysql;
         let turn = self.turn_at_primary.lock().await;
         let on_primary =
-            async || self.fences.wait_for_primary().await.map_err(|error| format!("{config}: {error}"));
-        let Some(mut committed) = self.pipeline.retry(Part::Mysql, on_primary).await else { return };
+            async || self.visibility.wait_for_primary().await.map_err(|error| format!("{config}: {error}"));
+        let Some(mut committed) = self.pipeline.retry(Component::Mysql, on_primary).await else { return };
         drop(turn);
         let _turn = self.turn_at_replicas.lock().await;
-        for (replica, place) in self.fences.replicas.iter().zip(&config.replicas) {
+        for (replica, place) in self.visibility.replicas.iter().zip(&config.replicas) {
             let wait = async || {
-                self.fences
+                self.visibility
                     .wait_for_replica(replica, &mut committed)
                     .await
                     .map_err(|error| format!("second deletes wait for the replica {place}: {error}"))
             };
-            self.pipeline.retry(Part::Mysql, wait).await;
+            self.pipeline.retry(Component::Mysql, wait).await;
         }
     }
 
     fn show_refusal(&self, refusal: Option<String>) {
         if let Some(why) = refusal {
-            self.pipeline.status.metrics.retried(Part::Deletes);
+            self.pipeline.status.metrics.retried(Component::Deletes);
             self.refusals.borrow_mut().raise(format!("Redis refuses {why}"));
         }
     }
@@ -127,7 +127,7 @@ impl<'a> Clearer<'a> {
             }),
             other => other.map_err(|error| format!("{}: {error}", self.pipeline.config.redis)),
         };
-        let deleted = self.pipeline.retry(Part::Redis, attempt).await;
+        let deleted = self.pipeline.retry(Component::Redis, attempt).await;
         self.pipeline.status.deleted(op, round, keys, committed, &deleted);
         self.show_refusal(deleted.refusal);
         deleted.refused
@@ -144,7 +144,7 @@ impl<'a> Clearer<'a> {
     async fn refresh(&self, route: Route, entries: &Keys, round: Round) -> Keys {
         let Pipeline { config, bindings, redis, status, .. } = self.pipeline;
         let mysql = self.spare_session();
-        let servers = value::Servers { rules: &config.rules, bindings, mysql: &mysql, cache: redis };
+        let servers = value::ValueSources { rules: &config.rules, bindings, mysql: &mysql, cache: redis };
         let refreshed = match servers.values(route) {
             Some(values) => values.refresh(entries, round).await,
             None => value::Refreshed { rest: entries.clone(), ..Default::default() },
@@ -178,7 +178,7 @@ impl<'a> Clearer<'a> {
         let started = Instant::now();
         let Pipeline { sweeper, redis, config, .. } = self.pipeline;
         let (mut at_redis, mut at_mysql) =
-            (self.pipeline.attempts(Part::Redis), self.pipeline.attempts(Part::Mysql));
+            (self.pipeline.attempts(Component::Redis), self.pipeline.attempts(Component::Mysql));
         let pass = loop {
             match sweeper.pass(&redis.db(db), sweep, round).await {
                 Ok(tally) => break tally,

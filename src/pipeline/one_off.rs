@@ -15,7 +15,7 @@ use super::election::Clock;
 use super::source::Tail;
 use crate::change::Stale;
 use crate::engine::{Action, Checkpoint, Engine, Settings};
-use crate::telemetry::Part;
+use crate::telemetry::Component;
 
 /// Bytes of keys that may wait for their second delete.
 const QUEUE_MEMORY: usize = 12 << 20;
@@ -48,7 +48,7 @@ impl Pipeline {
         let first_fault = async {
             loop {
                 match self.status.health.faults().pop() {
-                    Some((Part::Deletes, why)) => {
+                    Some((Component::Deletes, why)) => {
                         return anyhow::anyhow!("{why}; allow UNLINK on the rules' keys, and sweep again");
                     }
                     Some((_, why)) => return anyhow::anyhow!(why),

@@ -11,8 +11,8 @@ use super::clear::Clearer;
 use super::coverage::CoverageKeeper;
 use super::source::{SourceReport, SourceWatch};
 use crate::engine::{Action, BarrierState, Checkpoint, Fetched, Gauges, Outcome, Record};
-use crate::pipeline::bloom::Filters;
-use crate::telemetry::{Fault, Part};
+use crate::pipeline::bloom::BloomFilters;
+use crate::telemetry::{Component, Fault};
 
 use crate::redis::{self, Leadership, Written};
 
@@ -31,7 +31,7 @@ pub enum Performed {
 
 pub struct Performer<'a> {
     pipeline: &'a Pipeline,
-    filters: &'a Filters<'a>,
+    filters: &'a BloomFilters<'a>,
     leadership: Mutex<Leadership>,
     coverage: &'a CoverageKeeper<'a>,
     source: &'a SourceWatch<'a>,
@@ -44,7 +44,7 @@ pub struct Performer<'a> {
 impl<'a> Performer<'a> {
     pub fn new(
         pipeline: &'a Pipeline,
-        filters: &'a Filters<'a>,
+        filters: &'a BloomFilters<'a>,
         coverage: &'a CoverageKeeper<'a>,
         source: &'a SourceWatch<'a>,
         leadership: Leadership,
@@ -55,8 +55,8 @@ impl<'a> Performer<'a> {
             leadership: Mutex::new(leadership),
             coverage,
             source,
-            stores: pipeline.status.health.fault(Part::Kafka).into(),
-            unmarked_node: pipeline.status.health.fault(Part::Redis).into(),
+            stores: pipeline.status.health.fault(Component::Kafka).into(),
+            unmarked_node: pipeline.status.health.fault(Component::Redis).into(),
             all_marked: Instant::now().into(),
             clearer: Clearer::new(pipeline),
         }
@@ -70,7 +70,7 @@ impl<'a> Performer<'a> {
                 let feed = async || {
                     self.filters.feed(&mut additions).await.map_err(|error| format!("{server}: {error}"))
                 };
-                Box::pin(self.pipeline.retry(Part::Redis, feed)).await;
+                Box::pin(self.pipeline.retry(Component::Redis, feed)).await;
                 Outcome::Fed
             }
             Action::FindLogEnd => {
@@ -120,7 +120,7 @@ impl<'a> Performer<'a> {
         match &stored {
             Ok(_) => self.stores.borrow_mut().clear(),
             Err(error) => {
-                self.pipeline.status.metrics.retried(Part::Kafka);
+                self.pipeline.status.metrics.retried(Component::Kafka);
                 self.stores.borrow_mut().raise(format!("second deletes stay in memory: {error}"));
             }
         }
@@ -129,7 +129,7 @@ impl<'a> Performer<'a> {
 
     async fn fetch(&self, delay: Duration, offset: i64) -> Fetched {
         let Some(kafka) = &self.pipeline.kafka else { return Fetched::Lost };
-        self.pipeline.retry(Part::Kafka, async || kafka.fetch(delay, offset).await).await
+        self.pipeline.retry(Component::Kafka, async || kafka.fetch(delay, offset).await).await
     }
 
     async fn mark(&self, barrier: BarrierState, checkpoint: Option<&Checkpoint>) -> Result<(), MarkLost> {
@@ -146,7 +146,7 @@ impl<'a> Performer<'a> {
                 .await
                 .map_err(|error| format!("{server}: {error}"))
         };
-        match self.pipeline.retry(Part::Redis, write).await {
+        match self.pipeline.retry(Component::Redis, write).await {
             Written::Yes { anew, failure } => {
                 if anew {
                     tracing::warn!("the mark was evicted or flushed, and has been written again");
@@ -169,7 +169,7 @@ impl<'a> Performer<'a> {
         }
         self.filters.mark_was_written();
         if let Some((kafka, checkpoint)) = self.pipeline.kafka.as_ref().zip(checkpoint) {
-            kafka.report(&checkpoint.lanes);
+            kafka.report(&checkpoint.topics);
         }
         Ok(())
     }

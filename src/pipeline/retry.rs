@@ -8,14 +8,14 @@ use tokio::time::Instant;
 
 use super::Pipeline;
 use crate::mysql::{self, Reconnecting, Session};
-use crate::telemetry::{Fault, Part};
+use crate::telemetry::{Component, Fault};
 
 const MAX_PAUSE: Duration = Duration::from_secs(1);
 
 /// The failures in a row of one task, which show as a fault until it succeeds.
 pub struct Attempts<'a> {
     pipeline: &'a Pipeline,
-    part: Part,
+    part: Component,
     fault: Fault,
     pauses: Option<ExponentialBackoff>,
     since: Instant,
@@ -51,7 +51,7 @@ impl Attempts<'_> {
 }
 
 impl Pipeline {
-    pub(super) fn attempts(&self, part: Part) -> Attempts<'_> {
+    pub(super) fn attempts(&self, part: Component) -> Attempts<'_> {
         Attempts {
             pipeline: self,
             part,
@@ -67,7 +67,7 @@ impl Pipeline {
         question: impl AsyncFn(&mut Session) -> Result<T, mysql::Error>,
     ) -> T {
         let server = &self.config.mysql;
-        self.retry(Part::Mysql, async || {
+        self.retry(Component::Mysql, async || {
             mysql.with(&question).await.map_err(|error| format!("{server}: {error}"))
         })
         .await
@@ -75,7 +75,7 @@ impl Pipeline {
 
     pub(super) async fn retry<T, E: Display>(
         &self,
-        part: Part,
+        part: Component,
         mut attempt: impl AsyncFnMut() -> Result<T, E>,
     ) -> T {
         let mut attempts = self.attempts(part);

@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use super::Pipeline;
 use crate::mysql::{Reconnecting, Session};
 use crate::pipeline::preflight;
-use crate::telemetry::Part;
+use crate::telemetry::Component;
 
 const EVICTION_INTERVAL: Duration = Duration::from_secs(2);
 const REPLICAS_INTERVAL: Duration = Duration::from_secs(5);
@@ -22,7 +22,7 @@ pub async fn run(pipeline: &Pipeline) -> Infallible {
 }
 
 async fn watch_eviction(pipeline: &Pipeline) -> Infallible {
-    let mut fault = pipeline.status.health.fault(Part::Rules);
+    let mut fault = pipeline.status.health.fault(Component::Rules);
     loop {
         if let Ok(why) = preflight::evictable_tags(&pipeline.config, &pipeline.redis).await {
             fault.set(why);

@@ -25,9 +25,9 @@ use super::value::continuous_audit;
 use super::{Pipeline, Stop};
 use crate::change::{Cause, Stale, Step};
 use crate::engine::{BEAT, Engine, Outcome, Settings};
-use crate::pipeline::bloom::Filters;
+use crate::pipeline::bloom::BloomFilters;
 use crate::redis::Written;
-use crate::telemetry::Part;
+use crate::telemetry::Component;
 
 /// Bytes of keys that the embedded queue may hold.
 const QUEUE_MEMORY: usize = 48 << 20;
@@ -65,12 +65,12 @@ pub async fn serve(
     pipeline
         .status
         .health
-        .awaits(Part::Rules, coverage.removed.iter().any(|removed| removed.until.is_none()));
+        .awaits(Component::Rules, coverage.removed.iter().any(|removed| removed.until.is_none()));
     let unfinished_removals = Cell::new(coverage.removed.len());
     let coverage = CoverageKeeper::new(pipeline, coverage);
     coverage.advance(&mut engine);
     let hurry = Notify::new();
-    let filters = Filters::resume(&pipeline.config, &pipeline.redis, &hurry, leadership.filter_fields());
+    let filters = BloomFilters::resume(&pipeline.config, &pipeline.redis, &hurry, leadership.filter_fields());
     let performer = Performer::new(pipeline, &filters, &coverage, &source, leadership);
     upkeep::show(pipeline, &filters);
 
@@ -180,12 +180,12 @@ async fn follow_primaries(pipeline: &Pipeline) -> Infallible {
                 format!("the primaries of {} can't be asked for: {error}", pipeline.config.redis)
             })
         };
-        pipeline.retry(Part::Redis, refresh).await;
+        pipeline.retry(Component::Redis, refresh).await;
     }
 }
 
 /// Without this subscription barriers still come, only at their own pace.
-async fn hear_readers(pipeline: &Pipeline, filters: &Filters<'_>, hurry: &Notify) -> Infallible {
+async fn hear_readers(pipeline: &Pipeline, filters: &BloomFilters<'_>, hurry: &Notify) -> Infallible {
     let channel = unstale_client::mark::barrier_channel(&pipeline.config.name);
     loop {
         let heard = |message: &[u8]| {

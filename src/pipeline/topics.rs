@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use super::Pipeline;
 use crate::kafka::Queue;
-use crate::telemetry::Part;
+use crate::telemetry::Component;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(2);
 
 pub async fn keep(pipeline: &Pipeline) -> Infallible {
     let kafka = pipeline.config.kafka.as_ref().zip(pipeline.topics.as_ref());
-    pipeline.status.health.awaits(Part::Kafka, kafka.is_some());
+    pipeline.status.health.awaits(Component::Kafka, kafka.is_some());
     let Some((server, topics)) = kafka else { return std::future::pending().await };
     let delays = pipeline.config.rules.delays();
     loop {
@@ -20,9 +20,9 @@ pub async fn keep(pipeline: &Pipeline) -> Infallible {
                 pipeline.kafka.iter().for_each(Queue::discard_errors);
                 topics.ensure(delay).await.map_err(|error| format!("{server}: {error}"))
             };
-            pipeline.retry(Part::Kafka, ensure).await;
+            pipeline.retry(Component::Kafka, ensure).await;
         }
-        pipeline.status.health.awaits(Part::Kafka, false);
+        pipeline.status.health.awaits(Component::Kafka, false);
         tokio::time::sleep(CHECK_INTERVAL).await;
     }
 }

@@ -12,12 +12,12 @@ const POLL: Duration = Duration::from_millis(20);
 const RECHECK: Duration = Duration::from_secs(1);
 
 /// The tailed server, and the replicas that readers use.
-pub struct Servers {
+pub struct ReadServers {
     primary: Reconnecting,
     pub replicas: Vec<Reconnecting>,
 }
 
-impl Servers {
+impl ReadServers {
     pub fn new(config: &config::Mysql) -> Self {
         Self {
             primary: Reconnecting::new(config),

@@ -60,7 +60,7 @@ impl Cache {
             .map_err(Error::from)
         {
             Err(Error::Refused(why)) => Ok(Err(why)),
-            Err(Error::Away(why)) if self.redis.has_live_node() => {
+            Err(Error::Unavailable(why)) if self.redis.has_live_node() => {
                 Ok(Err(format!("its node is away: {why}")))
             }
             other => other.map(Ok),

@@ -15,7 +15,7 @@ const KEYS_PER_COMMAND: usize = 64;
 const STREAM_LENGTH: usize = 10_000;
 
 /// A key or a pair, behind the rule that it counts for.
-type Entry<'a> = (Option<RuleId>, &'a [u8]);
+type CountedKey<'a> = (Option<RuleId>, &'a [u8]);
 
 #[derive(Debug, Default)]
 pub struct Deleted {
@@ -35,7 +35,7 @@ impl Deleted {
         self.by_rule.extend(rule.map(|rule| (rule, landed as u64, found)));
     }
 
-    pub(super) fn refuse(&mut self, (rule, entry): Entry, key: &[u8], why: &str) {
+    pub(super) fn refuse(&mut self, (rule, entry): CountedKey, key: &[u8], why: &str) {
         self.refused.count_for(rule).push(entry);
         self.refusal.get_or_insert_with(|| explain(key, why));
     }
@@ -167,7 +167,7 @@ impl Unlinks {
     }
 
     /// They share no command with earlier entries. A new command has room for `expected` keys.
-    fn add<'a>(&mut self, entries: impl Iterator<Item = Entry<'a>>, expected: usize) {
+    fn add<'a>(&mut self, entries: impl Iterator<Item = CountedKey<'a>>, expected: usize) {
         let earlier = self.commands.len() as u32;
         for (rule, key) in entries {
             let latest = &mut self.latest[rule.map_or(0, |rule| rule + 1)];

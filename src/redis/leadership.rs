@@ -8,7 +8,7 @@ use unstale_client::deployment::Node;
 use unstale_client::mark;
 
 use super::mark::{ADOPTED, RULES};
-use super::{Error, Found, Marks};
+use super::{Error, MarkSnapshot, Marks};
 use crate::change::Keys;
 use crate::engine::{BarrierState, Checkpoint};
 
@@ -87,7 +87,7 @@ pub struct NewTerm<'a> {
 
 impl Marks<'_> {
     /// Starts a term in place of what was found, unless that has changed.
-    pub async fn claim(&self, found: &Found, new: NewTerm<'_>) -> Result<Option<Leadership>, Error> {
+    pub async fn claim(&self, found: &MarkSnapshot, new: NewTerm<'_>) -> Result<Option<Leadership>, Error> {
         let term = format!("{:032x}", fastrand::u128(..));
         let mut lasting_fields = vec![("summary", String::new()), (RULES, new.rules)];
         lasting_fields.extend(new.ends_adoption.then(|| (ADOPTED, String::new())));

@@ -49,13 +49,13 @@ impl Mark {
 
 /// The marks of the primaries that answered: at least one.
 #[derive(Clone, Debug)]
-pub struct Found {
+pub struct MarkSnapshot {
     pub(super) marks: Vec<Mark>,
     /// Whether no primary is unheard of, and no slot without one.
     pub is_whole: bool,
 }
 
-impl Found {
+impl MarkSnapshot {
     /// Redis's clock, which all leaders share.
     pub fn now(&self) -> Time {
         self.marks[0].now
@@ -147,7 +147,7 @@ impl<'a> Marks<'a> {
         Self { cache, name }
     }
 
-    pub async fn read(&self) -> Result<Found, Error> {
+    pub async fn read(&self) -> Result<MarkSnapshot, Error> {
         let map = match self.cache.redis.refresh().await {
             Ok(map) => map,
             // Sentinels that are away don't stop the primary that they named last.
@@ -157,18 +157,18 @@ impl<'a> Marks<'a> {
         for result in join_all(map.nodes.iter().map(|node| self.read_node(node))).await {
             match result {
                 Ok(mark) => marks.push(mark),
-                Err(error @ Error::Away(_)) => away = Some(error),
+                Err(error @ Error::Unavailable(_)) => away = Some(error),
                 Err(error) => return Err(error),
             }
         }
         match away {
             Some(error) if marks.is_empty() => Err(error),
-            _ => Ok(Found { marks, is_whole: away.is_none() && map.is_whole() }),
+            _ => Ok(MarkSnapshot { marks, is_whole: away.is_none() && map.is_whole() }),
         }
     }
 
     /// Records an adoption beside whatever a leader writes. Returns false if a mark has gone meanwhile.
-    pub async fn record_adoption(&self, found: &Found, adoption: &str) -> Result<bool, Error> {
+    pub async fn record_adoption(&self, found: &MarkSnapshot, adoption: &str) -> Result<bool, Error> {
         let record = |Mark { node, .. }: &Mark| {
             script(include_str!("adopt.lua"), &[&mark::key(self.name, node)]).arg(adoption).take()
         };
@@ -178,7 +178,7 @@ impl<'a> Marks<'a> {
     pub(super) async fn read_node(&self, node: &Node) -> Result<Mark, Error> {
         let key = mark::key(self.name, node);
         let foreign = || {
-            Error::Unfit(format!(
+            Error::Misconfigured(format!(
                 "the key {key:?} is not a mark that this release can read; upgrade, or choose another `name`"
             ))
         };

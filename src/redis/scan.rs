@@ -122,7 +122,9 @@ impl Scan {
             return Ok(None);
         }
         match self.page(cache).await {
-            Err(Error::Away(_)) if cache.redis.has_live_node() && cache.redis.map().await?.is_cluster() => {
+            Err(Error::Unavailable(_))
+                if cache.redis.has_live_node() && cache.redis.map().await?.is_cluster() =>
+            {
                 // If another node has taken over its slots, that one gets a round.
                 let (map, away) = (cache.redis.map().await?, self.left.pop_front());
                 self.left.extend(away.filter(|away| map.nodes.iter().any(|node| node.address == *away)));
@@ -159,7 +161,7 @@ impl Scan {
             let commands = keys.iter().map(|key| redis::cmd("TYPE").arg(key).take());
             match cache.send_all::<String>(commands).await?.into_iter().collect::<Result<Vec<_>, _>>() {
                 Ok(names) => return Ok(names.iter().map(|name| KeyType::parse(name)).collect()),
-                Err(why) if why.contains("is away") => return Err(Error::Away(why)),
+                Err(why) if why.contains("is away") => return Err(Error::Unavailable(why)),
                 Err(_) => self.is_type_refused = true,
             }
         }
@@ -230,7 +232,8 @@ async fn migrations(cache: &Cache, source: &Address) -> Result<Vec<(String, Addr
         .redis
         .ask(&mut cache.redis.link(source, 0).await?, redis::cmd("CLUSTER").arg("NODES").take())
         .await?;
-    parse_migrations(&text, source).ok_or_else(|| Error::Away("unexpected answer to CLUSTER NODES".into()))
+    parse_migrations(&text, source)
+        .ok_or_else(|| Error::Unavailable("unexpected answer to CLUSTER NODES".into()))
 }
 
 /// Each line is `ID IP:PORT@BUS,NAME FLAGS ...`, and the source's own ends in `[SLOT->-ID]` for each slot.

@@ -28,7 +28,7 @@ pub struct Write<'a> {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Stored {
+pub enum StoreResult {
     Yes,
     Late,
     Changed,
@@ -58,7 +58,7 @@ impl Cache {
         writes: &[Write<'_>],
         ttl: Option<Duration>,
         by: &Deadline,
-    ) -> Result<Vec<Stored>, Error> {
+    ) -> Result<Vec<StoreResult>, Error> {
         self.loads.overtake(self.db, writes.iter().map(|write| write.key));
         let command = |writes: &[Write]| {
             let keys = Vec::from_iter(writes.iter().map(|write| write.key));
@@ -72,9 +72,9 @@ impl Cache {
             command
         };
         let verdict = |letter| match letter {
-            b's' => Stored::Yes,
-            b'l' => Stored::Late,
-            _ => Stored::Changed,
+            b's' => StoreResult::Yes,
+            b'l' => StoreResult::Late,
+            _ => StoreResult::Changed,
         };
         // A Cluster's keys are in different slots.
         let batches = writes.chunks(if by.map.is_cluster() { 1 } else { WRITES_PER_COMMAND });
@@ -84,7 +84,7 @@ impl Cache {
                 Ok(letters) => stored.extend(letters.bytes().map(verdict)),
                 // One key fails its whole command. The others are not sent again, as a delete may have
                 // overtaken them by now.
-                Err(why) => stored.extend(batch.iter().map(|_| Stored::Refused(why.clone()))),
+                Err(why) => stored.extend(batch.iter().map(|_| StoreResult::Refused(why.clone()))),
             }
         }
         Ok(stored)

@@ -4,7 +4,7 @@ use unstale_client::bloom::Spelling;
 
 use super::render::{Rendered, Renderer, Slots};
 use super::{Encoding, TablePattern, Template};
-use crate::change::{Additions, Change, ChangeKind, FilterId, Row};
+use crate::change::{Additions, BloomId, Change, ChangeKind, Row};
 
 #[derive(Clone, Debug)]
 pub struct Bloom {
@@ -29,7 +29,7 @@ impl Bloom {
 
 #[derive(Debug)]
 pub struct BoundBloom {
-    pub(super) id: FilterId,
+    pub(super) id: BloomId,
     /// `None` if the template does not fit the table.
     item: Option<Renderer>,
     spelling: Spelling,
@@ -38,7 +38,7 @@ pub struct BoundBloom {
 }
 
 impl BoundBloom {
-    pub(super) fn new(id: FilterId, bloom: &Bloom, slots: &mut Slots, report: impl FnOnce(String)) -> Self {
+    pub(super) fn new(id: BloomId, bloom: &Bloom, slots: &mut Slots, report: impl FnOnce(String)) -> Self {
         let mut watched =
             Vec::from_iter((0..slots.columns.len()).filter(|&column| slots.columns[column].in_primary_key));
         let item = Renderer::new(&bloom.item, Encoding::Utf8, slots, &[None, None]).and_then(|item| {

@@ -9,11 +9,11 @@ use super::finder::Finder;
 use super::lookup::Join;
 use super::render::Slots;
 use super::shape::Shape;
-use super::target::{BoundTarget, Doubt};
+use super::target::{BoundTarget, UnknownValues};
 use super::{BoundValue, Collation, Rule, Rules};
 use crate::change::{
-    Cause, Change, ChangeKind, Column, FilterId, Op, Outline, Pattern, Route, Row, RuleId, Stale, TableName,
-    TemplateId, Touched, Value,
+    BloomId, CascadeEffect, Cause, Change, ChangeKind, Column, Op, Outline, Pattern, Route, Row, RuleId,
+    Stale, TableName, TemplateId, Value,
 };
 
 /// For each rule with a lookup, the columns of its result, or why it can't be run. A lookup that a lock
@@ -26,7 +26,7 @@ pub type Buffers = [Vec<u8>; 2];
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Owner {
     Rule(RuleId),
-    Bloom(FilterId),
+    Bloom(BloomId),
 }
 
 impl Owner {
@@ -148,7 +148,7 @@ impl TableRules {
                 &self.table,
                 change.row,
                 change.updated,
-                Doubt::because(Cause::UnknownValue),
+                UnknownValues::because(Cause::UnknownValue),
                 buffers,
                 stale,
             );
@@ -163,7 +163,7 @@ impl TableRules {
                 stale.sweep(rule.route).add_all(rule.id, cause);
             }
             rule.targets.iter().for_each(|target| {
-                target.add(&Row::default(), Doubt::because(cause), &mut Buffers::default(), stale)
+                target.add(&Row::default(), UnknownValues::because(cause), &mut Buffers::default(), stale)
             });
         }
     }
@@ -181,17 +181,17 @@ impl TableRules {
                 Some(_) => {}
             }
         }
-        let touched = cascade.after.as_ref().map_or(Some(Touched::Deleted), |after| {
+        let touched = cascade.after.as_ref().map_or(Some(CascadeEffect::Deleted), |after| {
             let known = after.iter().filter(|(_, value)| *value != Value::Unknown);
             let known = Vec::from_iter(known.map(|(column, value)| {
                 (self.columns[*column].name.clone(), value.known().map(<[u8]>::to_vec))
             }));
-            (!known.is_empty()).then_some(Touched::NowHaving(known))
+            (!known.is_empty()).then_some(CascadeEffect::NowHaving(known))
         });
         for values in [&cascade.before].into_iter().chain(&cascade.after) {
             let (row, hints) = self.inherited(values);
-            let doubt = Doubt { cause: Cause::Cascade, hints: &hints, touched: touched.as_ref() };
-            self.rules.iter().for_each(|rule| rule.add(&self.table, &row, None, doubt, buffers, stale));
+            let unknown = UnknownValues { cause: Cause::Cascade, hints: &hints, touched: touched.as_ref() };
+            self.rules.iter().for_each(|rule| rule.add(&self.table, &row, None, unknown, buffers, stale));
         }
     }
 
@@ -256,7 +256,7 @@ impl TableRules {
         let Some((rule, join)) = self.rule(rule).zip(self.join(rule)) else { return };
         let row = join.finish(joined, found);
         for target in rule.targets.iter().filter(|target| target.slots().any(|slot| join.is_output(slot))) {
-            target.add(&row, Doubt::because(Cause::UnknownValue), buffers, stale);
+            target.add(&row, UnknownValues::because(Cause::UnknownValue), buffers, stale);
         }
     }
 }
@@ -324,12 +324,12 @@ impl BoundRule {
         table: &TableName,
         row: &Row,
         updated: Option<&Row>,
-        doubt: Doubt,
+        unknown: UnknownValues,
         buffers: &mut Buffers,
         stale: &mut Stale,
     ) {
         if self.broken {
-            stale.sweep(self.route).add_all(self.id, doubt.cause);
+            stale.sweep(self.route).add_all(self.id, unknown.cause);
         }
         if let Some(join) = &self.join {
             let updated =
@@ -337,12 +337,12 @@ impl BoundRule {
             return [row]
                 .into_iter()
                 .chain(updated)
-                .for_each(|row| self.look_up(join, table, row, doubt.cause, buffers, stale));
+                .for_each(|row| self.look_up(join, table, row, unknown.cause, buffers, stale));
         }
         for target in &self.targets {
-            target.add(row, doubt, buffers, stale);
+            target.add(row, unknown, buffers, stale);
             if let Some(updated) = updated.filter(|updated| !target.same_for(row, updated)) {
-                target.add(updated, doubt, buffers, stale);
+                target.add(updated, unknown, buffers, stale);
             }
         }
     }
@@ -364,7 +364,7 @@ impl BoundRule {
             .iter()
             .filter(|target| encoded.is_none() || !target.slots().any(|slot| join.is_output(slot)))
         {
-            target.add(&joined, Doubt::because(cause), buffers, stale);
+            target.add(&joined, UnknownValues::because(cause), buffers, stale);
         }
         if let Some(encoded) = encoded {
             stale.keys_of(self.id, Route { op: Op::Lookup(self.id), ..self.route }).push(encoded.as_bytes());

@@ -1,6 +1,6 @@
 //! Compares the templates of two configs, to tell what a change of the rules leaves undone.
 
-use super::template::{Part, Source};
+use super::template::{Source, TemplatePart};
 use super::{Condition, Query, Rule, Target, TargetKind, Template};
 
 /// One entry of a rule's `keys`, with the rule's settings.
@@ -51,10 +51,10 @@ impl<'a> RuleTemplate<'a> {
 }
 
 /// Column names ignore case.
-fn normalized(template: &Template) -> Vec<Part> {
-    let part = |part: &Part| match part {
-        Part::Field(Source::Column(name), filters) => {
-            Part::Field(Source::Column(name.to_lowercase()), filters.clone())
+fn normalized(template: &Template) -> Vec<TemplatePart> {
+    let part = |part: &TemplatePart| match part {
+        TemplatePart::Field(Source::Column(name), transforms) => {
+            TemplatePart::Field(Source::Column(name.to_lowercase()), transforms.clone())
         }
         other => other.clone(),
     };

@@ -12,11 +12,11 @@ pub struct Example {
     pub table: Option<TableName>,
     /// `None` is NULL.
     pub row: Vec<(String, Option<String>)>,
-    pub entries: BTreeSet<Entry>,
+    pub entries: BTreeSet<ExpectedKey>,
 }
 
 /// An entry of `keys`, filled in: its settings by name, such as `hash` and `field`.
-pub type Entry = BTreeSet<(String, Vec<u8>)>;
+pub type ExpectedKey = BTreeSet<(String, Vec<u8>)>;
 
 impl Target {
     /// Its templates, each with the setting that the config names it by. The key's comes first.
@@ -69,8 +69,9 @@ impl Example {
             let fill = |(name, template): (&str, _)| {
                 Ok(specimen.fill(template, Encoding::Utf8)?.map(|key| (name.to_owned(), sketch(&key))))
             };
-            given
-                .extend(target.templates().into_iter().map(fill).collect::<Result<Option<Entry>, String>>()?);
+            given.extend(
+                target.templates().into_iter().map(fill).collect::<Result<Option<ExpectedKey>, String>>()?,
+            );
         }
         let differences = [("gives", &given - &self.entries), ("does not give", &self.entries - &given)];
         let differences = Vec::from_iter(differences.iter().filter(|(_, entries)| !entries.is_empty()).map(
@@ -84,7 +85,7 @@ impl Example {
     }
 }
 
-fn written(entry: &Entry) -> String {
+fn written(entry: &ExpectedKey) -> String {
     let setting = |(name, text): &(String, Vec<u8>)| format!("{name} = \"{}\"", readable(text));
     match entry.first() {
         Some((name, text)) if name == "key" => format!("\"{}\"", readable(text)),

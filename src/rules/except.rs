@@ -3,7 +3,7 @@
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::shape::escape;
-use super::template::{Part, Source};
+use super::template::{Source, TemplatePart};
 use super::{Rules, TablePattern, Template, java};
 
 /// Stands for a hole in a template. No UTF-8 has this byte, so only a glob's `*` can match many of it.
@@ -40,13 +40,15 @@ impl Except {
         let (name, mut key) = (table.as_name(), Vec::new());
         for part in &template.parts {
             match part {
-                Part::Text(text) => key.extend(text.bytes()),
-                Part::Field(source @ (Source::Db | Source::Table), filters)
-                    if filters.is_empty() && !table.has_wildcard() =>
+                TemplatePart::Text(text) => key.extend(text.bytes()),
+                TemplatePart::Field(source @ (Source::Db | Source::Table), transforms)
+                    if transforms.is_empty() && !table.has_wildcard() =>
                 {
                     key.extend(if *source == Source::Db { &name.db } else { &name.table }.bytes())
                 }
-                Part::Star | Part::Field(..) => key.resize(key.len() + self.longest + 1, HOLE),
+                TemplatePart::Star | TemplatePart::Field(..) => {
+                    key.resize(key.len() + self.longest + 1, HOLE)
+                }
             }
         }
         self.matches(&key)

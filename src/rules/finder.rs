@@ -4,8 +4,8 @@
 
 use regex::bytes::Regex;
 
-use super::filter::Filter;
 use super::render::{Rendered, Renderer, Slots};
+use super::transform::Transform;
 use crate::change::{Column, ColumnKind, Row};
 
 /// A column whose value can be read out of a key.
@@ -21,11 +21,11 @@ pub(super) struct KeyColumn {
 pub(super) fn readable(key: &Renderer, slots: &Slots, place: usize) -> Option<KeyColumn> {
     let column = &slots.columns[place];
     let ignores_case = column.loose_collation || column.kind == ColumnKind::Uuid;
-    key.fields().filter(|(_, slot, _)| slots.wanted[*slot] == place).find_map(|(piece, _, filters)| {
-        let is_hex = match filters {
+    key.fields().filter(|(_, slot, _)| slots.wanted[*slot] == place).find_map(|(piece, _, transforms)| {
+        let is_hex = match transforms {
             [] => false,
-            [Filter::Lower | Filter::Upper | Filter::Uuid] if ignores_case => false,
-            [Filter::Hex | Filter::Uuid] => true,
+            [Transform::Lower | Transform::Upper | Transform::Uuid] if ignores_case => false,
+            [Transform::Hex | Transform::Uuid] => true,
             _ => return None,
         };
         Some(KeyColumn { column: column.clone(), piece, is_hex })

@@ -1,6 +1,6 @@
 //! How long a text column's value can be once a template's filters have worked on it.
 
-use super::filter::Filter;
+use super::transform::Transform;
 use crate::change::{Column, Length};
 
 /// A column that is longer counts as having no limit, since its expression would be slow to compile.
@@ -15,8 +15,8 @@ const MAX_UPPER_CASE_GROWTH: usize = 3;
 
 /// A regular expression for all that is short enough to be the filtered value. `None` if there is no
 /// limit, or if a filter gives a shape that says more.
-pub(super) fn length_regex(column: &Column, filters: &[Filter], is_java: bool) -> Option<String> {
-    let length = filters.iter().try_fold(column.max_length?, length_after)?;
+pub(super) fn length_regex(column: &Column, transforms: &[Transform], is_java: bool) -> Option<String> {
+    let length = transforms.iter().try_fold(column.max_length?, length_after)?;
     let (unit, count) = match length {
         Length::Bytes(count) if !is_java => (".", count),
         // Java's text has at most one character for each byte.
@@ -27,18 +27,20 @@ pub(super) fn length_regex(column: &Column, filters: &[Filter], is_java: bool) -
     (count <= MAX_COUNTED).then(|| format!(r"(?:{unit}{{0,{count}}}{padding})"))
 }
 
-fn length_after(length: Length, filter: &Filter) -> Option<Length> {
+fn length_after(length: Length, filter: &Transform) -> Option<Length> {
     let (Length::Bytes(count) | Length::Characters(count)) = length;
     Some(match (filter, length) {
-        (Filter::Trim | Filter::Json(_), _) => length,
-        (Filter::Lower, _) => Length::Characters(count),
-        (Filter::Upper, _) => Length::Characters(count.checked_mul(MAX_UPPER_CASE_GROWTH)?),
-        (Filter::Hex, Length::Bytes(_)) => Length::Bytes(count.checked_mul(2)?),
-        (Filter::Hex, Length::Characters(_)) => {
+        (Transform::Trim | Transform::Json(_), _) => length,
+        (Transform::Lower, _) => Length::Characters(count),
+        (Transform::Upper, _) => Length::Characters(count.checked_mul(MAX_UPPER_CASE_GROWTH)?),
+        (Transform::Hex, Length::Bytes(_)) => Length::Bytes(count.checked_mul(2)?),
+        (Transform::Hex, Length::Characters(_)) => {
             Length::Bytes(count.checked_mul(2 * MAX_BYTES_PER_CHARACTER)?)
         }
-        (Filter::Default(text), Length::Bytes(_)) => Length::Bytes(count.max(text.len())),
-        (Filter::Default(text), Length::Characters(_)) => Length::Characters(count.max(text.chars().count())),
+        (Transform::Default(text), Length::Bytes(_)) => Length::Bytes(count.max(text.len())),
+        (Transform::Default(text), Length::Characters(_)) => {
+            Length::Characters(count.max(text.chars().count()))
+        }
         _ => return None,
     })
 }

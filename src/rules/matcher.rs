@@ -9,14 +9,14 @@ use crate::change::Outline;
 /// Each outline comes with a `T`, which a match gives back.
 #[derive(Debug)]
 pub struct Matcher<T> {
-    by_prefix: HashMap<Vec<u8>, Vec<Entry<T>>>,
+    by_prefix: HashMap<Vec<u8>, Vec<OutlineGroup<T>>>,
     prefix_lengths: BTreeSet<usize>,
     common_prefix: Vec<u8>,
 }
 
 /// The outlines with one prefix and one `T`.
 #[derive(Debug)]
-struct Entry<T> {
+struct OutlineGroup<T> {
     /// For what follows the prefix.
     rest: Regex,
     /// For the whole key. It is large, and so kept apart from `rest`, which may join a thousand outlines.
@@ -50,7 +50,7 @@ impl<T: Ord> Matcher<T> {
         for ((prefix, lengths, value), rests) in rests {
             let rest = compile(Vec::from_iter(rests).join("|"))?;
             let lengths = lengths.map(|source| compile(source.to_owned())).transpose()?;
-            by_prefix.entry(prefix.to_vec()).or_default().push(Entry { rest, lengths, value });
+            by_prefix.entry(prefix.to_vec()).or_default().push(OutlineGroup { rest, lengths, value });
         }
         Ok(Self { prefix_lengths: by_prefix.keys().map(Vec::len).collect(), by_prefix, common_prefix })
     }

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::filter::Filter;
 use super::json_path::Extracted;
 use super::limit::length_regex;
 use super::shape::{Shape, escape};
-use super::template::{Part, Source};
+use super::template::{Source, TemplatePart};
+use super::transform::Transform;
 use super::{Encoding, Template, java, suggest};
 use crate::change::{Column, Outline, Row, TableName, TextHoles, Value};
 
@@ -39,7 +39,7 @@ impl Slots<'_> {
 enum Piece {
     Text(Vec<u8>),
     Hole(Shape),
-    Field { slot: usize, filters: Vec<Filter>, shape: Shape },
+    Field { slot: usize, transforms: Vec<Transform>, shape: Shape },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,21 +71,27 @@ impl Renderer {
         let mut pieces = Vec::new();
         for part in &template.parts {
             pieces.push(match part {
-                Part::Text(text) => Piece::Text(text.clone().into_bytes()),
-                Part::Star => Piece::Hole(Shape::anything()),
-                Part::Field(Source::Db, filters) => name_piece(&table.db, filters, names[0].as_ref()),
-                Part::Field(Source::Table, filters) => name_piece(&table.table, filters, names[1].as_ref()),
-                Part::Field(Source::Column(name), filters) => {
+                TemplatePart::Text(text) => Piece::Text(text.clone().into_bytes()),
+                TemplatePart::Star => Piece::Hole(Shape::anything()),
+                TemplatePart::Field(Source::Db, transforms) => {
+                    name_piece(&table.db, transforms, names[0].as_ref())
+                }
+                TemplatePart::Field(Source::Table, transforms) => {
+                    name_piece(&table.table, transforms, names[1].as_ref())
+                }
+                TemplatePart::Field(Source::Column(name), transforms) => {
                     let column = slots.find(name)?;
                     let kind = &slots.columns[column].kind;
-                    if let Some(need) = filters.first().and_then(|filter| filter.needs_instead_of(kind)) {
+                    if let Some(need) =
+                        transforms.first().and_then(|transform| transform.needs_instead_of(kind))
+                    {
                         return Err(format!(
                             "{need}, which `{name}` in {template} is not; \
                              remove the filter or name another column"
                         ));
                     }
-                    let shape = shape_after(filters, Shape::of(kind));
-                    Piece::Field { slot: slots.slot_of(column), filters: filters.clone(), shape }
+                    let shape = shape_after(transforms, Shape::of(kind));
+                    Piece::Field { slot: slots.slot_of(column), transforms: transforms.clone(), shape }
                 }
             });
         }
@@ -102,8 +108,8 @@ impl Renderer {
     /// A regular expression for the keys whose values fit their columns, if any column sets a limit.
     fn lengths(&self, slots: &Slots) -> Option<String> {
         let limit = |piece: &Piece| match piece {
-            Piece::Field { slot, filters, .. } => {
-                length_regex(&slots.columns[slots.wanted[*slot]], filters, self.encoding == Encoding::Java)
+            Piece::Field { slot, transforms, .. } => {
+                length_regex(&slots.columns[slots.wanted[*slot]], transforms, self.encoding == Encoding::Java)
             }
             Piece::Text(_) | Piece::Hole(_) => None,
         };
@@ -168,9 +174,9 @@ impl Renderer {
     }
 
     /// Each column's piece by number, with its slot and its filters.
-    pub(super) fn fields(&self) -> impl Iterator<Item = (usize, usize, &[Filter])> {
+    pub(super) fn fields(&self) -> impl Iterator<Item = (usize, usize, &[Transform])> {
         self.pieces.iter().enumerate().filter_map(|(number, piece)| match piece {
-            Piece::Field { slot, filters, .. } => Some((number, *slot, &filters[..])),
+            Piece::Field { slot, transforms, .. } => Some((number, *slot, &transforms[..])),
             Piece::Text(_) | Piece::Hole(_) => None,
         })
     }
@@ -197,10 +203,10 @@ impl Renderer {
             let mut text = Vec::new();
             let exact = piece.render(row, &mut text) == Rendered::Exact && text.len() <= MAX_LITERAL;
             match piece {
-                Piece::Field { slot, filters, .. }
+                Piece::Field { slot, transforms, .. }
                     if let Some((_, hint)) = hints.iter().find(|(hinted, _)| hinted == slot) =>
                 {
-                    outline.rest += &self.hole(&shape_after(filters, hint.clone()));
+                    outline.rest += &self.hole(&shape_after(transforms, hint.clone()));
                 }
                 Piece::Hole(shape) if !exact => outline.rest += &self.hole(shape),
                 Piece::Field { shape, .. } if !exact => {
@@ -286,9 +292,9 @@ impl Piece {
         let text = match self {
             Self::Text(text) => text,
             Self::Hole(_) => return Rendered::Holed,
-            Self::Field { slot, filters, .. } => match row.get(*slot) {
-                Value::Known(text) if filters.is_empty() => text,
-                value => return filtered(value, filters, out),
+            Self::Field { slot, transforms, .. } => match row.get(*slot) {
+                Value::Known(text) if transforms.is_empty() => text,
+                value => return filtered(value, transforms, out),
             },
         };
         out.extend_from_slice(text);
@@ -298,34 +304,36 @@ impl Piece {
 
 /// Appends the value as the filters leave it.
 #[inline]
-fn filtered(value: Value, filters: &[Filter], out: &mut Vec<u8>) -> Rendered {
-    match (value, filters) {
+fn filtered(value: Value, transforms: &[Transform], out: &mut Vec<u8>) -> Rendered {
+    match (value, transforms) {
         (Value::Known(text), []) => {
             out.extend_from_slice(text);
             Rendered::Exact
         }
-        (Value::Known(text), [Filter::Json(path), rest @ ..]) => match path.extract(text) {
+        (Value::Known(text), [Transform::Json(path), rest @ ..]) => match path.extract(text) {
             Some(Extracted::Text(text)) => filtered(Value::Known(text.as_bytes()), rest, out),
-            Some(Extracted::JsonNull) if !rest.iter().any(|filter| matches!(filter, Filter::Default(_))) => {
+            Some(Extracted::JsonNull)
+                if !rest.iter().any(|transform| matches!(transform, Transform::Default(_))) =>
+            {
                 filtered(Value::Known(b"null"), rest, out)
             }
             Some(Extracted::JsonNull | Extracted::Missing) => filtered(Value::Null, rest, out),
             None => Rendered::Holed,
         },
-        (Value::Known(text), [Filter::Trim, rest @ ..]) => {
+        (Value::Known(text), [Transform::Trim, rest @ ..]) => {
             filtered(Value::Known(text.trim_ascii()), rest, out)
         }
-        (Value::Known(text), [filter]) => {
-            filter.apply(text, out).map_or(Rendered::Holed, |()| Rendered::Exact)
+        (Value::Known(text), [transform]) => {
+            transform.apply(text, out).map_or(Rendered::Holed, |()| Rendered::Exact)
         }
-        (Value::Known(text), [filter, rest @ ..]) => {
+        (Value::Known(text), [transform, rest @ ..]) => {
             let mut step = Vec::with_capacity(text.len().max(64));
-            filter
+            transform
                 .apply(text, &mut step)
                 .map_or(Rendered::Holed, |()| filtered(Value::Known(&step), rest, out))
         }
         (Value::Null, []) => Rendered::Nothing,
-        (Value::Null, [Filter::Default(text), rest @ ..]) => {
+        (Value::Null, [Transform::Default(text), rest @ ..]) => {
             filtered(Value::Known(text.as_bytes()), rest, out)
         }
         (Value::Null, [_, rest @ ..]) => filtered(Value::Null, rest, out),
@@ -333,14 +341,14 @@ fn filtered(value: Value, filters: &[Filter], out: &mut Vec<u8>) -> Rendered {
     }
 }
 
-fn shape_after(filters: &[Filter], shape: Shape) -> Shape {
-    filters.iter().fold(shape, |shape, filter| filter.shape(shape))
+fn shape_after(transforms: &[Transform], shape: Shape) -> Shape {
+    transforms.iter().fold(shape, |shape, transform| transform.shape(shape))
 }
 
-fn name_piece(name: &str, filters: &[Filter], shape: Option<&Shape>) -> Piece {
+fn name_piece(name: &str, transforms: &[Transform], shape: Option<&Shape>) -> Piece {
     let mut text = Vec::new();
-    match (filtered(Value::Known(name.as_bytes()), filters, &mut text), shape) {
+    match (filtered(Value::Known(name.as_bytes()), transforms, &mut text), shape) {
         (Rendered::Exact, None) => Piece::Text(text),
-        (_, shape) => Piece::Hole(shape_after(filters, shape.cloned().unwrap_or_else(Shape::anything))),
+        (_, shape) => Piece::Hole(shape_after(transforms, shape.cloned().unwrap_or_else(Shape::anything))),
     }
 }

@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use regex::bytes::Regex;
 
-use super::filter::Filter;
 use super::finder::{self, Finder, KeyColumn};
 use super::render::{Rendered, Renderer, Slots};
+use super::transform::Transform;
 use super::{Bindings, Encoding, Owner, Rules, TableRules, Template};
 use crate::change::{Column, Row, RuleId, TableName, Value};
 
@@ -93,7 +93,10 @@ impl RowKeys {
 
     /// Whether a text hole has only a part of its column, so that the column's text says little of it.
     pub fn extracts_json(&self) -> bool {
-        self.key.fields().flat_map(|(_, _, filters)| filters).any(|filter| matches!(filter, Filter::Json(_)))
+        self.key
+            .fields()
+            .flat_map(|(_, _, transforms)| transforms)
+            .any(|transform| matches!(transform, Transform::Json(_)))
     }
 
     /// `row` has a slot for each of its columns.

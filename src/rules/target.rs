@@ -6,7 +6,9 @@ use super::finder::{self, KeyColumn};
 use super::render::{Rendered, Renderer, Slots};
 use super::shape::Shape;
 use super::{BoundValue, Buffers, Encoding, Rule, Template, ValueQuery};
-use crate::change::{Cause, ChangeKind, Op, Pattern, Removal, Route, Row, RuleId, Stale, Touched, Witness};
+use crate::change::{
+    CascadeCheck, CascadeEffect, Cause, ChangeKind, Op, Pattern, Removal, Route, Row, RuleId, Stale,
+};
 
 /// Something in Redis that a row stands for.
 #[derive(Clone, Debug, PartialEq)]
@@ -36,15 +38,15 @@ impl TargetKind {
 
 /// What is known about a change beside its values. It shapes the patterns for those that are not.
 #[derive(Clone, Copy)]
-pub(super) struct Doubt<'a> {
+pub(super) struct UnknownValues<'a> {
     pub cause: Cause,
     /// Narrower shapes for the unknown values of some slots.
     pub hints: &'a [(usize, Shape)],
     /// How to tell the rows that changed from the rest, if MySQL can be asked.
-    pub touched: Option<&'a Touched>,
+    pub touched: Option<&'a CascadeEffect>,
 }
 
-impl Doubt<'_> {
+impl UnknownValues<'_> {
     pub const fn because(cause: Cause) -> Self {
         Self { cause, hints: &[], touched: None }
     }
@@ -116,11 +118,15 @@ impl BoundTarget {
         } else {
             Vec::new()
         };
-        let witness =
-            Witness { table: slots.table.clone(), rule: id, target: index, touched: Touched::Deleted };
+        let check = CascadeCheck {
+            table: slots.table.clone(),
+            rule: id,
+            target: index,
+            touched: CascadeEffect::Deleted,
+        };
         let of_deleted_rows = Pattern {
             key: key.outline(&nothing, &[]),
-            removal: Removal::KeyIfTouched(witness),
+            removal: Removal::KeyIfRowChanged(check),
             wider: Some(widest.clone()),
         };
         let of_deleted_rows = (!identity.is_empty()).then(|| Arc::new(of_deleted_rows));
@@ -151,7 +157,7 @@ impl BoundTarget {
 
     /// A plain key, the usual case, is written where it will stay.
     #[inline(always)]
-    pub fn add(&self, row: &Row, doubt: Doubt, buffers: &mut Buffers, stale: &mut Stale) {
+    pub fn add(&self, row: &Row, unknown: UnknownValues, buffers: &mut Buffers, stale: &mut Stale) {
         if self.route.op == Op::Unlink && !self.is_pattern {
             let mut rendered = Rendered::Holed;
             stale.keys_of(self.rule, self.route).push_with(|out| {
@@ -159,14 +165,14 @@ impl BoundTarget {
                 rendered == Rendered::Exact
             });
             if rendered == Rendered::Holed {
-                self.add_pattern(row, doubt, stale);
+                self.add_pattern(row, unknown, stale);
             }
         } else {
-            self.add_other(row, doubt, buffers, stale);
+            self.add_other(row, unknown, buffers, stale);
         }
     }
 
-    fn add_other(&self, row: &Row, doubt: Doubt, [key, part]: &mut Buffers, stale: &mut Stale) {
+    fn add_other(&self, row: &Row, unknown: UnknownValues, [key, part]: &mut Buffers, stale: &mut Stale) {
         let rendered = self.key.render(row, key);
         match (rendered, self.part.as_ref().map(|renderer| renderer.render(row, part))) {
             (Rendered::Exact, None) if let Some(value) = &self.value => {
@@ -177,29 +183,33 @@ impl BoundTarget {
                 stale.keys_of(self.rule, self.route).push_pair(key, part)
             }
             (Rendered::Nothing, _) | (_, Some(Rendered::Nothing)) => {}
-            _ => self.add_pattern(row, doubt, stale),
+            _ => self.add_pattern(row, unknown, stale),
         }
     }
 
     #[cold]
-    fn add_pattern(&self, row: &Row, doubt: Doubt, stale: &mut Stale) {
-        let cause =
-            if self.is_pattern && doubt.cause == Cause::UnknownValue { Cause::Pattern } else { doubt.cause };
+    fn add_pattern(&self, row: &Row, unknown: UnknownValues, stale: &mut Stale) {
+        let cause = if self.is_pattern && unknown.cause == Cause::UnknownValue {
+            Cause::Pattern
+        } else {
+            unknown.cause
+        };
         let sweep = stale.sweep(self.route);
         // In a bulk change, most rows come after their patterns have given way to the widest.
         if sweep.add_if_covered(self.rule, &self.widest, cause) {
             return;
         }
         let mut pattern = Pattern {
-            key: self.key.outline(row, doubt.hints),
-            removal: removal(self.route.op, self.part.as_ref(), row, doubt.hints),
+            key: self.key.outline(row, unknown.hints),
+            removal: removal(self.route.op, self.part.as_ref(), row, unknown.hints),
             wider: Some(self.widest.clone()),
         };
-        if let Some((touched, of_deleted_rows)) = doubt.touched.zip(self.of_deleted_rows.as_ref())
-            && let Removal::KeyIfTouched(witness) = &of_deleted_rows.removal
+        if let Some((touched, of_deleted_rows)) = unknown.touched.zip(self.of_deleted_rows.as_ref())
+            && let Removal::KeyIfRowChanged(check) = &of_deleted_rows.removal
         {
-            pattern.removal = Removal::KeyIfTouched(Witness { touched: touched.clone(), ..witness.clone() });
-            if *touched == Touched::Deleted {
+            pattern.removal =
+                Removal::KeyIfRowChanged(CascadeCheck { touched: touched.clone(), ..check.clone() });
+            if *touched == CascadeEffect::Deleted {
                 pattern.wider = Some(of_deleted_rows.clone());
             }
         }

@@ -2,23 +2,23 @@
 
 use std::fmt;
 
-use super::filter::Filter;
 use super::suggest;
+use super::transform::Transform;
 
 const MAX_LENGTH: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Template {
     text: String,
-    pub(super) parts: Vec<Part>,
+    pub(super) parts: Vec<TemplatePart>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Part {
+pub(super) enum TemplatePart {
     Text(String),
     /// A `*` in a pattern.
     Star,
-    Field(Source, Vec<Filter>),
+    Field(Source, Vec<Transform>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,7 +66,7 @@ impl Template {
                         "a `}}` in {text:?} closes nothing; write `}}}}` for a literal brace"
                     ));
                 }
-                '*' if stars => parts.push(Part::Star),
+                '*' if stars => parts.push(TemplatePart::Star),
                 c => push_text(&mut parts, c),
             }
         }
@@ -76,9 +76,9 @@ impl Template {
     /// Why it is probably not what was meant, though a key could look like this.
     pub fn oddity(&self) -> Option<&'static str> {
         let has = |odd: &[&str]| {
-            self.parts
-                .iter()
-                .any(|part| matches!(part, Part::Text(text) if odd.iter().any(|odd| text.contains(odd))))
+            self.parts.iter().any(
+                |part| matches!(part, TemplatePart::Text(text) if odd.iter().any(|odd| text.contains(odd))),
+            )
         };
         let oddities = [
             (has(&["*"]), "its `*` is a literal star; for many keys, write { pattern = \"...\" }"),
@@ -97,7 +97,7 @@ impl Template {
 
     pub fn columns(&self) -> impl Iterator<Item = &str> {
         self.parts.iter().filter_map(|part| match part {
-            Part::Field(Source::Column(name), _) => Some(name.as_str()),
+            TemplatePart::Field(Source::Column(name), _) => Some(name.as_str()),
             _ => None,
         })
     }
@@ -107,18 +107,18 @@ impl Template {
     }
 
     pub fn is_pattern(&self) -> bool {
-        self.parts.contains(&Part::Star)
+        self.parts.contains(&TemplatePart::Star)
     }
 }
 
-fn push_text(parts: &mut Vec<Part>, c: char) {
+fn push_text(parts: &mut Vec<TemplatePart>, c: char) {
     match parts.last_mut() {
-        Some(Part::Text(text)) => text.push(c),
-        _ => parts.push(Part::Text(c.to_string())),
+        Some(TemplatePart::Text(text)) => text.push(c),
+        _ => parts.push(TemplatePart::Text(c.to_string())),
     }
 }
 
-fn parse_field(field: &str) -> Result<Part, String> {
+fn parse_field(field: &str) -> Result<TemplatePart, String> {
     let mut pieces = field.split('|');
     let source = match pieces.next().unwrap_or_default().trim() {
         "" => return Err("the braces name no column; write one, as in `{id}`".into()),
@@ -133,7 +133,7 @@ fn parse_field(field: &str) -> Result<Part, String> {
         }
         name => Source::Column(name.to_owned()),
     };
-    Ok(Part::Field(source, pieces.map(str::parse).collect::<Result<_, _>>()?))
+    Ok(TemplatePart::Field(source, pieces.map(str::parse).collect::<Result<_, _>>()?))
 }
 
 impl fmt::Display for Template {

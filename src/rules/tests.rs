@@ -76,7 +76,7 @@ fn insert(rules: &TableRules, values: [Value; 3]) -> (Vec<Vec<u8>>, Swept) {
 #[test]
 fn json_paths_give_what_the_arrow_operator_does() {
     let document = r#"{"a": {"b c": [7, "é\n", 1.50]}, "n": null}"#;
-    for (filters, key) in [
+    for (transforms, key) in [
         ("$.a.\"b c\"[0]", "j:7"),
         ("a.\"b c\"[1]|upper", "j:É\n"),
         ("$.a.\"b c\"[2][0]", "j:1.50"),
@@ -86,8 +86,8 @@ fn json_paths_give_what_the_arrow_operator_does() {
         ("$.x.y|default:none", "j:none"),
     ] {
         let (keys, _) =
-            insert(&bind(rule(&[&format!("j:{{name|json:{filters}}}")])), known(["1", document, ""]));
-        assert_eq!(String::from_utf8_lossy(&keys.concat()), key, "{filters}");
+            insert(&bind(rule(&[&format!("j:{{name|json:{transforms}}}")])), known(["1", document, ""]));
+        assert_eq!(String::from_utf8_lossy(&keys.concat()), key, "{transforms}");
     }
     assert!(
         insert(&bind(rule(&["j:{name|json:a}"])), known(["1", "{not json", ""])).1.matches(b"j:anything")

@@ -15,7 +15,7 @@ pub enum Role {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Part {
+pub enum Component {
     Mysql,
     Redis,
     Kafka,
@@ -26,7 +26,7 @@ pub enum Part {
     Filters,
 }
 
-impl Part {
+impl Component {
     pub const ALL: [Self; 6] =
         [Self::Mysql, Self::Redis, Self::Kafka, Self::Deletes, Self::Rules, Self::Filters];
 
@@ -45,9 +45,9 @@ impl Part {
 #[derive(Default)]
 struct State {
     role: Role,
-    awaited: BTreeSet<Part>,
+    awaited: BTreeSet<Component>,
     /// For each part at fault, the reason that each [`Fault`] gives, by its number.
-    faults: BTreeMap<Part, BTreeMap<u64, String>>,
+    faults: BTreeMap<Component, BTreeMap<u64, String>>,
     faults_raised: u64,
 }
 
@@ -68,7 +68,7 @@ impl Health {
     }
 
     /// A part that is not there yet keeps the daemon from being ready, without being a fault.
-    pub fn awaits(&self, part: Part, awaits: bool) {
+    pub fn awaits(&self, part: Component, awaits: bool) {
         let awaited = &mut self.state().awaited;
         if awaits {
             awaited.insert(part)
@@ -77,17 +77,17 @@ impl Health {
         };
     }
 
-    pub fn is_faulty(&self, part: Part) -> bool {
+    pub fn is_faulty(&self, part: Component) -> bool {
         self.state().faults.contains_key(&part)
     }
 
     /// Each part that is at fault, with its reasons.
-    pub fn faults(&self) -> Vec<(Part, String)> {
+    pub fn faults(&self) -> Vec<(Component, String)> {
         self.state().faults.iter().map(|(part, reasons)| (*part, distinct(reasons).join(". "))).collect()
     }
 
     /// A fault that has not been raised yet.
-    pub fn fault(&self, part: Part) -> Fault {
+    pub fn fault(&self, part: Component) -> Fault {
         Fault { health: self.clone(), part, number: None }
     }
 
@@ -118,7 +118,7 @@ fn distinct(reasons: &BTreeMap<u64, String>) -> Vec<&str> {
 /// One task's view of a part. The part is faulty while any such view is raised.
 pub struct Fault {
     health: Health,
-    part: Part,
+    part: Component,
     /// Set while it is raised.
     number: Option<u64>,
 }
@@ -127,7 +127,7 @@ impl Fault {
     pub fn raise(&mut self, why: impl ToString) {
         let (mut state, why) = (self.health.state(), why.to_string());
         // Rules fail for reasons of their own, while a server that is away holds up many tasks at once.
-        if !state.faults.contains_key(&self.part) || self.part == Part::Rules && self.number.is_none() {
+        if !state.faults.contains_key(&self.part) || self.part == Component::Rules && self.number.is_none() {
             tracing::warn!(part = self.part.name(), why, "fault");
         }
         let number = *self.number.get_or_insert_with(|| {

@@ -9,7 +9,7 @@ use super::FilterGauges;
 use super::latency::Latency;
 use super::rule_counts::RuleCounts;
 use super::summary::Totals;
-use super::{Health, Part, Role};
+use super::{Component, Health, Role};
 use crate::change::{Cause, Round};
 use crate::engine::Gauges;
 
@@ -105,7 +105,9 @@ impl Default for Metrics {
             .for_each(|cause| drop(metrics.sweeps.get_or_create(&[("cause", cause.name())])));
         metrics.refreshed(0, 0);
         metrics.audited(0, 0, 0.0);
-        Part::ALL.into_iter().for_each(|part| drop(metrics.retries.get_or_create(&[("part", part.name())])));
+        Component::ALL
+            .into_iter()
+            .for_each(|part| drop(metrics.retries.get_or_create(&[("part", part.name())])));
         metrics
     }
 }
@@ -140,7 +142,7 @@ impl Metrics {
         self.reload_failed.set(failed.into());
     }
 
-    pub fn retried(&self, part: Part) {
+    pub fn retried(&self, part: Component) {
         self.retries.get_or_create(&[("part", part.name())]).inc();
     }
 
@@ -187,7 +189,7 @@ impl Metrics {
 
     pub fn render(&self, health: &Health) -> String {
         self.leader.set((health.role() == Role::Leader).into());
-        for part in Part::ALL {
+        for part in Component::ALL {
             self.faults.get_or_create(&[("part", part.name())]).set(health.is_faulty(part).into());
         }
         let mut text = String::new();

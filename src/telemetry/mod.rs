@@ -13,7 +13,7 @@ mod sweeps;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 pub use filter_gauges::FilterGauges;
-pub use health::{Fault, Health, Part, Role};
+pub use health::{Component, Fault, Health, Role};
 pub use status::Status;
 pub use summary::Summary;
 

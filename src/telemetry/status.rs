@@ -11,7 +11,7 @@ use super::hot_keys::HotKeys;
 use super::metrics::Metrics;
 use super::summary::{FilterLine, Queue, Summary, Totals};
 use super::sweeps::Sweeps;
-use super::{Health, Part, Shared};
+use super::{Component, Health, Shared};
 use crate::change::{COUNTED_RULES, Keys, Op, Round, Route};
 use crate::config::PipelineConfig;
 use crate::engine::{Gauges, Time};
@@ -35,7 +35,7 @@ pub struct Status {
 #[derive(Default)]
 struct State {
     name: String,
-    servers: Vec<(Part, String)>,
+    servers: Vec<(Component, String)>,
     rules: usize,
     work: Work,
 }
@@ -76,8 +76,8 @@ impl Status {
         state.work.filters.clear();
         (state.name, state.rules) = (config.name.clone(), config.rules.rules.len());
         state.servers =
-            vec![(Part::Mysql, config.mysql.to_string()), (Part::Redis, config.redis.to_string())];
-        state.servers.extend(config.kafka.as_ref().map(|kafka| (Part::Kafka, kafka.to_string())));
+            vec![(Component::Mysql, config.mysql.to_string()), (Component::Redis, config.redis.to_string())];
+        state.servers.extend(config.kafka.as_ref().map(|kafka| (Component::Kafka, kafka.to_string())));
     }
 
     pub fn deleted(&self, op: Op, round: Round, keys: &Keys, committed: Option<Time>, deleted: &Deleted) {

@@ -69,7 +69,7 @@ pub struct FilterLine {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Stored {
+struct VersionedSummary {
     version: u32,
     #[serde(flatten)]
     summary: Summary,
@@ -82,12 +82,13 @@ impl Summary {
         self.filters_left_out = self.filters.len().saturating_sub(FILTERS_IN_MARK);
         self.filters.truncate(FILTERS_IN_MARK);
         self.faults.values_mut().for_each(|why| *why = clip(why));
-        serde_json::to_string(&Stored { version: FORMAT, summary: self }).expect("it is text and numbers")
+        serde_json::to_string(&VersionedSummary { version: FORMAT, summary: self })
+            .expect("it is text and numbers")
     }
 
     /// `None` if it is not of the version that this release writes.
     pub fn decode(text: &str) -> Option<Self> {
-        let stored: Stored = serde_json::from_str(text).ok()?;
+        let stored: VersionedSummary = serde_json::from_str(text).ok()?;
         (stored.version == FORMAT).then_some(stored.summary)
     }
 }

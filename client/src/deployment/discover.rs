@@ -67,7 +67,10 @@ impl Discovery {
             Some(kind) => kind,
             None => match send(&["CLUSTER", "SLOTS"]).await? {
                 Value::Array(_) => Kind::Cluster,
-                refusal if format!("{refusal:?}").contains("unknown command") => {
+                // A Sentinel has no `CLUSTER`, and Redis has no error code for an unknown command.
+                Value::ServerError(error)
+                    if error.details().is_some_and(|text| text.starts_with("unknown command")) =>
+                {
                     match send(&["SENTINEL", "MASTERS"]).await? {
                         masters @ Value::Array(_) => Kind::Sentinel(only_master(masters)?),
                         _ => Kind::Single,

@@ -7,7 +7,7 @@ use humantime::format_duration;
 use crate::config::{Findings, PipelineConfig};
 use crate::mysql::{self, Retention, Session};
 use crate::pipeline::preflight;
-use crate::redis::{self, Cache, Found, Need};
+use crate::redis::{self, Cache, MarkSnapshot, Need};
 use crate::rules::TargetKind;
 
 /// An outage that starts at night should not outlast the log.
@@ -16,7 +16,7 @@ const SHORT_RETENTION: Duration = Duration::from_secs(24 * 60 * 60);
 pub async fn log(
     config: &PipelineConfig,
     session: &mut Session,
-    mark: Option<&Found>,
+    mark: Option<&MarkSnapshot>,
 ) -> Result<Findings, mysql::Error> {
     let (mut findings, place) = (Findings::default(), &config.mysql);
     let longest_delay = config.rules.delays().pop_last().unwrap_or_default();

@@ -265,7 +265,7 @@ impl<'a> Fit<'a> {
                     Reach::All => Some("every key of this rule".to_owned()),
                     Reach::Matching(patterns) => patterns
                         .iter()
-                        .filter(|pattern| !matches!(pattern.removal, Removal::KeyIfTouched(_)))
+                        .filter(|pattern| !matches!(pattern.removal, Removal::KeyIfRowChanged(_)))
                         .filter(|pattern| {
                             pattern.wider.as_ref().is_none_or(|all| {
                                 (&all.key, &all.removal) == (&pattern.key, &pattern.removal)

@@ -2,9 +2,9 @@
 
 use crate::config::{Findings, PipelineConfig};
 use crate::kafka::{self, Topics};
-use crate::pipeline::preflight::{Away, away};
+use crate::pipeline::preflight::{Unavailable, unavailable};
 
-pub async fn inspect(config: &PipelineConfig) -> Result<Findings, Away> {
+pub async fn inspect(config: &PipelineConfig) -> Result<Findings, Unavailable> {
     let mut findings = Findings::default();
     let Some(settings) = &config.kafka else { return Ok(findings) };
     let look = async {
@@ -28,7 +28,7 @@ pub async fn inspect(config: &PipelineConfig) -> Result<Findings, Away> {
         Ok(())
     };
     match look.await {
-        Err(kafka::Error::Away(why)) => return Err(away(settings, why)),
+        Err(kafka::Error::Unavailable(why)) => return Err(unavailable(settings, why)),
         Err(bad) => findings.problems.add(settings, bad.to_string()),
         Ok(()) => {}
     }

@@ -4,10 +4,10 @@ use crate::config::{Findings, PipelineConfig};
 use crate::mysql::Reconnecting;
 use crate::pipeline::coverage::{self, Adoption, Coverage};
 use crate::pipeline::election::ownership;
-use crate::redis::Found;
+use crate::redis::MarkSnapshot;
 use crate::rules::Bindings;
 
-pub async fn inspect(config: &PipelineConfig, mark: &Found, mysql: &Reconnecting) -> Findings {
+pub async fn inspect(config: &PipelineConfig, mark: &MarkSnapshot, mysql: &Reconnecting) -> Findings {
     let mut findings = Findings::default();
     if let Ok(Some(problem)) =
         mysql.with(async |session| ownership::foreign_mark(config, session, mark).await).await

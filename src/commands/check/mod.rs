@@ -11,7 +11,7 @@ use serde_json::json;
 use super::{BAD_CONFIGURATION, ConfigFile, Output, terminal};
 use crate::config::{Config, Findings, Partial, PipelineConfig, Problems};
 use crate::mysql::Reconnecting;
-use crate::pipeline::preflight::{self, Away};
+use crate::pipeline::preflight::{self, Unavailable};
 use crate::redis::{Cache, Marks};
 
 #[derive(clap::Args)]
@@ -35,7 +35,7 @@ struct Report {
 }
 
 impl Report {
-    fn add(&mut self, subject: Option<String>, result: Result<Findings, Away>) {
+    fn add(&mut self, subject: Option<String>, result: Result<Findings, Unavailable>) {
         match result {
             Ok(findings) => {
                 self.passed.extend(subject.filter(|_| findings.problems.0.is_empty()));

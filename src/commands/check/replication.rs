@@ -3,8 +3,8 @@
 use crate::config::{Findings, PipelineConfig};
 use crate::mysql::{Error, Session, Stall};
 use crate::pipeline::preflight::replication::unlisted_replicas;
-use crate::pipeline::preflight::{Away, away};
-use crate::pipeline::visible::Servers;
+use crate::pipeline::preflight::{Unavailable, unavailable};
+use crate::pipeline::visible::ReadServers;
 
 /// Whether the tailed server gets its source's changes, and whether its own replicas are listed.
 pub async fn inspect(config: &PipelineConfig, session: &mut Session) -> Result<Findings, Error> {
@@ -24,8 +24,8 @@ pub async fn inspect(config: &PipelineConfig, session: &mut Session) -> Result<F
 }
 
 /// A replica that is away holds second deletes back, which the daemon shows; it does not stop it.
-pub async fn listed_replicas(config: &PipelineConfig) -> Result<Findings, Away> {
-    let (servers, mut findings) = (Servers::new(&config.mysql), Findings::default());
+pub async fn listed_replicas(config: &PipelineConfig) -> Result<Findings, Unavailable> {
+    let (servers, mut findings) = (ReadServers::new(&config.mysql), Findings::default());
     let committed = servers.wait_for_primary().await.ok().flatten();
     for (replica, place) in servers.replicas.iter().zip(&config.mysql.replicas) {
         let Some(committed) = &committed else { break };
@@ -33,7 +33,7 @@ pub async fn listed_replicas(config: &PipelineConfig) -> Result<Findings, Away> 
             Err(error @ (Error::Denied { .. } | Error::Failed(_))) => {
                 findings.problems.add(place, error.to_string())
             }
-            Err(error) => return Err(away(place, error)),
+            Err(error) => return Err(unavailable(place, error)),
             Ok(_) => {}
         }
     }

@@ -9,7 +9,7 @@ use unstale_client::bloom::{Answer, Filter};
 use crate::change::{Column, Outline, Removal, Row, RuleId, Value};
 use crate::commands::census::{Census, Count};
 use crate::config::PipelineConfig;
-use crate::mysql::{self, Part, Session, Table, Wanted};
+use crate::mysql::{self, Projection, Session, Table, Wanted};
 use crate::pipeline::sweep::{KeyTypes, Sought};
 use crate::redis::Cache;
 use crate::rules::{Encoding, Owner, Rule, Specimen, Target, TargetKind, Template, could_print, suggest};
@@ -21,12 +21,12 @@ const MAX_SAMPLES: usize = 5;
 pub struct Explanation {
     /// Whether the row is in MySQL, if the given columns name one.
     pub is_stored: Option<bool>,
-    pub entries: Vec<Entry>,
-    pub items: Vec<Item>,
+    pub entries: Vec<ExplainedKey>,
+    pub items: Vec<BloomAnswer>,
 }
 
 /// What an entry of a rule's `keys` comes to.
-pub struct Entry {
+pub struct ExplainedKey {
     pub rule: RuleId,
     pub target: usize,
     /// Or why there is nothing.
@@ -36,7 +36,7 @@ pub struct Entry {
 }
 
 /// What a filter says of the row.
-pub struct Item {
+pub struct BloomAnswer {
     pub filter: usize,
     pub answer: Result<(Vec<u8>, Answer), String>,
     /// Why the filter can only say `maybe`, if it can.
@@ -117,7 +117,7 @@ async fn complete(
     let (mut row, mut is_stored) = (Row::default(), None);
     row.reset(columns.len());
     if let Some((by, known)) = identity {
-        let wanted = Wanted { by: &by, values: &[known], part: Part::Whole, limit: 1 };
+        let wanted = Wanted { by: &by, values: &[known], part: Projection::Whole, limit: 1 };
         let stored = session.fetch(&[table], &wanted).await.context("the row can't be read")?.pop();
         is_stored = Some(stored.is_some());
         if let Some(stored) = stored {
@@ -137,7 +137,7 @@ async fn of_rule(
     table: &Table,
     (id, rule): (RuleId, &Rule),
     own: Specimen<'_>,
-) -> anyhow::Result<Vec<Entry>> {
+) -> anyhow::Result<Vec<ExplainedKey>> {
     let found = table.rules.join(id).map_or(&[][..], |join| &join.found);
     let (columns, joined) = ([found, own.columns].concat(), look_up(session, table, (id, rule), own).await?);
     let holds = own.meets(&rule.when).map_err(anyhow::Error::msg)?;
@@ -155,7 +155,7 @@ async fn of_rule(
                 .collect(),
             Err(why) => BTreeSet::from([Err(why.clone())]),
         };
-        entries.extend(results.into_iter().map(|result| Entry {
+        entries.extend(results.into_iter().map(|result| ExplainedKey {
             rule: id,
             target: index,
             stream_item: result.as_ref().ok().and_then(|(_, item)| item.clone()),
@@ -235,7 +235,7 @@ fn fill(target: &Target, rule: &Rule, row: Specimen) -> Result<(Sought, Option<V
     })
 }
 
-async fn ask_filter(config: &PipelineConfig, cache: &Cache, id: usize, row: Specimen<'_>) -> Item {
+async fn ask_filter(config: &PipelineConfig, cache: &Cache, id: usize, row: Specimen<'_>) -> BloomAnswer {
     let bloom = &config.rules.blooms[id];
     let filter = Filter::new(&cache.redis, &config.name, &bloom.name);
     let answer = match fill_one(&bloom.item, Encoding::Utf8, row) {
@@ -245,5 +245,5 @@ async fn ask_filter(config: &PipelineConfig, cache: &Cache, id: usize, row: Spec
         }
         Err(why) => Err(why),
     };
-    Item { filter: id, answer, doubt: filter.take_doubt().map(|why| why.to_string()) }
+    BloomAnswer { filter: id, answer, doubt: filter.take_doubt().map(|why| why.to_string()) }
 }

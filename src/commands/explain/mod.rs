@@ -8,7 +8,7 @@ use super::{ConfigFile, Output, tables};
 use crate::config::{PipelineConfig, Problems};
 use crate::pipeline::preflight;
 use crate::rules::readable;
-use keys::{Entry, Item, explain};
+use keys::{BloomAnswer, ExplainedKey, explain};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -71,7 +71,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn show_entry(config: &PipelineConfig, entry: &Entry) -> (String, Value) {
+fn show_entry(config: &PipelineConfig, entry: &ExplainedKey) -> (String, Value) {
     let template = &config.rules.rules[entry.rule].targets[entry.target].key;
     let json = merged(terminal::rule_json(config, entry.rule), json!({ "template": template.text() }));
     let reached = match &entry.sought {
@@ -102,7 +102,7 @@ fn show_entry(config: &PipelineConfig, entry: &Entry) -> (String, Value) {
     (line, json)
 }
 
-fn show_item(config: &PipelineConfig, item: &Item) -> (String, Value) {
+fn show_item(config: &PipelineConfig, item: &BloomAnswer) -> (String, Value) {
     let name = &config.rules.blooms[item.filter].name;
     let (line, json) = match &item.answer {
         Ok((text, answer)) => {

@@ -129,7 +129,9 @@ impl Tail {
         remark(format!("warning: {server}: {error}; connecting again"));
         loop {
             match error {
-                Error::Unfit(_) | Error::Denied { .. } => return Err(servers::blame(&self.config, error)),
+                Error::Misconfigured(_) | Error::Denied { .. } => {
+                    return Err(servers::blame(&self.config, error));
+                }
                 Error::LostLog(_) | Error::Garbled(_) => from = None,
                 _ => {}
             }

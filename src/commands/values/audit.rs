@@ -6,7 +6,7 @@ use super::inspection::Inspection;
 use super::{Scope, report};
 use crate::commands::servers;
 use crate::commands::{ConfigFile, Output, terminal};
-use crate::pipeline::value::{Auditor, Findings};
+use crate::pipeline::value::{AuditFindings, Auditor};
 use crate::redis::Cache;
 use crate::rules::readable;
 
@@ -33,11 +33,11 @@ pub async fn run(options: Options) -> anyhow::Result<u8> {
     let (tables, paced) = options.scope.open(&config).await?;
     let auditor = Auditor { servers: tables.servers(&cache), name: &config.name, repairs: options.repair };
     let bar = terminal::progress("looking for entries");
-    let progress = |Findings { checked, stale, .. }: &Findings| {
+    let progress = |AuditFindings { checked, stale, .. }: &AuditFindings| {
         bar.set_message(format!("checked {checked} entries, of which {stale} are stale"))
     };
     let inspection = Inspection::new(auditor, &tables, paced, &progress).run(&all, options.sample);
-    let Findings { checked, stale, repaired, examples: listed, failures } =
+    let AuditFindings { checked, stale, repaired, examples: listed, failures } =
         inspection.await.map_err(|error| error.at(&config))?;
     drop(bar);
 

@@ -8,7 +8,7 @@ use super::{Paced, Tables};
 use crate::change::{Keys, Route};
 use crate::mysql::Table;
 use crate::pipeline::Error;
-use crate::pipeline::value::{Auditor, Finders, Findings};
+use crate::pipeline::value::{AuditFindings, Auditor, Finders};
 use crate::redis::Scan;
 use crate::rules::Bindings;
 
@@ -20,11 +20,11 @@ pub struct Inspection<'a> {
     auditor: Auditor<'a>,
     tables: &'a Tables,
     paced: Paced,
-    progress: &'a dyn Fn(&Findings),
+    progress: &'a dyn Fn(&AuditFindings),
     /// Entries that wait for their turn, and keys that wait for a scan to give them theirs.
     named: BTreeMap<Route, Keys>,
     unnamed: HashMap<(u32, Vec<u8>), Route>,
-    findings: Findings,
+    findings: AuditFindings,
 }
 
 impl<'a> Inspection<'a> {
@@ -32,14 +32,14 @@ impl<'a> Inspection<'a> {
         auditor: Auditor<'a>,
         tables: &'a Tables,
         paced: Paced,
-        progress: &'a dyn Fn(&Findings),
+        progress: &'a dyn Fn(&AuditFindings),
     ) -> Self {
         let (named, unnamed, findings) = Default::default();
         Self { auditor, tables, paced, progress, named, unnamed, findings }
     }
 
     /// `all` has every rule. With a `sample`, only that many keys are checked, drawn at random.
-    pub async fn run(mut self, all: &Bindings, sample: Option<NonZeroUsize>) -> Result<Findings, Error> {
+    pub async fn run(mut self, all: &Bindings, sample: Option<NonZeroUsize>) -> Result<AuditFindings, Error> {
         let (cache, mut drawn, mut seen) = (self.auditor.servers.cache, Vec::new(), 0);
         for (db, finders) in
             Finders::of(self.tables.chosen.iter().flat_map(|table| table.rules.values()), all)?

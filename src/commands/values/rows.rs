@@ -7,7 +7,7 @@ use crate::config::PipelineConfig;
 use crate::mysql::{self, Catalog, ROWS_PER_SCAN, Reconnecting, Session, Table};
 use crate::pipeline::Error;
 use crate::pipeline::lookup;
-use crate::pipeline::value::Servers;
+use crate::pipeline::value::ValueSources;
 use crate::redis::Cache;
 use crate::rules::{Bindings, Buffers, Rule, Rules, TablePattern};
 
@@ -50,8 +50,8 @@ impl Tables {
         })
     }
 
-    pub fn servers<'a>(&'a self, cache: &'a Cache) -> Servers<'a> {
-        Servers { rules: &self.rules, bindings: &self.bindings, mysql: &self.mysql, cache }
+    pub fn servers<'a>(&'a self, cache: &'a Cache) -> ValueSources<'a> {
+        ValueSources { rules: &self.rules, bindings: &self.bindings, mysql: &self.mysql, cache }
     }
 
     pub async fn guess_rows(&self) -> Result<u64, mysql::Error> {

@@ -8,7 +8,7 @@ use crate::change::{LogFile, Position, RuleId};
 use crate::engine::{Checkpoint, Fetched, Record, Time};
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Entry {
+pub enum LogEntry {
     /// Each key is the number of the entry that made it.
     Commit,
     Prepare,
@@ -17,7 +17,7 @@ pub enum Entry {
 }
 
 pub struct Logged {
-    pub entry: Entry,
+    pub entry: LogEntry,
     pub rule: RuleId,
     pub at: Time,
     pub visible_at: Time,
@@ -42,9 +42,9 @@ impl Log {
     /// Each committed change, with its key.
     pub fn committed(&self) -> impl Iterator<Item = (usize, &Logged)> {
         self.entries.iter().enumerate().filter_map(|(index, logged)| match logged.entry {
-            Entry::Commit => Some((index, logged)),
-            Entry::XaCommit(key) => Some((key, logged)),
-            Entry::Prepare => None,
+            LogEntry::Commit => Some((index, logged)),
+            LogEntry::XaCommit(key) => Some((key, logged)),
+            LogEntry::Prepare => None,
         })
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::servers::{Effect, Entry, Kafka, Log, Logged, Redis};
+use super::servers::{Effect, Kafka, Log, LogEntry, Logged, Redis};
 use crate::change::{Batch, Keys, LogEnd, Op, Progress, Route, Stale, Step};
 use crate::engine::{Action, BarrierState, Checkpoint, Engine, Outcome, Settings, Time};
 
@@ -166,7 +166,7 @@ impl World {
 
     fn is_all_marked_done(&self) -> bool {
         let mark = self.redis.checkpoint();
-        mark.position == Some(Log::position(self.log.entries.len())) && mark.lanes.is_empty()
+        mark.position == Some(Log::position(self.log.entries.len())) && mark.topics.is_empty()
     }
 
     fn write(&mut self) {
@@ -174,12 +174,12 @@ impl World {
         let entry = if !self.prepared.is_empty() && (self.now >= self.calm_at() || self.rng.u32(0..4) == 0) {
             let key = self.prepared.swap_remove(self.rng.usize(0..self.prepared.len()));
             rule = self.log.entries[key].rule;
-            Entry::XaCommit(key)
+            LogEntry::XaCommit(key)
         } else if self.rng.u32(0..8) == 0 && (self.plan.faults || self.prepared.is_empty()) {
             self.prepared.push(index);
-            Entry::Prepare
+            LogEntry::Prepare
         } else {
-            Entry::Commit
+            LogEntry::Commit
         };
         let hidden_for = if self.plan.faults && self.rng.u32(0..20) == 0 { 7000 } else { 5 };
         self.log.entries.push(Logged {
@@ -267,9 +267,11 @@ impl World {
             .push(&index.to_le_bytes());
         stale.additions.to(0).hashes.push(index as u128);
         Some(match logged.entry {
-            Entry::Commit => Step::Changes(Batch { stale, xa: None, progress }),
-            Entry::Prepare => Step::Changes(Batch { stale, xa: Some(index.to_le_bytes().into()), progress }),
-            Entry::XaCommit(key) => {
+            LogEntry::Commit => Step::Changes(Batch { stale, xa: None, progress }),
+            LogEntry::Prepare => {
+                Step::Changes(Batch { stale, xa: Some(index.to_le_bytes().into()), progress })
+            }
+            LogEntry::XaCommit(key) => {
                 Step::XaEnded { xid: key.to_le_bytes().into(), committed: true, progress }
             }
         })
@@ -281,7 +283,7 @@ impl World {
         for action in actions {
             let slowest = if self.plan.faults && self.rng.u32(0..20) == 0 { 1500 } else { 5 };
             let from = match action {
-                Action::Fence { .. } => {
+                Action::AwaitVisibility { .. } => {
                     self.log.entries.iter().map(|logged| logged.visible_at).fold(self.now, Time::max)
                 }
                 Action::Fetch { .. } => self.now.max(self.kafka_back_at),
@@ -327,7 +329,7 @@ impl World {
                 self.redis.history.extend(addition.unknown.then_some((self.now, Effect::Rebuilt)));
                 Outcome::Fed
             }
-            Action::Fence { ticket } => Outcome::Visible { ticket },
+            Action::AwaitVisibility { ticket } => Outcome::Visible { ticket },
             Action::Store { delay, records } => Outcome::Stored {
                 delay,
                 offsets: (self.now >= self.kafka_back_at).then(|| self.kafka.store(delay, records)),
@@ -359,7 +361,7 @@ impl World {
         let covered = |number: u64, checked: u64| {
             let announced = if number == checked { 0 } else { self.term.announced[&number] };
             let commits =
-                self.log.entries[..announced].iter().filter(|logged| logged.entry != Entry::Prepare);
+                self.log.entries[..announced].iter().filter(|logged| logged.entry != LogEntry::Prepare);
             self.log.committed().take(commits.count())
         };
         if let Some((key, _)) = covered(barrier.deletes, before.deletes)

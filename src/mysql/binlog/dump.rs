@@ -67,7 +67,7 @@ impl Dump {
         drop(session);
         let mut connection = timeout(TIME_LIMIT, Connection::open(&options, DUMP_DATABASE)).await??;
         if connection.value(IDENTITY).await? != identity {
-            return Err(Error::Away("the address leads to more than one server".into()));
+            return Err(Error::Unavailable("the address leads to more than one server".into()));
         }
         let packets = request_log(connection, flavor, start).await.map_err(|error| match error {
             Error::Denied { message, .. } => {
@@ -159,7 +159,7 @@ impl Message {
                 }
                 (Piece::End, Self::Other(message)) => {
                     checked(std::mem::take(message))?;
-                    return Err(Error::Away("the server ended the stream".into()));
+                    return Err(Error::Unavailable("the server ended the stream".into()));
                 }
             }
         }

@@ -1,7 +1,7 @@
 //! MySQL's binary JSON as `SELECT` prints it.
 
 use super::cursor::Cursor;
-use super::layout::{Size, Stored};
+use super::layout::{Size, StorageFormat};
 use super::print::{clock, date_time, decimal, double, unpack_clock};
 
 /// MySQL's own limit.
@@ -60,7 +60,7 @@ impl Printer<'_> {
             let ([precision, scale], digits) =
                 data.split_first_chunk().map(|(sizes, digits)| (sizes.map(usize::from), digits))?;
             let fits = scale <= precision
-                && Stored::Decimal { precision, scale }.size() == Size::Fixed(digits.len());
+                && StorageFormat::Decimal { precision, scale }.size() == Size::Fixed(digits.len());
             return decimal(fits.then_some(digits)?, precision - scale, scale, false, self.out);
         }
         let signed = i64::from_le_bytes(data.try_into().ok()?);

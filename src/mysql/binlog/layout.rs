@@ -5,7 +5,7 @@ use crate::change::TableName;
 use crate::mysql::schema::ColumnType;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stored {
+pub enum StorageFormat {
     Integer(usize),
     Year,
     Decimal {
@@ -43,7 +43,7 @@ pub enum Size {
 pub struct TableMap {
     pub name: TableName,
     /// `None` if a column's type is unknown, since the columns behind it can't be found.
-    pub columns: Option<Vec<Stored>>,
+    pub columns: Option<Vec<StorageFormat>>,
     /// Only under `binlog_row_metadata = FULL`.
     pub names: Option<Vec<String>>,
 }
@@ -65,7 +65,7 @@ impl TableMap {
         let (codes, mut metadata) = (data.counted()?, Cursor(data.counted()?));
         Some(Self {
             name,
-            columns: codes.iter().map(|&code| Stored::parse(code, &mut metadata)).collect(),
+            columns: codes.iter().map(|&code| StorageFormat::parse(code, &mut metadata)).collect(),
             names: column_names(data, codes.len()),
         })
     }
@@ -84,7 +84,7 @@ fn column_names(mut data: Cursor, count: usize) -> Option<Vec<String>> {
     (0..count).map(|_| Some(String::from_utf8_lossy(names.counted()?).into_owned())).collect()
 }
 
-impl Stored {
+impl StorageFormat {
     fn parse(code: u8, metadata: &mut Cursor) -> Option<Self> {
         let mut byte = || metadata.byte().map(usize::from);
         let prefix_for = |longest: usize| if longest < 256 { 1 } else { 2 };

@@ -42,7 +42,7 @@ impl Session {
         }
         // MariaDB gives the numbers of lost transactions out again, and only its log tells them apart.
         match self.flavor {
-            Flavor::Mariadb => locate(self.twin().await?, gtids).await.map(|_| true),
+            Flavor::Mariadb => locate(self.connect_again().await?, gtids).await.map(|_| true),
             Flavor::Mysql => Ok(true),
         }
     }

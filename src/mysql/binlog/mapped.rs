@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::layout::{Stored, TableMap};
+use super::layout::{StorageFormat, TableMap};
 use super::print::print;
 use super::rows::{Cell, RowsEvent, Shape, Walk};
 use crate::change::{Change, ChangeKind, Row, Stale, TableName, Value};
@@ -32,7 +32,7 @@ struct Decoder {
     /// For each column of the log, its place in the definition.
     places: Vec<usize>,
     /// For each slot, the cell that fills it, if the log has that column.
-    slots: Vec<Option<(usize, Stored, Spelling)>>,
+    slots: Vec<Option<(usize, StorageFormat, Spelling)>>,
     /// Every column then has a cell.
     needs_touched: bool,
     /// In a system-versioned table, the cell of the time at which a row was deleted.
@@ -69,7 +69,7 @@ impl MappedTable {
         );
         let is_exact = places.iter().copied().eq(0..table.types.len())
             && columns.iter().zip(&table.types).all(|pair| match pair {
-                (Stored::Integer(stored), ColumnType::Integer { bytes, .. }) => stored == bytes,
+                (StorageFormat::Integer(stored), ColumnType::Integer { bytes, .. }) => stored == bytes,
                 _ => true,
             });
         let row_end = row_end(&columns, &places, &table);
@@ -166,13 +166,13 @@ impl MappedTable {
 }
 
 /// For each column of the log, its place in the definition. `None` if their types disagree.
-fn places(columns: &[Stored], names: Option<&[String]>, table: &Table) -> Option<Vec<usize>> {
+fn places(columns: &[StorageFormat], names: Option<&[String]>, table: &Table) -> Option<Vec<usize>> {
     // Without names, either list may be longer: columns are added at the end, and hidden ones are there.
     let mut places: Vec<_> = match names {
         Some(names) => names.iter().map(|name| table.place_of(name).unwrap_or(NOWHERE)).collect(),
         None => (0..columns.len()).collect(),
     };
-    let misfits = |(stored, &place): (&Stored, &usize)| {
+    let misfits = |(stored, &place): (&StorageFormat, &usize)| {
         table.types.get(place).is_some_and(|declared| !stored.fits(declared))
     };
     match columns.iter().zip(&places).position(misfits) {
@@ -185,13 +185,13 @@ fn places(columns: &[Stored], names: Option<&[String]>, table: &Table) -> Option
 }
 
 /// The column of the log that a delete from a system-versioned table sets.
-fn row_end(columns: &[Stored], places: &[usize], table: &Table) -> Option<usize> {
+fn row_end(columns: &[StorageFormat], places: &[usize], table: &Table) -> Option<usize> {
     match &table.details.row_end {
         _ if !table.is_versioned => None,
         Some(name) => places.iter().position(|&place| table.place_of(name) == Some(place)),
-        None => columns
-            .iter()
-            .rposition(|stored| matches!(stored, Stored::Timestamp(6) | Stored::OldTimestamp(6))),
+        None => columns.iter().rposition(|stored| {
+            matches!(stored, StorageFormat::Timestamp(6) | StorageFormat::OldTimestamp(6))
+        }),
     }
 }
 

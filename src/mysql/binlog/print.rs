@@ -1,26 +1,26 @@
 //! A stored value as `SELECT` prints it.
 
 use super::cursor::{Cursor, big_endian, little_endian};
-use super::layout::{Stored, decimal_bytes};
+use super::layout::{StorageFormat, decimal_bytes};
 use crate::mysql::schema::{ColumnType, Spelling, Zone};
 
 /// Appends the value's text. `None` if it can't be known.
 #[inline]
-pub fn print(bytes: &[u8], stored: Stored, spelling: &Spelling, out: &mut Vec<u8>) -> Option<()> {
+pub fn print(bytes: &[u8], stored: StorageFormat, spelling: &Spelling, out: &mut Vec<u8>) -> Option<()> {
     match (stored, &spelling.declared) {
-        (Stored::Integer(size), ColumnType::Integer { signed: true, .. }) => {
+        (StorageFormat::Integer(size), ColumnType::Integer { signed: true, .. }) => {
             let unused = 64 - 8 * size;
             let number = (little_endian(bytes) << unused).cast_signed() >> unused;
             out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
         }
-        (Stored::Integer(_), ColumnType::Integer { zerofill, .. }) => {
+        (StorageFormat::Integer(_), ColumnType::Integer { zerofill, .. }) => {
             padded(little_endian(bytes), *zerofill, out)
         }
-        (Stored::Varying(_), ColumnType::Varying) => spelling.charset.decode(bytes, out)?,
+        (StorageFormat::Varying(_), ColumnType::Varying) => spelling.charset.decode(bytes, out)?,
         // The log drops a fixed-length value's padding. `SELECT` does too, unless it is binary.
-        (Stored::Char(_), ColumnType::Char) => spelling.charset.decode(bytes, out)?,
-        (Stored::Char(_), ColumnType::Binary(length)) => out.extend(zero_padded(bytes, *length)),
-        (Stored::Char(_), ColumnType::Uuid) => {
+        (StorageFormat::Char(_), ColumnType::Char) => spelling.charset.decode(bytes, out)?,
+        (StorageFormat::Char(_), ColumnType::Binary(length)) => out.extend(zero_padded(bytes, *length)),
+        (StorageFormat::Char(_), ColumnType::Uuid) => {
             let digits = hex::encode(Vec::from_iter(zero_padded(bytes, 16)));
             out.extend(
                 [&digits[..8], &digits[8..12], &digits[12..16], &digits[16..20], &digits[20..]]
@@ -28,22 +28,22 @@ pub fn print(bytes: &[u8], stored: Stored, spelling: &Spelling, out: &mut Vec<u8
                     .bytes(),
             );
         }
-        (Stored::Bit(_), ColumnType::Bit) => out.extend_from_slice(bytes),
-        (Stored::Enum(_), ColumnType::Enum(labels)) => {
+        (StorageFormat::Bit(_), ColumnType::Bit) => out.extend_from_slice(bytes),
+        (StorageFormat::Enum(_), ColumnType::Enum(labels)) => {
             if let Some(index) = little_endian(bytes).checked_sub(1) {
                 out.extend(labels.get(index as usize)?.as_ref()?.bytes());
             }
         }
-        (Stored::Set(_), ColumnType::Set(labels)) => {
+        (StorageFormat::Set(_), ColumnType::Set(labels)) => {
             let members = (0..64).filter(|index| little_endian(bytes) >> index & 1 == 1);
             let members: Option<Vec<_>> = members.map(|index| labels.get(index)?.as_deref()).collect();
             // Whether an empty label is followed by a comma depends on the server.
             out.extend(members.filter(|members| !members.contains(&""))?.join(",").bytes());
         }
-        (Stored::Decimal { precision, scale }, ColumnType::Decimal { zerofill }) => {
+        (StorageFormat::Decimal { precision, scale }, ColumnType::Decimal { zerofill }) => {
             decimal(bytes, precision - scale, scale, *zerofill, out)?
         }
-        (Stored::Float(size), ColumnType::Float { decimals, zerofill: false }) => {
+        (StorageFormat::Float(size), ColumnType::Float { decimals, zerofill: false }) => {
             let bits = little_endian(bytes);
             let number = if size == 4 { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) };
             let text = match decimals {
@@ -59,32 +59,32 @@ pub fn print(bytes: &[u8], stored: Stored, spelling: &Spelling, out: &mut Vec<u8
             };
             out.extend(text.bytes());
         }
-        (Stored::Json(_), ColumnType::Json) => super::json::print(bytes, out)?,
-        (Stored::Year, ColumnType::Year) => {
+        (StorageFormat::Json(_), ColumnType::Json) => super::json::print(bytes, out)?,
+        (StorageFormat::Year, ColumnType::Year) => {
             padded(Some(little_endian(bytes)).filter(|&n| n > 0).map_or(0, |n| 1900 + n), 4, out)
         }
-        (Stored::Date, ColumnType::Date) => {
+        (StorageFormat::Date, ColumnType::Date) => {
             let packed = little_endian(bytes);
             date([packed >> 9, packed >> 5 & 15, packed & 31], out);
         }
-        (Stored::DateTime(digits), ColumnType::DateTime) => {
+        (StorageFormat::DateTime(digits), ColumnType::DateTime) => {
             let (whole, fraction) = bytes.split_at_checked(5)?;
             date_time(big_endian(whole).checked_sub(1 << 39)?, big_endian(fraction), digits, out);
         }
-        (Stored::Timestamp(digits), ColumnType::Timestamp) => {
+        (StorageFormat::Timestamp(digits), ColumnType::Timestamp) => {
             let (seconds, fraction) = bytes.split_at_checked(4)?;
             timestamp(big_endian(seconds), big_endian(fraction), digits, spelling.zone.as_deref()?, out)?
         }
-        (Stored::Time(digits), ColumnType::Time) => {
+        (StorageFormat::Time(digits), ColumnType::Time) => {
             // One big-endian number with its fraction, offset so that negative times sort first.
             let signed = big_endian(bytes).cast_signed() - (1 << (8 * bytes.len() - 1));
             let (packed, fraction_bits) = (signed.unsigned_abs(), 8 * digits.div_ceil(2));
             out.extend((signed < 0).then_some(b'-'));
             clock(unpack_clock(packed >> fraction_bits), packed & ((1 << fraction_bits) - 1), digits, out);
         }
-        (Stored::OldDateTime(digits), ColumnType::DateTime) => old_date_time(bytes, digits, out),
-        (Stored::OldTime(digits), ColumnType::Time) => old_time(bytes, digits, out),
-        (Stored::OldTimestamp(digits), ColumnType::Timestamp) => {
+        (StorageFormat::OldDateTime(digits), ColumnType::DateTime) => old_date_time(bytes, digits, out),
+        (StorageFormat::OldTime(digits), ColumnType::Time) => old_time(bytes, digits, out),
+        (StorageFormat::OldTimestamp(digits), ColumnType::Timestamp) => {
             let (seconds, fraction) = bytes.split_at_checked(4)?;
             let seconds = if digits == 0 { little_endian(seconds) } else { big_endian(seconds) };
             timestamp(

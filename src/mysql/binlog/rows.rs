@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::cursor::{Cursor, bit};
 use super::event::RowsFormat;
-use super::layout::{Size, Stored};
+use super::layout::{Size, StorageFormat};
 use crate::change::ChangeKind;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,9 +61,9 @@ pub struct Shape {
 }
 
 impl Shape {
-    pub fn new(columns: &[Stored], kept: Vec<usize>) -> Self {
+    pub fn new(columns: &[StorageFormat], kept: Vec<usize>) -> Self {
         let sizes = Vec::from_iter(columns.iter().map(|stored| stored.size()));
-        let json = (0..columns.len()).filter(|&column| matches!(columns[column], Stored::Json(_)));
+        let json = (0..columns.len()).filter(|&column| matches!(columns[column], StorageFormat::Json(_)));
         let json_cells = json.map(|column| kept.binary_search(&column).ok()).collect();
         Self { whole: Plan::new(&sizes, &kept, |_| true), sizes, kept, json_cells }
     }

@@ -112,10 +112,10 @@ impl Stream {
         }
         // A crash can cut off the end of this server's own log.
         if let Some(seen) = seen.filter(|seen| is_own(seen) && !seen.is_within(from)) {
-            Box::pin(Self::resume(session.twin().await?, seen, None)).await?;
+            Box::pin(Self::resume(session.connect_again().await?, seen, None)).await?;
         }
         let (file, offset) = match &from.gtids {
-            Some(gtids) if !is_own(from) => locate(session.twin().await?, gtids).await?,
+            Some(gtids) if !is_own(from) => locate(session.connect_again().await?, gtids).await?,
             _ => (from.file.name.clone(), from.offset),
         };
         let stream = Self::open(session, file, offset).await?;

@@ -23,7 +23,7 @@ use crate::sql::{DataType, Lexer, Mode};
 const FEW_TABLES: usize = 20;
 const LOCK_PAUSE: Duration = Duration::from_millis(100);
 
-struct Entry {
+struct CatalogTable {
     table: Rc<Table>,
     /// Where the log ended once the table had been read. Rows logged before then are read by this
     /// definition on trust, which a schema change that turns up before then breaks.
@@ -38,7 +38,7 @@ pub struct Catalog {
     pub(super) bindings: Rc<Bindings>,
     pub(in crate::mysql) dialect: Dialect,
     /// A table that is locked keeps the definition that it had.
-    tables: BTreeMap<TableName, Entry>,
+    tables: BTreeMap<TableName, CatalogTable>,
     pub(super) obstacles: BTreeMap<TableName, Obstacle>,
     pub(super) queries: Vec<RuleQuery>,
     /// For each parent, the tables with a foreign key that cascades from it.
@@ -59,7 +59,7 @@ impl Catalog {
         let started = Instant::now();
         while catalog.locked().next().is_some() || !catalog.waiting_rules().is_empty() {
             if started.elapsed() > TIME_LIMIT {
-                return Err(Error::Away("a table that the rules need is locked".into()));
+                return Err(Error::Unavailable("a table that the rules need is locked".into()));
             }
             sleep(LOCK_PAUSE).await;
             catalog.retry().await?;
@@ -186,7 +186,7 @@ impl Catalog {
             for foreign_key in &table.details.foreign_keys {
                 self.children.entry(self.key(&foreign_key.parent)).or_default().insert(key.clone());
             }
-            self.tables.insert(key, Entry { table: Rc::new(table), read_at: self.latest_read });
+            self.tables.insert(key, CatalogTable { table: Rc::new(table), read_at: self.latest_read });
         }
         self.bindings.set_unbound(self.unbound_rules(), self.waiting_rules());
         self.bindings.set_unlogged(self.unlogged_rules());

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use tokio::sync::MutexGuard;
 use unstale_client::bloom::Layout;
 
-use super::{Context, Error, Filter};
+use super::{BloomContext, BloomFilter, Error};
 use crate::change::Row;
 use crate::mysql::{Catalog, Session, Table, hidden_tables, wait_until_surely_visible};
 use crate::rules::{Bloom, Rules};
@@ -46,8 +46,8 @@ pub fn is_oversized(layout: Layout, items: u64, bloom: &Bloom) -> bool {
 }
 
 struct Build<'b> {
-    context: &'b Context<'b>,
-    filter: &'b Filter<'b>,
+    context: &'b BloomContext<'b>,
+    filter: &'b BloomFilter<'b>,
     tables: &'b [Rc<Table>],
     gathered: Vec<u128>,
     written: u64,
@@ -56,8 +56,8 @@ struct Build<'b> {
 
 /// `known_items` is the number to size it for, if an earlier build found that out.
 pub async fn run<'f>(
-    context: &Context<'_>,
-    filter: &'f Filter<'_>,
+    context: &BloomContext<'_>,
+    filter: &'f BloomFilter<'_>,
     known_items: Option<u64>,
 ) -> Result<Built<'f>, Error> {
     let bloom = filter.bloom;
@@ -65,14 +65,14 @@ pub async fn run<'f>(
     filter.arrivals.replace(Some(Vec::new()));
     let mut session = Session::open(&context.config.mysql).await?;
     if let Some(why) = hidden_tables(&mut session, bloom).await? {
-        return Err(Error::Unfit(why));
+        return Err(Error::Misconfigured(why));
     }
     wait_until_surely_visible(&mut session).await?;
     let only_this = Rules { blooms: vec![bloom.clone()], ..Rules::default() };
     let catalog = Catalog::read(session, Rc::new(only_this), Rc::default()).await?;
     let tables: Vec<_> = catalog.mapped().cloned().collect();
     if let Some(mismatch) = catalog.fault_report() {
-        return Err(Error::Unfit(mismatch));
+        return Err(Error::Misconfigured(mismatch));
     }
     let mut session = catalog.into_session();
     let mut expected_rows = 0;
@@ -85,7 +85,7 @@ pub async fn run<'f>(
     let mut buffer = Vec::new();
     for table in &tables {
         let unknown = || {
-            Error::Unfit(format!(
+            Error::Misconfigured(format!(
                 "{} can't be worked out for a row of {:?}; change the template",
                 bloom.item,
                 table.name().to_string()

@@ -8,8 +8,8 @@ use tokio::time::sleep;
 use unstale_client::bloom::Layout;
 use unstale_client::mark::{barrier_channel, bloom_field};
 
-use super::State;
-use crate::redis::{Cache, Error, Found, Marks, Shards};
+use super::BloomState;
+use crate::redis::{Cache, Error, MarkSnapshot, Marks, Shards};
 use crate::rules::Bloom;
 
 const POLL: Duration = Duration::from_millis(20);
@@ -21,7 +21,7 @@ pub async fn discard(cache: &Cache, name: &str, blooms: &[&Bloom]) -> Result<(),
     }
     let marks = Marks::new(cache, name);
     let at_call = marks.read().await?;
-    let has_same_leader = |mark: &Found| mark.is_led() && mark.term() == at_call.term();
+    let has_same_leader = |mark: &MarkSnapshot| mark.is_led() && mark.term() == at_call.term();
 
     // Only a write that began after the call shows every build that was under way then.
     let mut mark = at_call.clone();
@@ -33,11 +33,13 @@ pub async fn discard(cache: &Cache, name: &str, blooms: &[&Bloom]) -> Result<(),
     }
     remove_shards(cache, name, blooms, &mark).await?;
 
-    let state = |mark: &Found, bloom| State::recorded_for(bloom, &mark.filter_fields()).unwrap_or_default();
-    let is_building = |state: &State| state.built < state.begun && state.failure.is_none();
+    let state = |mark: &MarkSnapshot, bloom| {
+        BloomState::recorded_for(bloom, &mark.filter_fields()).unwrap_or_default()
+    };
+    let is_building = |state: &BloomState| state.built < state.begun && state.failure.is_none();
     let states = blooms.iter().map(|&bloom| (bloom, state(&mark, bloom)));
     for (bloom, old) in Vec::from_iter(states.filter(|(_, state)| is_building(state))) {
-        let is_old_build = |state: State| state.begun == old.begun && is_building(&state);
+        let is_old_build = |state: BloomState| state.begun == old.begun && is_building(&state);
         while has_same_leader(&mark) && is_old_build(state(&mark, bloom)) {
             sleep(POLL).await;
             mark = marks.read().await?;
@@ -50,7 +52,12 @@ pub async fn discard(cache: &Cache, name: &str, blooms: &[&Bloom]) -> Result<(),
     Ok(())
 }
 
-async fn remove_shards(cache: &Cache, name: &str, blooms: &[&Bloom], mark: &Found) -> Result<(), Error> {
+async fn remove_shards(
+    cache: &Cache,
+    name: &str,
+    blooms: &[&Bloom],
+    mark: &MarkSnapshot,
+) -> Result<(), Error> {
     for bloom in blooms {
         for layout in mark.values_of(&bloom_field(&bloom.name)).into_iter().filter_map(Layout::parse) {
             if let Some(why) = (Shards { cache, name, filter: &bloom.name, layout }).remove().await? {

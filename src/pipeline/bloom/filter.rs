@@ -10,7 +10,7 @@ use unstale_client::bloom::Layout;
 use unstale_client::mark::bloom_field;
 
 use super::build::{self, Built};
-use super::{Context, State, state_field};
+use super::{BloomContext, BloomState, state_field};
 use crate::change::Addition;
 use crate::mysql;
 use crate::redis::{self, Shards};
@@ -33,13 +33,13 @@ pub enum Error {
     #[error("a shard was evicted while it was being built; give Redis more memory")]
     Evicted,
     #[error("{0}")]
-    Unfit(String),
+    Misconfigured(String),
     /// Not a fault: the build starts again.
     #[error("the table changed in a way that the log does not spell out")]
     Overtaken,
 }
 
-pub struct Filter<'a> {
+pub struct BloomFilter<'a> {
     pub(super) bloom: &'a Bloom,
     live: Cell<Option<Layout>>,
     /// Whether the mark is known to name `live`, or the layout before it.
@@ -53,7 +53,7 @@ pub struct Filter<'a> {
     pub(super) writing: Mutex<()>,
     /// Shards to remove once the mark no longer names them.
     retired: RefCell<Vec<Layout>>,
-    pub(super) state: RefCell<State>,
+    pub(super) state: RefCell<BloomState>,
     fill: Cell<f64>,
     builds: Cell<u64>,
     requested: Cell<u64>,
@@ -65,17 +65,17 @@ pub struct Filter<'a> {
     wake: Notify,
 }
 
-impl<'a> Filter<'a> {
+impl<'a> BloomFilter<'a> {
     pub(super) fn resume(bloom: &'a Bloom, marked: &HashMap<String, String>) -> Self {
-        let state = State::recorded_for(bloom, marked);
+        let state = BloomState::recorded_for(bloom, marked);
         let live = marked
             .get(&bloom_field(&bloom.name))
             .filter(|_| state.is_some())
             .and_then(|text| Layout::parse(text));
-        let state = State {
+        let state = BloomState {
             definition: bloom.definition(),
             removed: state.map_or(0, |state| state.removed),
-            ..State::default()
+            ..BloomState::default()
         };
         let wake = Notify::new();
         wake.notify_one();
@@ -102,7 +102,7 @@ impl<'a> Filter<'a> {
         &self.bloom.name
     }
 
-    pub(super) fn shards<'c>(&self, context: &Context<'c>, layout: Layout) -> Shards<'c>
+    pub(super) fn shards<'c>(&self, context: &BloomContext<'c>, layout: Layout) -> Shards<'c>
     where
         'a: 'c,
     {
@@ -159,7 +159,7 @@ impl<'a> Filter<'a> {
 
     pub(super) async fn add(
         &self,
-        context: &Context<'_>,
+        context: &BloomContext<'_>,
         addition: &mut Addition,
     ) -> Result<(), redis::Error> {
         let _writing = self.writing.lock().await;
@@ -186,7 +186,7 @@ impl<'a> Filter<'a> {
         Ok(())
     }
 
-    pub(super) async fn tend(&self, context: &Context<'_>) -> Result<(), Error> {
+    pub(super) async fn tend(&self, context: &BloomContext<'_>) -> Result<(), Error> {
         let _ = timeout(INSPECT_INTERVAL, self.wake.notified()).await;
         self.remove_retired(context).await?;
         let Some(reason) = self.reason_to_build(context).await? else { return Ok(()) };
@@ -214,7 +214,7 @@ impl<'a> Filter<'a> {
         }
     }
 
-    async fn rebuild(&self, context: &Context<'_>, reason: &str) -> Result<(), Error> {
+    async fn rebuild(&self, context: &BloomContext<'_>, reason: &str) -> Result<(), Error> {
         let started = Instant::now();
         let (number, removed_before) = {
             let mut state = self.state.borrow_mut();
@@ -259,7 +259,7 @@ impl<'a> Filter<'a> {
     }
 
     /// Returns whether it is whole.
-    async fn inspect(&self, context: &Context<'_>, layout: Layout) -> Result<bool, redis::Error> {
+    async fn inspect(&self, context: &BloomContext<'_>, layout: Layout) -> Result<bool, redis::Error> {
         match self.shards(context, layout).inspect().await {
             Ok(inspection) => {
                 self.fill.set(inspection.fill);
@@ -270,7 +270,10 @@ impl<'a> Filter<'a> {
         }
     }
 
-    async fn reason_to_build(&self, context: &Context<'_>) -> Result<Option<&'static str>, redis::Error> {
+    async fn reason_to_build(
+        &self,
+        context: &BloomContext<'_>,
+    ) -> Result<Option<&'static str>, redis::Error> {
         let Some(layout) = self.live.get() else { return Ok(Some("missing")) };
         let whole = self.inspect(context, layout).await?;
         let (gauges, removed) = (self.gauges(), self.state.borrow().removed);
@@ -284,7 +287,7 @@ impl<'a> Filter<'a> {
         Ok(reasons.into_iter().find_map(|(holds, reason)| holds.then_some(reason)))
     }
 
-    async fn remove_retired(&self, context: &Context<'_>) -> Result<(), redis::Error> {
+    async fn remove_retired(&self, context: &BloomContext<'_>) -> Result<(), redis::Error> {
         let count = self.retired.borrow().len();
         if count > 0 {
             context.wait_for_mark().await;

@@ -12,8 +12,8 @@ pub(super) mod upkeep;
 use std::collections::HashMap;
 
 pub use discard::discard;
-pub use filter::{Error, Filter};
-pub use state::{State, request_rebuild, state_field};
+pub use filter::{BloomFilter, Error};
+pub use state::{BloomState, request_rebuild, state_field};
 use tokio::sync::{Mutex, Notify, watch};
 use unstale_client::bloom::{key_prefix, parse_shard_key};
 
@@ -22,7 +22,7 @@ use crate::config::PipelineConfig;
 use crate::redis::{self, Cache, Scan};
 
 /// What the filters of a term share.
-pub struct Context<'a> {
+pub struct BloomContext<'a> {
     config: &'a PipelineConfig,
     cache: &'a Cache,
     /// One filter is built at a time, which bounds the memory and the load on MySQL.
@@ -32,7 +32,7 @@ pub struct Context<'a> {
     marks_written: watch::Sender<u64>,
 }
 
-impl Context<'_> {
+impl BloomContext<'_> {
     /// Returns once the mark has said what is so now. The first write may have been under way.
     async fn wait_for_mark(&self) {
         let mut written = self.marks_written.subscribe();
@@ -43,13 +43,13 @@ impl Context<'_> {
     }
 }
 
-pub struct Filters<'a> {
-    context: Context<'a>,
-    filters: Vec<Filter<'a>>,
+pub struct BloomFilters<'a> {
+    context: BloomContext<'a>,
+    filters: Vec<BloomFilter<'a>>,
     had_filters: bool,
 }
 
-impl<'a> Filters<'a> {
+impl<'a> BloomFilters<'a> {
     /// Goes on with those of the mark's filters that the config still has.
     pub fn resume(
         config: &'a PipelineConfig,
@@ -57,13 +57,18 @@ impl<'a> Filters<'a> {
         hurry: &'a Notify,
         marked: &HashMap<String, String>,
     ) -> Self {
-        let filters = config.rules.blooms.iter().map(|bloom| Filter::resume(bloom, marked)).collect();
-        let context =
-            Context { config, cache, building: Mutex::new(()), hurry, marks_written: watch::Sender::new(0) };
+        let filters = config.rules.blooms.iter().map(|bloom| BloomFilter::resume(bloom, marked)).collect();
+        let context = BloomContext {
+            config,
+            cache,
+            building: Mutex::new(()),
+            hurry,
+            marks_written: watch::Sender::new(0),
+        };
         Self { context, filters, had_filters: !marked.is_empty() }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Filter<'a>> {
+    pub fn iter(&self) -> impl Iterator<Item = &BloomFilter<'a>> {
         self.filters.iter()
     }
 
@@ -77,13 +82,13 @@ impl<'a> Filters<'a> {
     }
 
     /// Waits until the filter needs a look, and builds it anew if it needs that.
-    pub async fn tend(&self, filter: &Filter<'a>) -> Result<(), Error> {
+    pub async fn tend(&self, filter: &BloomFilter<'a>) -> Result<(), Error> {
         filter.tend(&self.context).await
     }
 
     /// The fields for the mark that is about to be written.
     pub fn fields(&self) -> HashMap<String, String> {
-        self.filters.iter().flat_map(Filter::fields).collect()
+        self.filters.iter().flat_map(BloomFilter::fields).collect()
     }
 
     pub fn mark_was_written(&self) {

@@ -11,7 +11,7 @@ use crate::rules::Bloom;
 /// A stored format, as JSON.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct State {
+pub struct BloomState {
     /// The table and the item that the filter is of.
     pub definition: String,
     /// Items that have left the table since the filter was built.
@@ -26,7 +26,7 @@ pub struct State {
     pub failure: Option<String>,
 }
 
-impl State {
+impl BloomState {
     /// What the mark's fields say of this filter, unless they are of another definition.
     pub fn recorded_for(bloom: &Bloom, fields: &HashMap<String, String>) -> Option<Self> {
         let state: Self = serde_json::from_str(fields.get(&state_field(&bloom.name))?).ok()?;

@@ -5,11 +5,11 @@ use std::convert::Infallible;
 use futures_util::future::join_all;
 
 use crate::pipeline::Pipeline;
-use crate::pipeline::bloom::{Filter, Filters};
-use crate::telemetry::Part;
+use crate::pipeline::bloom::{BloomFilter, BloomFilters};
+use crate::telemetry::Component;
 
-pub async fn keep<'a>(pipeline: &Pipeline, filters: &Filters<'a>) -> Infallible {
-    let keep_one = async |filter: &Filter<'a>| {
+pub async fn keep<'a>(pipeline: &Pipeline, filters: &BloomFilters<'a>) -> Infallible {
+    let keep_one = async |filter: &BloomFilter<'a>| {
         loop {
             let tend = async || {
                 filters
@@ -17,20 +17,20 @@ pub async fn keep<'a>(pipeline: &Pipeline, filters: &Filters<'a>) -> Infallible 
                     .await
                     .map_err(|error| format!("`{}` can't be built: {error}", filter.name()))
             };
-            pipeline.retry(Part::Filters, tend).await;
+            pipeline.retry(Component::Filters, tend).await;
         }
     };
-    let remove_orphans = pipeline.retry(Part::Filters, async || filters.remove_orphans().await);
+    let remove_orphans = pipeline.retry(Component::Filters, async || filters.remove_orphans().await);
     tokio::join!(join_all(filters.iter().map(keep_one)), remove_orphans);
     std::future::pending().await
 }
 
-pub fn show(pipeline: &Pipeline, filters: &Filters) {
+pub fn show(pipeline: &Pipeline, filters: &BloomFilters) {
     let mut all_ready = true;
     for filter in filters.iter() {
         let gauges = filter.gauges();
         pipeline.status.show_filter(filter.name(), &gauges);
         all_ready &= gauges.ready;
     }
-    pipeline.status.health.awaits(Part::Filters, !all_ready);
+    pipeline.status.health.awaits(Component::Filters, !all_ready);
 }

@@ -16,7 +16,7 @@ pub(super) use keeper::CoverageKeeper;
 use crate::change::{Pattern, Position, TemplateId};
 use crate::config::PipelineConfig;
 use crate::engine::Checkpoint;
-use crate::redis::Found;
+use crate::redis::MarkSnapshot;
 use crate::rules::{Bindings, Rule, RuleTemplate};
 
 /// The rules that a mark covers, and the removed ones that still have deletes to finish.
@@ -121,7 +121,7 @@ impl Coverage {
 
     /// What each primary's mark records, less repeats. Marks that record no rules are left out, and so
     /// count as covering any.
-    pub fn recorded_in(mark: &Found) -> Vec<Self> {
+    pub fn recorded_in(mark: &MarkSnapshot) -> Vec<Self> {
         mark.recorded_rules().into_iter().map(Self::decode).collect()
     }
 
@@ -256,14 +256,15 @@ pub fn describe(config: &PipelineConfig, templates: &BTreeSet<TemplateId>) -> St
 }
 
 /// What the leader is not doing of this config, if anything: it lacks a template or a filter.
-pub fn lacked_by_leader(config: &PipelineConfig, mark: &Found) -> Option<String> {
+pub fn lacked_by_leader(config: &PipelineConfig, mark: &MarkSnapshot) -> Option<String> {
     let missing = Coverage::of(config, &Bindings::default()).missing_from(&Coverage::recorded_in(mark));
     let mut lacked = Vec::from_iter((!missing.is_empty()).then(|| describe(config, &missing)));
     // A term's first writes still name the filters of the term before.
     if !mark.summary().is_empty() {
         let fields = mark.filter_fields();
         let filters = config.rules.blooms.iter();
-        let missing = filters.filter(|bloom| super::bloom::State::recorded_for(bloom, &fields).is_none());
+        let missing =
+            filters.filter(|bloom| super::bloom::BloomState::recorded_for(bloom, &fields).is_none());
         lacked.extend(missing.map(|bloom| format!("the filter `{}`", bloom.name)));
     }
     (!lacked.is_empty()).then(|| {
@@ -275,7 +276,7 @@ pub fn lacked_by_leader(config: &PipelineConfig, mark: &Found) -> Option<String>
 }
 
 /// The same, or else the templates that the leader has and can neither apply nor sweep.
-pub fn unserved(config: &PipelineConfig, mark: &Found) -> Option<String> {
+pub fn unserved(config: &PipelineConfig, mark: &MarkSnapshot) -> Option<String> {
     lacked_by_leader(config, mark).or_else(|| {
         let unapplied = Coverage::of(config, &Bindings::default()).unapplied_in(&Coverage::recorded_in(mark));
         (!unapplied.is_empty()).then(|| {

@@ -19,7 +19,7 @@ use crate::pipeline::clear::Clearer;
 use crate::pipeline::one_off::OneOffWork;
 use crate::pipeline::source::Tail;
 use crate::rules::{Bindings, Rules, Target, TargetKind};
-use crate::telemetry::Part;
+use crate::telemetry::Component;
 
 /// Beyond the delay. The right to a removed rule's keys may have been taken away with it.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(60 * 60);
@@ -34,9 +34,9 @@ pub async fn finish_all(
     if coverage.removed().iter().any(|removed| removed.until.is_none()) {
         let server = &pipeline.config.mysql;
         let ask = async || current_position(server).await.map_err(|error| format!("{server}: {error}"));
-        coverage.end_removed_at(&pipeline.retry(Part::Mysql, ask).await);
+        coverage.end_removed_at(&pipeline.retry(Component::Mysql, ask).await);
     }
-    pipeline.status.health.awaits(Part::Rules, false);
+    pipeline.status.health.awaits(Component::Rules, false);
 
     let finish_one = async |removed: RemovedRules| {
         let is_counted = Cell::new(true);

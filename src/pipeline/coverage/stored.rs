@@ -156,7 +156,7 @@ fn store_shape(pattern: &Pattern) -> StoredShape {
     };
     let key = store(&pattern.key);
     match &pattern.removal {
-        Removal::Key | Removal::KeyIfTouched(_) => StoredShape::Key(key),
+        Removal::Key | Removal::KeyIfRowChanged(_) => StoredShape::Key(key),
         Removal::Fields(field) => StoredShape::Hash(key, store(field)),
         Removal::Tag => StoredShape::Tag(key),
         Removal::Stream => StoredShape::Stream(key),

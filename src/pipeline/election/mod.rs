@@ -11,8 +11,8 @@ use crate::config::{Problem, Problems};
 use crate::engine::{Checkpoint, Time};
 use crate::pipeline::Pipeline;
 use crate::pipeline::coverage::{Adoption, Coverage, Succession};
-use crate::redis::{self, Found, Leadership, NewTerm};
-use crate::telemetry::{Part, Role};
+use crate::redis::{self, Leadership, MarkSnapshot, NewTerm};
+use crate::telemetry::{Component, Role};
 use standby::Standby;
 
 /// A leader that has missed six beats is dead or frozen. If it is neither, its next write fails.
@@ -50,8 +50,8 @@ impl Clock {
 }
 
 pub async fn win(pipeline: &Pipeline) -> Result<Won, Problems> {
-    let mut attempts = pipeline.attempts(Part::Redis);
-    let mut watched: Option<(Found, Instant)> = None;
+    let mut attempts = pipeline.attempts(Component::Redis);
+    let mut watched: Option<(MarkSnapshot, Instant)> = None;
     let mut standby = Standby::new(pipeline);
     loop {
         match try_to_win(pipeline, &mut watched, &mut standby).await {
@@ -63,7 +63,9 @@ pub async fn win(pipeline: &Pipeline) -> Result<Won, Problems> {
                     None => sleep(POLL.mul_f32(0.5 + fastrand::f32())).await,
                 }
             }
-            Err(redis::Error::Unfit(why)) => return Err(Problem::new(&pipeline.config.redis, why).into()),
+            Err(redis::Error::Misconfigured(why)) => {
+                return Err(Problem::new(&pipeline.config.redis, why).into());
+            }
             Err(error) => attempts.failed(format!("{}: {error}", pipeline.config.redis)).await,
         }
     }
@@ -72,7 +74,7 @@ pub async fn win(pipeline: &Pipeline) -> Result<Won, Problems> {
 /// `watched` is another leader's mark, and since when it has been as it is.
 async fn try_to_win(
     pipeline: &Pipeline,
-    watched: &mut Option<(Found, Instant)>,
+    watched: &mut Option<(MarkSnapshot, Instant)>,
     standby: &mut Standby<'_>,
 ) -> Result<Option<Won>, redis::Error> {
     let found = pipeline.marks().read().await?;
@@ -87,8 +89,8 @@ async fn try_to_win(
         if has_changed && pipeline.status.health.role() != Role::Standby {
             tracing::info!(leader = found.leader(), "standing by");
             pipeline.status.health.set_role(Role::Standby);
-            pipeline.status.health.awaits(Part::Filters, false);
-            pipeline.status.health.awaits(Part::Rules, false);
+            pipeline.status.health.awaits(Component::Filters, false);
+            pipeline.status.health.awaits(Component::Rules, false);
             pipeline.status.stand_by();
         }
     }

@@ -11,7 +11,7 @@ use crate::change::SourceState;
 use crate::config::{PipelineConfig, Problem};
 use crate::engine::Checkpoint;
 use crate::mysql::{self, Session, identity_fits};
-use crate::redis::Found;
+use crate::redis::MarkSnapshot;
 
 /// A leader that passed a barrier this recently is in touch with its server.
 const RECENT: Duration = Duration::from_secs(2);
@@ -37,7 +37,10 @@ pub fn marked_server(checkpoint: &Checkpoint) -> Option<SourceState> {
 }
 
 /// Asks only the daemon's own server. Also returns that server's state.
-pub async fn relation(session: &mut Session, mark: &Found) -> Result<(Relation, SourceState), mysql::Error> {
+pub async fn relation(
+    session: &mut Session,
+    mark: &MarkSnapshot,
+) -> Result<(Relation, SourceState), mysql::Error> {
     let (checkpoint, ours) = (mark.checkpoint(), session.probe().await?.state);
     let Some(theirs) = marked_server(&checkpoint) else { return Ok((Relation::Related, ours)) };
     let mut is_related = identity_fits(&theirs.server, &ours.server) || theirs.replicates_with(&ours);
@@ -71,7 +74,7 @@ pub async fn is_still_in_service(theirs: &SourceState, ours: &SourceState) -> bo
 pub async fn foreign_mark(
     config: &PipelineConfig,
     session: &mut Session,
-    mark: &Found,
+    mark: &MarkSnapshot,
 ) -> Result<Option<Problem>, mysql::Error> {
     let Some(theirs) = marked_server(&mark.checkpoint()) else { return Ok(None) };
     let is_foreign = match relation(session, mark).await? {

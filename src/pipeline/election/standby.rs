@@ -10,8 +10,8 @@ use crate::mysql::{Reconnecting, identity_fits};
 use crate::pipeline::Pipeline;
 use crate::pipeline::coverage;
 use crate::pipeline::election::ownership::{self, Relation};
-use crate::redis::Found;
-use crate::telemetry::{Fault, Part};
+use crate::redis::MarkSnapshot;
+use crate::telemetry::{Component, Fault};
 
 const COMPARE_INTERVAL: Duration = Duration::from_secs(3);
 /// A takeover does not wait long for MySQL.
@@ -43,14 +43,14 @@ impl<'a> Standby<'a> {
             mysql: Reconnecting::new(&pipeline.config.mysql),
             comparison: None,
             asked_at: None,
-            stranger_fault: pipeline.status.health.fault(Part::Rules),
+            stranger_fault: pipeline.status.health.fault(Component::Rules),
             rules_compared: None,
-            rules_fault: pipeline.status.health.fault(Part::Rules),
+            rules_fault: pipeline.status.health.fault(Component::Rules),
         }
     }
 
     /// For a mark that another daemon is writing.
-    pub async fn observe(&mut self, mark: &Found) {
+    pub async fn observe(&mut self, mark: &MarkSnapshot) {
         if self.is_comparison_due() {
             self.compare_servers(mark).await;
         }
@@ -64,7 +64,7 @@ impl<'a> Standby<'a> {
     }
 
     /// For a mark that is free. A stranger leaves a missing mark alone too, since its owner writes it again.
-    pub async fn may_take(&mut self, mark: &Found) -> bool {
+    pub async fn may_take(&mut self, mark: &MarkSnapshot) -> bool {
         let Some(marked) = ownership::marked_server(&mark.checkpoint()) else { return !self.is_stranger() };
         let is_known = self.comparison.as_ref().is_some_and(|known| known.theirs.server == marked.server);
         if !is_known || self.is_comparison_due() {
@@ -92,7 +92,7 @@ impl<'a> Standby<'a> {
         self.comparison.as_ref().is_some_and(|known| known.relation == Relation::Stranger)
     }
 
-    async fn compare_servers(&mut self, mark: &Found) {
+    async fn compare_servers(&mut self, mark: &MarkSnapshot) {
         let Some(theirs) = ownership::marked_server(&mark.checkpoint()) else { return };
         self.asked_at = Some(Instant::now());
         let ask = self.mysql.with(async |session| ownership::relation(session, mark).await);

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::{Away, away};
+use super::{Unavailable, unavailable};
 use crate::change::Keys;
 use crate::config::{Findings, PipelineConfig, Problem};
 
 use crate::redis::{Cache, Error, Marks, Scan, probe_key};
 use crate::rules::TargetKind;
 
-pub async fn redis(config: &PipelineConfig, cache: &Cache) -> Result<Findings, Away> {
+pub async fn redis(config: &PipelineConfig, cache: &Cache) -> Result<Findings, Unavailable> {
     let mut findings = Findings::default();
     let dbs: BTreeSet<_> =
         config.rules.iter().map(|(_, rule)| rule.route.db).chain([config.redis.db()]).collect();
@@ -34,9 +34,9 @@ pub async fn redis(config: &PipelineConfig, cache: &Cache) -> Result<Findings, A
     );
     for (error, what, fix) in results.into_iter().filter_map(Result::err) {
         match error {
-            Error::Away(why) => return Err(away(&config.redis, why)),
+            Error::Unavailable(why) => return Err(unavailable(&config.redis, why)),
             Error::Refused(why) => findings.problems.add(&config.redis, format!("{what}: {why}; {fix}")),
-            unfit @ (Error::Login | Error::Unfit(_)) => {
+            unfit @ (Error::Login | Error::Misconfigured(_)) => {
                 return Ok(Findings {
                     problems: Problem::new(&config.redis, unfit.to_string()).into(),
                     ..findings

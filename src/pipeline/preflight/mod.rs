@@ -14,11 +14,11 @@ pub use source::{add_mismatches, mysql, schema};
 /// A server could not be asked. It may be there later.
 #[derive(Debug, thiserror::Error)]
 #[error("{server} is away: {why}")]
-pub struct Away {
+pub struct Unavailable {
     pub server: String,
     pub why: String,
 }
 
-pub fn away(server: impl ToString, why: impl ToString) -> Away {
-    Away { server: server.to_string(), why: why.to_string() }
+pub fn unavailable(server: impl ToString, why: impl ToString) -> Unavailable {
+    Unavailable { server: server.to_string(), why: why.to_string() }
 }

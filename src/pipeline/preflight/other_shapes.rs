@@ -6,7 +6,7 @@ use std::rc::Rc;
 use unstale_client::cache::Entry;
 
 use super::odd_keys::{OddKey, families, glob_text};
-use super::{Away, away};
+use super::{Unavailable, unavailable};
 use crate::change::{Outline, Removal, RuleId};
 use crate::config::{Findings, PipelineConfig, quoted};
 use crate::mysql::{self, Reconnecting, RowChoice};
@@ -55,7 +55,7 @@ pub async fn other_shapes(
     cache: &Cache,
     bindings: &Rc<Bindings>,
     is_chosen: impl Fn(RuleId, &Template) -> bool,
-) -> Result<Findings, Away> {
+) -> Result<Findings, Unavailable> {
     let (key_types, mysql) = (KeyTypes::new(config, bindings.clone()), Reconnecting::new(&config.mysql));
     let (mut findings, mut foreign) = (Findings::default(), Vec::new());
     for (db, sweep) in sweeps_by_db(config.rules.everything()) {
@@ -75,8 +75,8 @@ pub async fn other_shapes(
             Err(Error::Redis(redis::Error::Refused(why))) => findings
                 .warnings
                 .add(&config.redis, format!("keys of other shapes can't be looked for: {why}")),
-            Err(Error::Redis(error)) => return Err(away(&config.redis, error)),
-            Err(Error::Mysql(error)) => return Err(away(&config.mysql, error)),
+            Err(Error::Redis(error)) => return Err(unavailable(&config.redis, error)),
+            Err(Error::Mysql(error)) => return Err(unavailable(&config.mysql, error)),
         }
     }
     // TOML takes one `except`, so each problem gives the line that mends them all.
@@ -200,7 +200,7 @@ impl Inspector<'_> {
         let Some(separator) = odd.first().map(|key| key.separator) else { return Ok(None) };
         let some_rows = self.row_keys(tables, RowChoice::Any).await?.ok_or_else(|| {
             let (table, key) = (tables[0].table.to_string(), readable(odd[0].key));
-            mysql::Error::Away(format!(
+            mysql::Error::Unavailable(format!(
                 "the rows of {table:?} can't be read, to tell whether `{key}` is a copy"
             ))
         })?;

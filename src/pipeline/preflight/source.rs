@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use super::{Away, away};
+use super::{Unavailable, unavailable};
 use crate::change::{TableName, TemplateId};
 use crate::config::{Findings, PipelineConfig, Problem, Problems};
 
@@ -14,7 +14,7 @@ use crate::rules::{Bindings, Owner, suggest};
 const MAX_SUGGESTIONS: usize = 20;
 
 /// `bindings` learns the shapes of the rules' keys on the way.
-pub async fn mysql(config: &PipelineConfig, bindings: &Rc<Bindings>) -> Result<Findings, Away> {
+pub async fn mysql(config: &PipelineConfig, bindings: &Rc<Bindings>) -> Result<Findings, Unavailable> {
     schema(config, bindings).await.map(|(findings, _)| findings)
 }
 
@@ -22,14 +22,14 @@ pub async fn mysql(config: &PipelineConfig, bindings: &Rc<Bindings>) -> Result<F
 pub async fn schema(
     config: &PipelineConfig,
     bindings: &Rc<Bindings>,
-) -> Result<(Findings, Option<Catalog>), Away> {
+) -> Result<(Findings, Option<Catalog>), Unavailable> {
     let mut findings = Findings::default();
     match inspect_mysql(config, bindings, &mut findings).await {
         Ok(catalog) => return Ok((findings, Some(catalog))),
         Err(denied @ Error::Denied { .. }) => findings.problems.add(&config.mysql, denied.to_string()),
         // Without a log, its end can't be asked for.
         Err(_) if !findings.problems.0.is_empty() => {}
-        Err(error) => return Err(away(&config.mysql, error)),
+        Err(error) => return Err(unavailable(&config.mysql, error)),
     }
     Ok((findings, None))
 }

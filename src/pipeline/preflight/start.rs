@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use super::{Away, away, other_shapes};
+use super::{Unavailable, other_shapes, unavailable};
 use crate::change::TemplateId;
 use crate::config::{Findings, PipelineConfig, Problems};
 use crate::pipeline::Pipeline;
@@ -14,19 +14,21 @@ use crate::pipeline::coverage::Coverage;
 use crate::pipeline::preflight;
 use crate::redis::{Cache, Marks};
 use crate::rules::Bindings;
-use crate::telemetry::Part;
+use crate::telemetry::Component;
 
 /// Waits for servers that are away. Kafka is not waited for: the embedded queue stands in.
 pub async fn check_servers(pipeline: &Pipeline) -> Result<(), Problems> {
     let config = &pipeline.config;
     let check_mysql = async || {
-        pipeline.retry(Part::Mysql, async || preflight::mysql(config, &pipeline.bindings).await).await
+        pipeline.retry(Component::Mysql, async || preflight::mysql(config, &pipeline.bindings).await).await
     };
     let check_redis = async {
-        judge(pipeline.retry(Part::Redis, async || preflight::redis(config, &pipeline.redis).await).await)?;
+        judge(
+            pipeline.retry(Component::Redis, async || preflight::redis(config, &pipeline.redis).await).await,
+        )?;
         let read =
             async || pipeline.marks().read().await.map_err(|error| format!("{}: {error}", config.redis));
-        Ok::<_, Problems>(pipeline.retry(Part::Redis, read).await)
+        Ok::<_, Problems>(pipeline.retry(Component::Redis, read).await)
     };
     let (findings, mark) = tokio::try_join!(async { Ok(check_mysql().await) }, check_redis)?;
     judge(if mark.exists() { without_survivable(pipeline, findings, check_mysql).await } else { findings })?;
@@ -34,7 +36,7 @@ pub async fn check_servers(pipeline: &Pipeline) -> Result<(), Problems> {
     pipeline.sweeper.key_types.sample_rows().await;
     let check_shapes =
         async || other_shapes_of_new_templates(config, &pipeline.redis, &pipeline.bindings).await;
-    judge(pipeline.retry(Part::Redis, check_shapes).await)
+    judge(pipeline.retry(Component::Redis, check_shapes).await)
 }
 
 /// Waits out a failover, and logs the problems that only some rules have.
@@ -43,7 +45,7 @@ async fn without_survivable(
     mut findings: Findings,
     check_mysql: impl AsyncFn() -> Findings,
 ) -> Findings {
-    let mut attempts = pipeline.attempts(Part::Mysql);
+    let mut attempts = pipeline.attempts(Component::Mysql);
     while findings.may_be_failover {
         attempts.failed(&findings.problems).await;
         findings = check_mysql().await;
@@ -60,7 +62,7 @@ async fn without_survivable(
 }
 
 /// For a config that is to replace a running one. It fails on any problem, and asks once.
-pub async fn check_for_reload(pipeline: &Pipeline) -> Result<Result<(), Problems>, Away> {
+pub async fn check_for_reload(pipeline: &Pipeline) -> Result<Result<(), Problems>, Unavailable> {
     let Pipeline { config, bindings, redis, .. } = pipeline;
     let (mut findings, of_redis) =
         tokio::try_join!(preflight::mysql(config, bindings), preflight::redis(config, redis))?;
@@ -77,8 +79,9 @@ async fn other_shapes_of_new_templates(
     config: &PipelineConfig,
     cache: &Cache,
     bindings: &Rc<Bindings>,
-) -> Result<Findings, Away> {
-    let mark = Marks::new(cache, &config.name).read().await.map_err(|error| away(&config.redis, error))?;
+) -> Result<Findings, Unavailable> {
+    let mark =
+        Marks::new(cache, &config.name).read().await.map_err(|error| unavailable(&config.redis, error))?;
     let new = Coverage::of(config, bindings).missing_from(&Coverage::recorded_in(&mark));
     let key = |id: &TemplateId| (id.rule, config.rules.rules[id.rule].targets[id.target].key.text());
     let new = HashSet::<_>::from_iter(new.iter().map(key));

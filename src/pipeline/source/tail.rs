@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use crate::change::{Position, Step};
 use crate::mysql::{Error, Reader, Source, may_have_moved};
 use crate::pipeline::Pipeline;
-use crate::telemetry::{Part, Role};
+use crate::telemetry::{Component, Role};
 
 /// Steps that the reader may be ahead of the engine.
 const READ_AHEAD: usize = 4;
@@ -80,7 +80,7 @@ async fn follow(
     mut seen: Option<Position>,
     steps: mpsc::Sender<Step>,
 ) -> Infallible {
-    let mut attempts = pipeline.attempts(Part::Mysql);
+    let mut attempts = pipeline.attempts(Component::Mysql);
     let mut garbled = 0;
     loop {
         let connect = async {
@@ -147,7 +147,7 @@ fn check_failover(
 
 async fn replay(pipeline: &Pipeline, mut from: Position, until: &Position, steps: mpsc::Sender<Step>) {
     let source = source(pipeline, watch::Sender::default());
-    let (mut attempts, mut garbled) = (pipeline.attempts(Part::Mysql), 0);
+    let (mut attempts, mut garbled) = (pipeline.attempts(Component::Mysql), 0);
     loop {
         let result;
         (result, from) = match Reader::connect(&source, Some(&from), Some(until), steps.clone()).await {
@@ -167,13 +167,13 @@ async fn replay(pipeline: &Pipeline, mut from: Position, until: &Position, steps
 fn describe(source: &Source, error: &Error) -> String {
     match error {
         // Each problem names its own place.
-        Error::Unfit(problems) => problems.to_string(),
+        Error::Misconfigured(problems) => problems.to_string(),
         error => format!("{}: {error}", source.config),
     }
 }
 
 async fn show_mismatches(pipeline: &Pipeline, mut mismatches: watch::Receiver<Option<String>>) -> Infallible {
-    let mut fault = pipeline.status.health.fault(Part::Rules);
+    let mut fault = pipeline.status.health.fault(Component::Rules);
     while mismatches.changed().await.is_ok() {
         fault.set(mismatches.borrow_and_update().as_ref());
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use crate::change::{FilterId, TemplateId};
+use crate::change::{BloomId, TemplateId};
 use crate::config::PipelineConfig;
 use crate::mysql::{Catalog, Error, Session};
 use crate::rules::Owner;
@@ -12,7 +12,7 @@ use crate::rules::Owner;
 #[derive(Default)]
 pub struct ZonedTemplates {
     pub templates: BTreeSet<TemplateId>,
-    pub filters: BTreeSet<FilterId>,
+    pub filters: BTreeSet<BloomId>,
 }
 
 pub async fn dependents(config: &PipelineConfig) -> Result<ZonedTemplates, Error> {

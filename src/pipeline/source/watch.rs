@@ -16,7 +16,7 @@ use crate::mysql::{Error, Probe, Reconnecting, Session, may_have_moved, unlogged
 use crate::pipeline::Pipeline;
 use crate::pipeline::preflight::replication::no_primary;
 use crate::pipeline::source::time_zone::{self, ZonedTemplates};
-use crate::telemetry::{Fault, Part};
+use crate::telemetry::{Component, Fault};
 
 const POLL: Duration = Duration::from_millis(10);
 const PEERS_INTERVAL: Duration = Duration::from_secs(5);
@@ -64,7 +64,7 @@ impl<'a> SourceWatch<'a> {
             peers_read_at: None,
             has_unlogged_writes: false,
             unlogged_sessions: None,
-            filter_fault: pipeline.status.health.fault(Part::Filters),
+            filter_fault: pipeline.status.health.fault(Component::Filters),
         };
         Self {
             pipeline,
@@ -104,14 +104,14 @@ impl<'a> SourceWatch<'a> {
             history.reported.clone().filter(|state| may_have_moved(&state.server, &probe.state.server));
         let was_replica = earlier.as_ref().is_some_and(|state| state.is_replica);
         if let Some(stall) = history.promotion.stall(session, &probe, was_replica).await? {
-            return Err(Error::Away(stall.explain().into()));
+            return Err(Error::Unavailable(stall.explain().into()));
         }
         if probe.replication.applies_others_writes
             && let Some(setting) = session.replica_logging_off().await?
         {
             // With GTIDs, what it applies shows among the purged ones.
             history.has_unlogged_writes |= earlier.is_some() && session.own_transactions().await?.is_none();
-            return Err(Error::Away(unlogged_replica(setting)));
+            return Err(Error::Unavailable(unlogged_replica(setting)));
         }
         let Some(has_gained) = self.has_gained_unlogged(&probe, earlier.as_ref()) else { return Ok(None) };
         history.wait_for_unlogged_sessions(session, has_gained).await?;
@@ -199,7 +199,7 @@ impl History {
         if awaited.is_empty() {
             return Ok(());
         }
-        Err(Error::Away(
+        Err(Error::Unavailable(
             "a session is writing with sql_log_bin = 0, as when a dump is restored; \
              every rule is swept when it ends"
                 .into(),

@@ -1,23 +1,23 @@
 //! Removes what templates could have made, at a pace that Redis and the database can bear.
 
+mod cascade;
 mod key_types;
 mod log;
 mod search;
 mod sought;
-mod spare;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
+use cascade::CascadeCandidates;
 use indicatif::ProgressBar;
 use key_types::Spared;
 pub use key_types::{KeyTypes, Verdict};
 pub(super) use log::SweepLog;
 pub use search::{Hit, Search, literal_length, template_to_verify};
 pub use sought::{Sought, sought_by, sweeps_by_db};
-use spare::Suspects;
 use tokio::time::Instant;
 use unstale_client::Pace;
 
@@ -33,7 +33,7 @@ const STEPS_PER_SECOND: u32 = 50;
 /// Looking for keys takes one part in this many of Redis's time, but for a short burst.
 const SEARCH_SHARE: u32 = 3;
 const SEARCH_BURST: Duration = Duration::from_millis(300);
-const SUSPECTS_PER_QUERY: usize = 500;
+const CANDIDATES_PER_QUERY: usize = 500;
 /// How often the log tells of the keys of one template and type that sweeps spare.
 const SPARED_LOG_INTERVAL: Duration = Duration::from_secs(600);
 
@@ -77,11 +77,16 @@ impl Sweeper {
     pub async fn pass(&self, cache: &Cache, sweep: &Sweep, round: Round) -> Result<Tally, Error> {
         let patterns = self.bindings.patterns(sweep);
         cache.overtake_loads_of(|key| patterns.iter().any(|pattern| key.starts_with(&pattern.key.prefix)));
-        if patterns.iter().any(|pattern| matches!(pattern.removal, Removal::KeyIfTouched(_))) {
+        if patterns.iter().any(|pattern| matches!(pattern.removal, Removal::KeyIfRowChanged(_))) {
             self.mysql.with(wait_until_visible).await?;
         }
-        let mut pass =
-            Pass { sweeper: self, cache, round, suspects: Suspects::default(), tally: Tally::default() };
+        let mut pass = Pass {
+            sweeper: self,
+            cache,
+            round,
+            candidates: CascadeCandidates::default(),
+            tally: Tally::default(),
+        };
         pass.run(&patterns).await.map(|()| pass.tally)
     }
 
@@ -108,7 +113,7 @@ struct Pass<'a> {
     sweeper: &'a Sweeper,
     cache: &'a Cache,
     round: Round,
-    suspects: Suspects<'a>,
+    candidates: CascadeCandidates<'a>,
     tally: Tally,
 }
 
@@ -134,7 +139,7 @@ impl<'a> Pass<'a> {
             self.remove(hits.into_iter().map(|hit| (hit.key, hit.labels))).await?;
         }
         search.spared.iter().for_each(|spared| self.sweeper.log_spared(spared));
-        self.judge_suspects().await
+        self.check_candidates().await
     }
 
     async fn remove(
@@ -146,8 +151,8 @@ impl<'a> Pass<'a> {
             let mut fields = BTreeSet::new();
             for removal in &removals {
                 match removal {
-                    Removal::KeyIfTouched(witness) if !removals.contains(&&Removal::Key) => {
-                        self.suspects.add(&key, witness)
+                    Removal::KeyIfRowChanged(check) if !removals.contains(&&Removal::Key) => {
+                        self.candidates.add(&key, check)
                     }
                     Removal::Fields(outline) => drop(fields.insert(outline)),
                     _ => {}
@@ -171,7 +176,7 @@ impl<'a> Pass<'a> {
         for tag in tags {
             self.remove_tagged(tag).await?;
         }
-        if self.suspects.len() >= SUSPECTS_PER_QUERY { self.judge_suspects().await } else { Ok(()) }
+        if self.candidates.len() >= CANDIDATES_PER_QUERY { self.check_candidates().await } else { Ok(()) }
     }
 
     async fn remove_fields(&mut self, key: &[u8], outlines: BTreeSet<&Outline>) -> Result<(), Error> {
@@ -193,13 +198,15 @@ impl<'a> Pass<'a> {
         if self.round == Round::Second { self.delete(Op::Tag, &[tag]).await } else { Ok(()) }
     }
 
-    async fn judge_suspects(&mut self) -> Result<(), Error> {
-        let (suspects, sweeper) = (std::mem::take(&mut self.suspects), self.sweeper);
-        if suspects.len() == 0 {
+    async fn check_candidates(&mut self) -> Result<(), Error> {
+        let (candidates, sweeper) = (std::mem::take(&mut self.candidates), self.sweeper);
+        if candidates.len() == 0 {
             return Ok(());
         }
-        let stale =
-            sweeper.mysql.with(async |session| suspects.convict(session, &sweeper.bindings).await).await?;
+        let stale = sweeper
+            .mysql
+            .with(async |session| candidates.stale_keys(session, &sweeper.bindings).await)
+            .await?;
         self.delete(Op::Unlink, &stale).await
     }
 

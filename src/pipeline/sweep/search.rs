@@ -40,7 +40,7 @@ pub struct Search<'a, T> {
 
 /// The template whose keys go only if their type fits, if the outline is of one.
 pub fn template_to_verify<'a>(outline: &'a Outline, removal: &Removal) -> Option<&'a str> {
-    let takes_whole_key = matches!(removal, Removal::Key | Removal::KeyIfTouched(_));
+    let takes_whole_key = matches!(removal, Removal::Key | Removal::KeyIfRowChanged(_));
     outline.text_holes.as_ref()?.template.as_deref().filter(|_| takes_whole_key)
 }
 

@@ -9,7 +9,7 @@ use tokio::time::timeout;
 use unstale_client::barrier::wait_for_deletes;
 use unstale_client::cache::Entry;
 
-use super::{Error, Failures, Filled, Servers, Values, key_of};
+use super::{Error, Failures, Filled, ValueSources, Values, key_of};
 use crate::change::Route;
 use crate::redis::{self, Cache, Marks};
 
@@ -20,7 +20,7 @@ const BARRIER_LIMIT: Duration = Duration::from_secs(30);
 const QUERY_LIMIT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
-pub struct Findings {
+pub struct AuditFindings {
     pub checked: u64,
     pub stale: u64,
     pub repaired: u64,
@@ -30,41 +30,46 @@ pub struct Findings {
 }
 
 pub struct Auditor<'a> {
-    pub servers: Servers<'a>,
+    pub servers: ValueSources<'a>,
     /// The daemon's.
     pub name: &'a str,
     pub repairs: bool,
 }
 
 /// What Redis held for a key, and then what its query gave. `None` if it held nothing.
-type Sight = Option<(Option<Vec<u8>>, Option<Vec<u8>>)>;
+type CachedAndLoaded = Option<(Option<Vec<u8>>, Option<Vec<u8>>)>;
 
 impl Auditor<'_> {
     /// An entry with no values stands for a key that no row gives.
-    pub async fn check(&self, route: Route, entries: &[&[u8]], findings: &mut Findings) -> Result<(), Error> {
+    pub async fn check(
+        &self,
+        route: Route,
+        entries: &[&[u8]],
+        findings: &mut AuditFindings,
+    ) -> Result<(), Error> {
         let Some(values) = self.servers.values(route) else { return Ok(()) };
-        let mut suspects = Vec::new();
-        let note = |entry, sight: Sight| {
-            findings.checked += u64::from(sight.is_some());
-            if sight.as_ref().is_some_and(|(cached, true_value)| !is_same(cached, true_value)) {
-                suspects.push((entry, fingerprint(&sight)));
+        let mut candidates = Vec::new();
+        let note = |entry, pair: CachedAndLoaded| {
+            findings.checked += u64::from(pair.is_some());
+            if pair.as_ref().is_some_and(|(cached, true_value)| !is_same(cached, true_value)) {
+                candidates.push((entry, fingerprint(&pair)));
             }
         };
         look(&values, entries, &mut findings.failures, note).await?;
         for _ in 0..RECHECKS {
-            if suspects.is_empty() {
+            if candidates.is_empty() {
                 break;
             }
             self.wait_for_daemon(self.servers.cache).await?;
-            let (entries, before): (Vec<_>, Vec<_>) = std::mem::take(&mut suspects).into_iter().unzip();
+            let (entries, before): (Vec<_>, Vec<_>) = std::mem::take(&mut candidates).into_iter().unzip();
             let mut before = before.into_iter();
-            let keep = |entry, sight| {
-                suspects
-                    .extend(before.next().filter(|was| *was == fingerprint(&sight)).map(|was| (entry, was)))
+            let keep = |entry, pair| {
+                candidates
+                    .extend(before.next().filter(|was| *was == fingerprint(&pair)).map(|was| (entry, was)))
             };
             look(&values, &entries, &mut findings.failures, keep).await?;
         }
-        let stale = suspects.into_iter().map(|(entry, _)| entry);
+        let stale = candidates.into_iter().map(|(entry, _)| entry);
         if self.repairs {
             let mut filled = Filled { failures: std::mem::take(&mut findings.failures), ..Filled::default() };
             values.fill(&stale.clone().collect(), &mut filled).await?;
@@ -82,7 +87,9 @@ impl Auditor<'_> {
     async fn wait_for_daemon(&self, cache: &Cache) -> Result<(), redis::Error> {
         if Marks::new(cache, self.name).read().await?.is_led() {
             let behind = |_| {
-                redis::Error::Away("the daemon is more than 30 s behind; audit once it has caught up".into())
+                redis::Error::Unavailable(
+                    "the daemon is more than 30 s behind; audit once it has caught up".into(),
+                )
             };
             timeout(BARRIER_LIMIT, wait_for_deletes(&cache.redis, self.name)).await.map_err(behind)??;
         }
@@ -95,7 +102,7 @@ async fn look<'e>(
     values: &Values<'_>,
     mut entries: &[&'e [u8]],
     failures: &mut Failures,
-    mut each: impl FnMut(&'e [u8], Sight),
+    mut each: impl FnMut(&'e [u8], CachedAndLoaded),
 ) -> Result<(), Error> {
     while !entries.is_empty() {
         let keys = entries.iter().take(super::KEYS_PER_TRIP).map(|entry| key_of(entry));
@@ -113,9 +120,9 @@ async fn look<'e>(
     Ok(())
 }
 
-fn fingerprint(sight: &Sight) -> u64 {
+fn fingerprint(pair: &CachedAndLoaded) -> u64 {
     use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-    BuildHasherDefault::<DefaultHasher>::default().hash_one(sight)
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(pair)
 }
 
 /// Readers may write the same JSON with other spaces, or in another order.

@@ -11,7 +11,7 @@ use crate::config;
 use crate::mysql::Reconnecting;
 use crate::pipeline::Error;
 use crate::pipeline::Pipeline;
-use crate::pipeline::value::{Auditor, Finders, Findings, Servers};
+use crate::pipeline::value::{AuditFindings, Auditor, Finders, ValueSources};
 use crate::redis::Scan;
 use crate::rules::readable;
 
@@ -35,7 +35,7 @@ struct Sampler<'a> {
 pub async fn keep(pipeline: &Pipeline, settings: &config::Audit) -> Infallible {
     let Pipeline { config, bindings, redis, .. } = pipeline;
     let mysql = Reconnecting::new(&config.mysql);
-    let servers = Servers { rules: &config.rules, bindings, mysql: &mysql, cache: redis };
+    let servers = ValueSources { rules: &config.rules, bindings, mysql: &mysql, cache: redis };
     let mut sampler = Sampler {
         pipeline,
         auditor: Auditor { servers, name: &config.name, repairs: settings.repair },
@@ -70,7 +70,7 @@ impl Sampler<'_> {
                 for batch in groups.flat_map(|group| group.chunks(rate as usize)) {
                     self.pace.book(Duration::from_secs(batch.len() as u64) / rate).await;
                     let entries = Vec::from_iter(batch.iter().map(|(_, entry)| &entry[..]));
-                    let mut findings = Findings::default();
+                    let mut findings = AuditFindings::default();
                     self.auditor.check(batch[0].0, &entries, &mut findings).await?;
                     self.count(findings.checked as usize, findings.stale as usize);
                     if let Some(key) = findings.examples.first().filter(|_| self.quiet_until < Instant::now())

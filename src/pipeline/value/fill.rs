@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::{Error, Failures, KEYS_PER_TRIP, Values, distinct, key_of};
 use crate::change::Keys;
 use crate::mysql;
-use crate::redis::{self, Stored, Write};
+use crate::redis::{self, StoreResult, Write};
 
 /// With less, nothing could land.
 const MIN_LIMIT: Duration = Duration::from_millis(100);
@@ -53,16 +53,16 @@ impl Values<'_> {
             let stored = self.cache.store(&writes, self.source.ttl, &deadline).await?;
             for (entry, stored) in written.into_iter().zip(&stored) {
                 match stored {
-                    Stored::Yes => filled.stored += 1,
-                    Stored::Changed => filled.changed += 1,
-                    Stored::Late => open.push(entry),
-                    Stored::Refused(why) => return Err(redis::Error::Refused(why.clone()).into()),
+                    StoreResult::Yes => filled.stored += 1,
+                    StoreResult::Changed => filled.changed += 1,
+                    StoreResult::Late => open.push(entry),
+                    StoreResult::Refused(why) => return Err(redis::Error::Refused(why.clone()).into()),
                 }
             }
             self.cache.unlink(&empty).await?.refusal.map_or(Ok(()), |why| Err(redis::Error::Refused(why)))?;
             filled.empty += empty.len() as u64;
 
-            let was_late = stored.contains(&Stored::Late);
+            let was_late = stored.contains(&StoreResult::Late);
             (most, tries) =
                 if was_late { (most.div_ceil(4), tries + usize::from(most == 1)) } else { (most, 0) };
             if tries == MAX_TRIES {

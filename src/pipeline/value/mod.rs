@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::time::Duration;
 
-pub use audit::{Auditor, Findings};
+pub use audit::{AuditFindings, Auditor};
 pub use fill::Filled;
 pub use finders::Finders;
 
@@ -38,14 +38,14 @@ pub struct Values<'a> {
 
 /// What [`Values`] are made from.
 #[derive(Clone, Copy)]
-pub struct Servers<'a> {
+pub struct ValueSources<'a> {
     pub rules: &'a Rules,
     pub bindings: &'a Rc<Bindings>,
     pub mysql: &'a Reconnecting,
     pub cache: &'a Cache,
 }
 
-impl<'a> Servers<'a> {
+impl<'a> ValueSources<'a> {
     /// `None` unless the route is that of a target with a `value`.
     pub fn values(self, route: Route) -> Option<Values<'a>> {
         let Op::Refresh { rule, target } = route.op else { return None };

@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout};
 use super::{Error, Values, distinct, key_of};
 use crate::change::{Keys, Round};
 use crate::mysql::{self, wait_until_visible};
-use crate::redis::{Stored, Watch, Write};
+use crate::redis::{StoreResult, Watch, Write};
 
 /// Old values are served meanwhile.
 const FIRST_ROUND_LIMIT: Duration = Duration::from_millis(500);
@@ -94,9 +94,11 @@ impl Values<'_> {
             keys.into_iter().zip(self.cache.store(&writes, self.source.ttl, &deadline).await?)
         {
             match stored {
-                Stored::Yes => _ = progress.stored.insert(key),
-                Stored::Refused(why) => progress.refusal = Some(format!("Redis refuses them: {why}")),
-                Stored::Late | Stored::Changed => progress.refusal = Some("they reach Redis too late".into()),
+                StoreResult::Yes => _ = progress.stored.insert(key),
+                StoreResult::Refused(why) => progress.refusal = Some(format!("Redis refuses them: {why}")),
+                StoreResult::Late | StoreResult::Changed => {
+                    progress.refusal = Some("they reach Redis too late".into())
+                }
             }
         }
         Ok(values.len())

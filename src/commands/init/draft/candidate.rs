@@ -1,6 +1,6 @@
 //! The keys of tables that a family's values could be, the likeliest first. Pure.
 
-use super::family::{Class, Family, Part};
+use super::family::{Class, Family, KeyPart};
 use super::schema::{Entity, Key, KeyKind, Schema};
 use super::words::{NAMED, abbreviates, naming, runs, words};
 use crate::change::ColumnKind;
@@ -35,10 +35,10 @@ impl<'a> Worded<'a> {
         Self { family, all: Self::of(&family.parts) }
     }
 
-    fn of(parts: &[Part]) -> Vec<String> {
+    fn of(parts: &[KeyPart]) -> Vec<String> {
         parts
             .iter()
-            .flat_map(|part| if let Part::Word(text) = part { words(text) } else { Vec::new() })
+            .flat_map(|part| if let KeyPart::Word(text) = part { words(text) } else { Vec::new() })
             .collect()
     }
 
@@ -86,7 +86,7 @@ impl<'a> Worded<'a> {
         let name = entity.pattern.as_name();
         // These settle ties between namesakes.
         let bonus = u32::from(naming(&self.all, &words(&name.db)) >= NAMED)
-            + u32::from(self.family.parts.contains(&Part::Word(&name.table)));
+            + u32::from(self.family.parts.contains(&KeyPart::Word(&name.table)));
         for key in &entity.keys {
             for parts in self.deals(entity, key) {
                 let Some((score, is_named)) = self.score(entity, key, &parts, naming_all) else { continue };
@@ -120,12 +120,12 @@ impl<'a> Worded<'a> {
         let is_named = naming_all >= NAMED;
         let &[at] = parts else {
             let words =
-                parts.iter().filter(|&&at| !matches!(self.family.parts[at], Part::Hole(_))).count() as u32;
+                parts.iter().filter(|&&at| !matches!(self.family.parts[at], KeyPart::Hole(_))).count() as u32;
             return Some(((naming_all + COLUMN_NAMED * named).saturating_sub(words), is_named));
         };
         // Numbers are in every index, so the keys must name the table or the column.
         let is_indexed = key.kind == KeyKind::Indexed;
-        if is_indexed && self.family.parts[at] == Part::Hole(Class::Number) && named == 0 && !is_named {
+        if is_indexed && self.family.parts[at] == KeyPart::Hole(Class::Number) && named == 0 && !is_named {
             return None;
         }
 
@@ -146,14 +146,14 @@ impl<'a> Worded<'a> {
     }
 
     fn could_be_digest(&self, parts: &[usize]) -> bool {
-        matches!(parts, [only] if matches!(self.family.parts[*only], Part::Hole(Class::Hex(_))))
+        matches!(parts, [only] if matches!(self.family.parts[*only], KeyPart::Hole(Class::Hex(_))))
     }
 
     fn fits(&self, at: usize, entity: &Entity, column: usize) -> bool {
         let class = match self.family.parts[at] {
-            Part::Mark(_) => return false,
-            Part::Word(text) => Class::of(text),
-            Part::Hole(class) => class,
+            KeyPart::Mark(_) => return false,
+            KeyPart::Word(text) => Class::of(text),
+            KeyPart::Hole(class) => class,
         };
         match entity.table().rules.columns[column].kind {
             ColumnKind::Integer | ColumnKind::Decimal => class == Class::Number,
@@ -168,7 +168,7 @@ impl<'a> Worded<'a> {
 
     /// A word can be a column too, as where the sample has few tenants. One at least must be a hole.
     fn deals(&self, entity: &Entity, key: &Key) -> Vec<Vec<usize>> {
-        let is_hole = |at: &usize| matches!(self.family.parts[*at], Part::Hole(_));
+        let is_hole = |at: &usize| matches!(self.family.parts[*at], KeyPart::Hole(_));
         let mut parts = Vec::from_iter(0..self.family.parts.len());
         parts.sort_by_key(|at| !is_hole(at));
         let mut deals = vec![Vec::new()];

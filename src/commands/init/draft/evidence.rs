@@ -7,12 +7,12 @@ use anyhow::Context;
 use super::Drafter;
 use super::cached::CachedValue;
 use super::compare::Sample;
-use super::pile::Pile;
+use super::key_sample::KeySample;
 use super::proof::{Proof, Unproven, prove};
 use super::schema::KeyKind;
 use super::verify::Verified;
 use crate::change::Row;
-use crate::mysql::{self, Part, Wanted};
+use crate::mysql::{self, Projection, Wanted};
 
 const VALUES_COMPARED: usize = 10;
 /// Rows that are read for a key that stands for several.
@@ -25,7 +25,7 @@ pub type Values<'a> = HashMap<&'a str, Option<CachedValue>>;
 impl Drafter<'_> {
     pub(super) async fn seek_proof<'f>(
         &mut self,
-        pile: &Pile,
+        key_sample: &KeySample,
         verified: &Verified<'f>,
         values: &mut Values<'f>,
     ) -> anyhow::Result<Result<Proof, Unproven>> {
@@ -34,7 +34,7 @@ impl Drafter<'_> {
         for (key, _) in &chosen {
             if !values.contains_key(key) {
                 let value =
-                    pile.value(self.cache, key).await.with_context(|| self.config.redis.to_string())?;
+                    key_sample.value(self.cache, key).await.with_context(|| self.config.redis.to_string())?;
                 values.insert(key, value);
             }
         }
@@ -68,7 +68,7 @@ impl Drafter<'_> {
     ) -> anyhow::Result<Vec<Row>> {
         let tables = Vec::from_iter(verified.candidate.entity.tables.iter().map(|table| &**table));
         let limit = limit.div_ceil(if values.is_empty() { tables.len() } else { 1 });
-        let wanted = Wanted { by: &verified.candidate.key.columns, values, part: Part::Short, limit };
+        let wanted = Wanted { by: &verified.candidate.key.columns, values, part: Projection::Short, limit };
         match self.session.fetch(&tables, &wanted).await {
             // A table that is hidden in part gives no proof.
             Err(mysql::Error::Failed(_) | mysql::Error::Denied { .. }) => Ok(Vec::new()),

@@ -61,7 +61,7 @@ impl Class {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Part<'a> {
+pub enum KeyPart<'a> {
     /// Punctuation.
     Mark(&'a str),
     /// The same in every key.
@@ -79,13 +79,13 @@ pub struct Member<'a> {
 
 #[derive(Debug)]
 pub struct Family<'a> {
-    pub parts: Vec<Part<'a>>,
+    pub parts: Vec<KeyPart<'a>>,
     pub members: Vec<Member<'a>>,
 }
 
 impl Family<'_> {
     pub fn holes(&self) -> impl Iterator<Item = usize> {
-        (0..self.parts.len()).filter(|&at| matches!(self.parts[at], Part::Hole(_)))
+        (0..self.parts.len()).filter(|&at| matches!(self.parts[at], KeyPart::Hole(_)))
     }
 
     /// Such as `product:*`. A word that may be a secret is a `*` too.
@@ -94,9 +94,9 @@ impl Family<'_> {
         for part in &self.parts {
             let follows_state = self.members.len() == 1 && not_a_cache(&words(&shape), &[]).is_some();
             shape += match part {
-                Part::Word(text) if follows_state || looks_secret(text) => "*",
-                Part::Mark(text) | Part::Word(text) => text,
-                Part::Hole(_) => "*",
+                KeyPart::Word(text) if follows_state || looks_secret(text) => "*",
+                KeyPart::Mark(text) | KeyPart::Word(text) => text,
+                KeyPart::Hole(_) => "*",
             };
         }
         shape
@@ -126,11 +126,11 @@ fn first_token<'a>(text: &'a str, marks: &[char]) -> &'a str {
 
 /// Takes the next part off each member, and groups them by it.
 fn branch<'a>(
-    parts: &[Part],
+    parts: &[KeyPart],
     members: Vec<Member<'a>>,
     cut: Cut,
     is_name: &dyn Fn(&str) -> bool,
-) -> BTreeMap<Part<'a>, Vec<Member<'a>>> {
+) -> BTreeMap<KeyPart<'a>, Vec<Member<'a>>> {
     let mut by_token = BTreeMap::<_, Vec<_>>::new();
     for member in members {
         let token = match cut {
@@ -145,7 +145,7 @@ fn branch<'a>(
     let spellings = by_token.iter().filter(|(token, _)| Class::of(token) == Class::Text && !is_mark(token));
     let (count, lone) =
         spellings.fold((0, 0), |(all, lone), (_, keys)| (all + 1, lone + usize::from(keys.len() == 1)));
-    let is_first = !parts.iter().any(|part| matches!(part, Part::Word(_)));
+    let is_first = !parts.iter().any(|part| matches!(part, KeyPart::Word(_)));
 
     let mut branches = BTreeMap::<_, Vec<_>>::new();
     for (token, members) in by_token {
@@ -154,14 +154,14 @@ fn branch<'a>(
             keys => is_first || count <= FEW_SPELLINGS || keys >= COMMON,
         };
         let part = match Class::of(token) {
-            _ if is_mark(token) => Part::Mark(token),
+            _ if is_mark(token) => KeyPart::Mark(token),
             // Django puts its version there.
-            Class::Number if parts == [Part::Mark(":")] => Part::Word(token),
-            Class::Text if is_word || is_name(token) => Part::Word(token),
-            class => Part::Hole(class),
+            Class::Number if parts == [KeyPart::Mark(":")] => KeyPart::Word(token),
+            Class::Text if is_word || is_name(token) => KeyPart::Word(token),
+            class => KeyPart::Hole(class),
         };
         for mut member in members {
-            let is_free = part == Part::Hole(Class::Text) && parts.len() < MAX_PARTS;
+            let is_free = part == KeyPart::Hole(Class::Text) && parts.len() < MAX_PARTS;
             let text = if is_free { first_token(member.rest, HARD) } else { token };
             member.texts.push(text);
             member.rest = &member.rest[text.len()..];
@@ -175,7 +175,7 @@ fn branch<'a>(
 fn fix_constants(mut family: Family) -> Family {
     for at in Vec::from_iter(family.holes()).into_iter().filter(|_| family.members.len() > 1) {
         if HashSet::<&str>::from_iter(family.members.iter().map(|member| member.texts[at])).len() == 1 {
-            family.parts[at] = Part::Word(family.members[0].texts[at]);
+            family.parts[at] = KeyPart::Word(family.members[0].texts[at]);
         }
     }
     family

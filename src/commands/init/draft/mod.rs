@@ -8,7 +8,7 @@ mod evidence;
 mod family;
 mod guess;
 mod judge;
-mod pile;
+mod key_sample;
 mod proof;
 mod schema;
 mod verify;
@@ -20,12 +20,12 @@ use std::rc::Rc;
 use anyhow::Context;
 use candidate::{Candidate, Worded};
 use evidence::Values;
-use family::{Class, Cut, FIELD, Family, Member, Part};
+use family::{Class, Cut, FIELD, Family, KeyPart, Member};
 pub use guess::Draft;
 use guess::{Guess, Unmatched};
 use indicatif::ProgressBar;
 use judge::Verdict;
-use pile::{Kind, Pile, gather};
+use key_sample::{KeySample, Kind, gather};
 use proof::Unproven;
 use schema::Schema;
 
@@ -74,9 +74,9 @@ pub async fn make(config: &PipelineConfig, sample: usize, progress: &ProgressBar
     };
     let (schema, session) = read.await.map_err(|error| servers::blame(config, error))?;
     progress.set_message("sampling the keys");
-    let piles = match gather(config, &cache, &bindings, sample, &mut draft).await {
+    let key_samples = match gather(config, &cache, &bindings, sample, &mut draft).await {
         Err(_) if !draft.problems.0.is_empty() => return Err(draft.problems.into()),
-        piles => piles.with_context(|| config.redis.to_string())?,
+        key_samples => key_samples.with_context(|| config.redis.to_string())?,
     };
 
     let mut drafter = Drafter {
@@ -89,8 +89,8 @@ pub async fn make(config: &PipelineConfig, sample: usize, progress: &ProgressBar
         misnamed_families: 0,
         shard_reads: 0,
     };
-    for pile in &piles {
-        drafter.explain(pile, &mut draft).await?;
+    for key_sample in &key_samples {
+        drafter.explain(key_sample, &mut draft).await?;
     }
     draft.guesses = guess::merge(std::mem::take(&mut draft.guesses));
     draft.unmatched.sort_by_key(|family| std::cmp::Reverse(family.keys));
@@ -99,27 +99,32 @@ pub async fn make(config: &PipelineConfig, sample: usize, progress: &ProgressBar
 }
 
 impl Drafter<'_> {
-    async fn explain(&mut self, pile: &Pile, draft: &mut Draft) -> anyhow::Result<()> {
+    async fn explain(&mut self, key_sample: &KeySample, draft: &mut Draft) -> anyhow::Result<()> {
         let mut guesses = Vec::new();
-        let mut outcome =
-            self.match_keys(pile, pile.keys.iter().map(String::as_str).collect(), &mut guesses).await?;
+        let mut outcome = self
+            .match_keys(key_sample, key_sample.keys.iter().map(String::as_str).collect(), &mut guesses)
+            .await?;
         let hash_of = |entry: &'_ str| entry.split(FIELD).next().unwrap_or_default().to_owned();
         let unexplained = HashSet::<&str>::from_iter(outcome.unmatched.iter().copied());
         let fields = Vec::from_iter(
-            pile.hashes.iter().map(String::as_str).filter(|entry| unexplained.contains(&*hash_of(entry))),
+            key_sample
+                .hashes
+                .iter()
+                .map(String::as_str)
+                .filter(|entry| unexplained.contains(&*hash_of(entry))),
         );
         let mut explained = HashSet::<&str>::from_iter(fields.iter().copied());
-        for entry in self.match_keys(pile, fields, &mut guesses).await?.unmatched {
+        for entry in self.match_keys(key_sample, fields, &mut guesses).await?.unmatched {
             explained.remove(entry);
         }
         let hashes = HashSet::<String>::from_iter(explained.into_iter().map(hash_of));
         outcome.unmatched.retain(|key| !hashes.contains(*key));
 
-        doubt_wide_sweeps(&mut guesses, pile, &outcome);
+        doubt_wide_sweeps(&mut guesses, key_sample, &outcome);
         draft.guesses.extend(guesses);
         let mut shapes = BTreeMap::<_, usize>::new();
         for family in self.sort(&outcome.unmatched, Cut::Coarse) {
-            let finer = if family.parts == [Part::Hole(Class::Text)] {
+            let finer = if family.parts == [KeyPart::Hole(Class::Text)] {
                 self.sort(&keys_of(&family), Cut::Fine)
             } else {
                 vec![family]
@@ -129,7 +134,7 @@ impl Drafter<'_> {
                 .for_each(|family| *shapes.entry(family.shape()).or_default() += family.members.len());
         }
         draft.unmatched.extend(shapes.into_iter().map(|(shape, keys)| Unmatched {
-            db: pile.db,
+            db: key_sample.db,
             shape,
             keys,
         }));
@@ -143,7 +148,7 @@ impl Drafter<'_> {
     /// Keys that a coarse cut does not explain get finer ones.
     async fn match_keys<'k>(
         &mut self,
-        pile: &Pile,
+        key_sample: &KeySample,
         keys: Vec<&'k str>,
         guesses: &mut Vec<Guess>,
     ) -> anyhow::Result<Outcome<'k>> {
@@ -156,19 +161,19 @@ impl Drafter<'_> {
                     number + 1,
                     families.len()
                 ));
-                let found = self.match_family(pile, family).await?;
+                let found = self.match_family(key_sample, family).await?;
                 let may_be_finer = cut != Cut::Fine
                     && family.parts.iter().any(|part| match part {
-                        Part::Hole(class) => *class == Class::Text,
-                        Part::Word(word) => {
+                        KeyPart::Hole(class) => *class == Class::Text,
+                        KeyPart::Word(word) => {
                             family.holes().next().is_none() && word.contains(|c: char| c.is_ascii_digit())
                         }
-                        Part::Mark(_) => false,
+                        KeyPart::Mark(_) => false,
                     });
                 match found.first() {
                     Some(guess) if guess.doubt.is_none() => {
                         let mut counts = keys_of(family);
-                        counts.retain(|key| pile.kind(key) == Kind::Count);
+                        counts.retain(|key| key_sample.kind(key) == Kind::Count);
                         if counts.len() * 2 > family.members.len() {
                             outcome.ids.extend(counts);
                         }
@@ -185,22 +190,28 @@ impl Drafter<'_> {
         Ok(outcome)
     }
 
-    async fn match_family(&mut self, pile: &Pile, family: &Family<'_>) -> anyhow::Result<Vec<Guess>> {
+    async fn match_family(
+        &mut self,
+        key_sample: &KeySample,
+        family: &Family<'_>,
+    ) -> anyhow::Result<Vec<Guess>> {
         let worded = Worded::new(family);
         // A field is worth a rule only if it is what names the row.
-        let field_start =
-            family.parts.iter().position(|part| matches!(part, Part::Mark(mark) if mark.starts_with(FIELD)));
+        let field_start = family
+            .parts
+            .iter()
+            .position(|part| matches!(part, KeyPart::Mark(mark) if mark.starts_with(FIELD)));
         if worded.all.is_empty() || !family.holes().any(|at| Some(at) > field_start) {
             return Ok(Vec::new());
         }
         let names_row = |candidate: &Candidate| candidate.parts.iter().any(|&at| Some(at) > field_start);
         let mut values = Values::new();
         let hinted = worded.hinted(self.schema).into_iter().filter(names_row).collect();
-        let mut verdicts = self.try_candidates(pile, &worded, hinted, &mut values).await?;
+        let mut verdicts = self.try_candidates(key_sample, &worded, hinted, &mut values).await?;
 
         // Values that the named table does not explain may be another's, unless they are plainly no rows.
         let is_named = verdicts.iter().any(|verdict| verdict.verified.candidate.is_named);
-        let may_be_rows = |member: &Member| matches!(pile.kind(member.key), Kind::Hash | Kind::Other);
+        let may_be_rows = |member: &Member| matches!(key_sample.kind(member.key), Kind::Hash | Kind::Other);
         let tried = if is_named { &mut self.misnamed_families } else { &mut self.nameless_families };
         if !verdicts.iter().any(|verdict| verdict.proof.is_ok())
             && (!is_named || family.members.iter().any(may_be_rows))
@@ -209,14 +220,14 @@ impl Drafter<'_> {
         {
             *tried += 1;
             let unhinted = worded.unhinted(self.schema).into_iter().filter(names_row).collect();
-            verdicts.extend(self.try_candidates(pile, &worded, unhinted, &mut values).await?);
+            verdicts.extend(self.try_candidates(key_sample, &worded, unhinted, &mut values).await?);
         }
 
         let may_spell_secret = |guess: &Guess| {
             let is_small = family.members.len() < MIN_KEYS_FOR_A_SHAPE;
             words::looks_secret(&guess.template) || is_small && words::looks_secret(family.members[0].key)
         };
-        let guess = |verdict| Guess::new(self.schema, verdict, family, (pile.db, pile.java));
+        let guess = |verdict| Guess::new(self.schema, verdict, family, (key_sample.db, key_sample.java));
         let guesses = judge::judge(verdicts).into_iter().filter_map(guess);
         Ok(guesses.filter(|guess| guess.doubt.is_none() || !may_spell_secret(guess)).collect())
     }
@@ -224,7 +235,7 @@ impl Drafter<'_> {
     /// Takes the candidates in order, and keeps those that are worth showing.
     async fn try_candidates<'f>(
         &mut self,
-        pile: &Pile,
+        key_sample: &KeySample,
         worded: &Worded<'f>,
         candidates: Vec<Candidate<'f>>,
         values: &mut Values<'f>,
@@ -242,7 +253,7 @@ impl Drafter<'_> {
                 .with_context(|| self.config.mysql.to_string())?;
             let Some(verified) = verified.filter(|one| !one.is_bare()) else { continue };
 
-            let is_collection = |member: &Member| pile.kind(member.key) == Kind::Collection;
+            let is_collection = |member: &Member| key_sample.kind(member.key) == Kind::Collection;
             let proof = if let Some(word) = words::not_a_cache(&worded.all, &verified.candidate.entity.words)
             {
                 Err(Unproven::Word(word.clone()))
@@ -251,7 +262,7 @@ impl Drafter<'_> {
             } else if !verified.is_convincing() {
                 Err(Unproven::NoRows)
             } else {
-                self.seek_proof(pile, &verified, values).await?
+                self.seek_proof(key_sample, &verified, values).await?
             };
             if verified.is_convincing() || verified.candidate.is_named {
                 verdicts.push(Verdict { verified, proof });
@@ -275,14 +286,14 @@ fn keys_of<'k>(family: &Family<'k>) -> Vec<&'k str> {
 }
 
 /// A sweep of `user:{name}` would take `user:7:lock` too, which is not for a draft to risk.
-fn doubt_wide_sweeps(guesses: &mut [Guess], pile: &Pile, outcome: &Outcome) {
+fn doubt_wide_sweeps(guesses: &mut [Guess], key_sample: &KeySample, outcome: &Outcome) {
     let sure = guesses.iter().zip(0_usize..).filter(|(guess, _)| guess.doubt.is_none());
     let Ok(matcher) = Matcher::new(sure.filter_map(|(guess, place)| Some((guess.sweeps.as_ref()?, place))))
     else {
         return;
     };
     let unmatched = HashSet::<&str>::from_iter(outcome.unmatched.iter().copied());
-    let is_other_than = |key: &str, guess: &Guess| match pile.kind(key) {
+    let is_other_than = |key: &str, guess: &Guess| match key_sample.kind(key) {
         Kind::Collection => true,
         Kind::Count if !outcome.ids.contains(key) => true,
         // Most of these are the rule's own keys, with a value that is spelled unlike the rest.
@@ -292,7 +303,7 @@ fn doubt_wide_sweeps(guesses: &mut [Guess], pile: &Pile, outcome: &Outcome) {
         }
         _ => outcome.unproven.contains(key),
     };
-    for key in &pile.keys {
+    for key in &key_sample.keys {
         for &place in matcher.matches(key.as_bytes()) {
             let guess = &mut guesses[place];
             if guess.doubt.is_none() && is_other_than(key, guess) {

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::candidate::{Candidate, Worded};
-use super::family::{Class, Member, Part};
+use super::family::{Class, KeyPart, Member};
 use super::schema::KeyKind;
 use crate::change::Row;
 use crate::mysql::{self, Session, Wanted};
@@ -67,10 +67,18 @@ pub async fn verify<'a>(
     let values = |member: &&Member| candidate.parts.iter().zip(by).map(|pair| value(member, pair)).collect();
     let tables = Vec::from_iter(candidate.entity.tables.iter().map(|table| &**table));
     let wanted = if candidate.is_digest {
-        Wanted { by, values: &[], part: mysql::Part::Distinct, limit: ROWS_DIGESTED.div_ceil(tables.len()) }
+        Wanted {
+            by,
+            values: &[],
+            part: mysql::Projection::Distinct,
+            limit: ROWS_DIGESTED.div_ceil(tables.len()),
+        }
     } else {
-        let part =
-            if candidate.key.kind == KeyKind::Indexed { mysql::Part::Distinct } else { mysql::Part::Short };
+        let part = if candidate.key.kind == KeyKind::Indexed {
+            mysql::Projection::Distinct
+        } else {
+            mysql::Projection::Short
+        };
         Wanted { by, values: &Vec::from_iter(members.iter().map(values)), part, limit: KEYS_TRIED }
     };
     let rows = match session.fetch(&tables, &wanted).await {
@@ -116,20 +124,21 @@ impl<'a> Trial<'_, 'a> {
         if pairs.is_empty() {
             return None;
         }
-        let first_word = self.worded.family.parts.iter().position(|part| matches!(part, Part::Word(_)));
-        let piece =
-            |(at, part): (usize, &Part)| match (self.candidate.parts.iter().position(|&own| own == at), part)
+        let first_word = self.worded.family.parts.iter().position(|part| matches!(part, KeyPart::Word(_)));
+        let piece = |(at, part): (usize, &KeyPart)| match (
+            self.candidate.parts.iter().position(|&own| own == at),
+            part,
+        ) {
+            (Some(number), _) => Piece::Field(fields[number].1.clone()),
+            (None, KeyPart::Hole(_)) => self.column_for(at, &pairs).map_or(Piece::Star, Piece::Field),
+            (None, KeyPart::Word(text))
+                if Some(at) != first_word
+                    && let Some(field) = self.column_for(at, &pairs) =>
             {
-                (Some(number), _) => Piece::Field(fields[number].1.clone()),
-                (None, Part::Hole(_)) => self.column_for(at, &pairs).map_or(Piece::Star, Piece::Field),
-                (None, Part::Word(text))
-                    if Some(at) != first_word
-                        && let Some(field) = self.column_for(at, &pairs) =>
-                {
-                    Piece::Either { text: (*text).into(), field }
-                }
-                (None, Part::Word(text) | Part::Mark(text)) => Piece::Text((*text).into()),
-            };
+                Piece::Either { text: (*text).into(), field }
+            }
+            (None, KeyPart::Word(text) | KeyPart::Mark(text)) => Piece::Text((*text).into()),
+        };
         Some((self.worded.family.parts.iter().enumerate().map(piece).collect(), pairs))
     }
 

@@ -54,7 +54,7 @@ pub async fn log_in(mut packets: Packets, options: &Opts, database: &str) -> Res
     );
     if let Some(tls) = tls {
         if !greeting.capabilities().contains(CapabilityFlags::CLIENT_SSL) {
-            return Err(Error::Away("TLS is required, and the server does not offer it".into()));
+            return Err(Error::Unavailable("TLS is required, and the server does not offer it".into()));
         }
         let request = SslRequest::new(response.capabilities(), MAX_MESSAGE_BYTES, response.collation());
         packets.send(&serialized(&request)).await?;
@@ -90,7 +90,7 @@ impl<'a> Exchange<'a> {
             AuthPlugin::Ed25519 | AuthPlugin::MariadbParsec { .. } => data,
             AuthPlugin::MysqlClearPassword if options.enable_cleartext_plugin() => data,
             _ => {
-                return Err(Error::Away(format!(
+                return Err(Error::Unavailable(format!(
                     "the server asks for the authentication plugin {:?}, which is not supported or not enabled",
                     String::from_utf8_lossy(plugin.as_bytes())
                 )));
@@ -142,5 +142,5 @@ impl<'a> Exchange<'a> {
 }
 
 fn unexpected_message() -> Error {
-    Error::Away("the server sent an unexpected message during the login".into())
+    Error::Unavailable("the server sent an unexpected message during the login".into())
 }

@@ -81,7 +81,7 @@ impl Packets {
     /// Moves those bytes to the end of a message that is not an event.
     pub fn append_to(&mut self, message: &mut Vec<u8>) -> Result<(), Error> {
         if message.len() > MAX_REPLY_BYTES {
-            return Err(Error::Away("the server's answer is too long".into()));
+            return Err(Error::Unavailable("the server's answer is too long".into()));
         }
         message.extend_from_slice(self.bytes());
         self.consume(self.bytes().len());
@@ -100,7 +100,7 @@ impl Packets {
         self.unread.end += length;
         match length {
             0 if self.left_in_packet > 0 => Err(Error::Garbled("connection closed within a packet".into())),
-            0 => Err(Error::Away("connection closed".into())),
+            0 => Err(Error::Unavailable("connection closed".into())),
             _ => Ok(()),
         }
     }

@@ -102,7 +102,7 @@ fn passwords_on_mariadb() -> Result<()> {
     let error = user(&options("native:secret", mysql.port, "require_ssl=true")).unwrap_err().to_string();
     assert!(error.contains("does not offer"), "{error}");
     mysql.kill();
-    assert!(matches!(user(&options("native:secret", mysql.port, "")), Err(Error::Away(_))));
+    assert!(matches!(user(&options("native:secret", mysql.port, "")), Err(Error::Unavailable(_))));
     Ok(())
 }
 
@@ -172,7 +172,7 @@ fn a_login_that_makes_no_sense_is_an_error() {
         &[b"\xff\x10\x04Too many connections"],
     ];
     for script in scripts {
-        assert!(matches!(log_in_to_script("", script).0, Err(Error::Away(_))), "{script:?}");
+        assert!(matches!(log_in_to_script("", script).0, Err(Error::Unavailable(_))), "{script:?}");
     }
 }
 
@@ -215,7 +215,7 @@ fn a_dump_must_reach_the_server_of_its_session_on_mariadb() -> Result<()> {
         Dump::open(one, start()).await?.wait().await?;
         address.lead_new_connections_to(second.port);
         let refusal = Dump::open(another, start()).await.err();
-        assert!(matches!(refusal, Some(Error::Away(why)) if why.contains("more than one server")));
+        assert!(matches!(refusal, Some(Error::Unavailable(why)) if why.contains("more than one server")));
         Ok(())
     })
 }

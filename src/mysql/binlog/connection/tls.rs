@@ -48,7 +48,7 @@ pub async fn authorities(options: &SslOpts) -> Result<RootCertStore, Error> {
 }
 
 fn failure(cause: impl std::fmt::Display) -> Error {
-    Error::Away(format!("TLS can't be set up: {cause}"))
+    Error::Unavailable(format!("TLS can't be set up: {cause}"))
 }
 
 /// For `verify_ca=false`: the server need only prove that it has its certificate's key.

@@ -170,7 +170,7 @@ impl History {
     }
 
     /// Whether it may yet turn out that rows which have been read call for a sweep.
-    pub(super) fn has_open_doubt(&self) -> bool {
+    pub(super) fn may_yet_need_sweep(&self) -> bool {
         self.trust.is_some() || !self.locked.is_empty()
     }
 }

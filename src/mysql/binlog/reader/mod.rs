@@ -77,7 +77,7 @@ pub struct Reader {
     /// When to ask again for what a lock or a fault has left unread.
     retry_at: Option<Instant>,
     /// What the engine was last told of the checkpoint.
-    holds_checkpoint: Option<bool>,
+    pins_checkpoint: Option<bool>,
     gtids: GtidTracker,
     scratch: Scratch,
     within: Within,
@@ -124,7 +124,7 @@ impl Reader {
         catalog.check_log_filters(&source.config).await?.problems.into_result()?;
         // It may be a false alarm, which the first logged row ends.
         if let Some(suspicion) = catalog.session.unlogged_writes().await? {
-            return Err(Error::Away(suspicion));
+            return Err(Error::Unavailable(suspicion));
         }
         let (tables, scratch, stale) = Default::default();
         let edge = stream.at.clone();
@@ -137,7 +137,7 @@ impl Reader {
             history,
             is_behind: true,
             retry_at: None,
-            holds_checkpoint: None,
+            pins_checkpoint: None,
             gtids,
             scratch,
             within: Within::Nothing,
@@ -198,11 +198,11 @@ impl Reader {
         }
         self.stream.pass(&event, kind);
         if event.condition == Condition::Undecodable {
-            self.doubt("a compressed transaction");
+            self.sweep_for_unreadable("a compressed transaction");
             self.end(true).await;
         }
         if self.follow(&event, kind).await?.is_none() {
-            self.doubt(&format!("an event of type {}", event.header().event_type_raw()));
+            self.sweep_for_unreadable(&format!("an event of type {}", event.header().event_type_raw()));
         }
         if self.within == Within::Nothing && !event.is_nested {
             self.reach_edge();
@@ -216,7 +216,7 @@ impl Reader {
         self.hand_on().await;
         let reached = &mut self.source.reached;
         if reached.has_changed().unwrap_or(false) && *reached.borrow_and_update() != self.edge.file.server {
-            return Err(Error::Away("the address now leads to another server".into()));
+            return Err(Error::Unavailable("the address now leads to another server".into()));
         }
         Ok(())
     }
@@ -365,7 +365,7 @@ impl Reader {
         Some(())
     }
 
-    fn doubt(&mut self, what: &str) {
+    fn sweep_for_unreadable(&mut self, what: &str) {
         tracing::debug!(what, at = %self.stream.at, "can't be read");
         self.sweep(|_| true, Cause::UnreadableEvent);
     }
@@ -394,10 +394,10 @@ impl Reader {
     async fn hand_on(&mut self) {
         let bindings = &self.source.bindings;
         self.stale.jobs.iter().for_each(|job| bindings.note_sweep(&job.sweep));
-        let must_hold = self.history.has_open_doubt() || bindings.owes_sweep_soon();
-        let was_held = self.holds_checkpoint.replace(must_hold);
-        if must_hold && was_held != Some(true) {
-            self.send(Step::HoldCheckpoint(true)).await;
+        let must_pin = self.history.may_yet_need_sweep() || bindings.owes_sweep_soon();
+        let was_pinned = self.pins_checkpoint.replace(must_pin);
+        if must_pin && was_pinned != Some(true) {
+            self.send(Step::PinCheckpoint(true)).await;
         }
         let progress = self.progress();
         if !self.stale.is_empty() || self.handed_on.as_ref() != Some(&progress) {
@@ -406,8 +406,8 @@ impl Reader {
             let stale = std::mem::replace(&mut self.stale, next);
             self.send(Step::Changes(Batch { stale, xa: self.xa.clone(), progress })).await;
         }
-        if !must_hold && was_held != Some(false) {
-            self.send(Step::HoldCheckpoint(false)).await;
+        if !must_pin && was_pinned != Some(false) {
+            self.send(Step::PinCheckpoint(false)).await;
         }
     }
 

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use crate::change::{RuleId, TableName, Touched, Witness};
+use crate::change::{CascadeCheck, CascadeEffect, RuleId, TableName};
 use crate::mysql::{Error, Session};
 use crate::rules::Bindings;
 
 /// Keys whose rows may be untouched, by the template that may have made them.
 #[derive(Default)]
-pub struct Suspects<'a> {
+pub struct CascadeCandidates<'a> {
     by_template: BTreeMap<(&'a TableName, RuleId, usize), Group<'a>>,
     count: usize,
 }
@@ -16,22 +16,26 @@ pub struct Suspects<'a> {
 #[derive(Default)]
 struct Group<'a> {
     keys: HashSet<Vec<u8>>,
-    touched: BTreeSet<&'a Touched>,
+    touched: BTreeSet<&'a CascadeEffect>,
 }
 
-impl<'a> Suspects<'a> {
+impl<'a> CascadeCandidates<'a> {
     pub fn len(&self) -> usize {
         self.count
     }
 
-    pub fn add(&mut self, key: &[u8], witness: &'a Witness) {
-        let group = self.by_template.entry((&witness.table, witness.rule, witness.target)).or_default();
+    pub fn add(&mut self, key: &[u8], check: &'a CascadeCheck) {
+        let group = self.by_template.entry((&check.table, check.rule, check.target)).or_default();
         self.count += usize::from(group.keys.insert(key.to_vec()));
-        group.touched.insert(&witness.touched);
+        group.touched.insert(&check.touched);
     }
 
     /// The keys that can't be spared. Fails only if MySQL is away.
-    pub async fn convict(&self, session: &mut Session, bindings: &Bindings) -> Result<Vec<Vec<u8>>, Error> {
+    pub async fn stale_keys(
+        &self,
+        session: &mut Session,
+        bindings: &Bindings,
+    ) -> Result<Vec<Vec<u8>>, Error> {
         let mut stale = Vec::new();
         for (&(table, rule, target), group) in &self.by_template {
             let mut keys = group.keys.clone();

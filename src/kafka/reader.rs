@@ -21,7 +21,7 @@ const UNREADABLE: [RDKafkaErrorCode; 4] = [
     RDKafkaErrorCode::UnsupportedCompressionType,
 ];
 
-pub struct Lane {
+pub struct TopicReader {
     consumer: InBackground<StreamConsumer<Context>>,
     topic: String,
     /// The offset that the consumer gives next, if that is known.
@@ -29,7 +29,7 @@ pub struct Lane {
     committed: Cell<Option<i64>>,
 }
 
-impl Lane {
+impl TopicReader {
     pub fn new(consumer: InBackground<StreamConsumer<Context>>, topic: String) -> Self {
         Self { consumer, topic, next: Cell::default(), committed: Cell::default() }
     }

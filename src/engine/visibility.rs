@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::work::{Bag, Work};
+use super::work::{Work, WorkQueue};
 use super::{Action, Ticket, Time};
 
 /// The least time between two fences. A replica that lags keeps many waiting, and they grow sparser.
@@ -13,16 +13,16 @@ const SPARSE_INTERVAL: Duration = Duration::from_millis(300);
 const MAX_WAITING: usize = 1000;
 
 #[derive(Default)]
-pub struct Fences {
+pub struct VisibilityWaits {
     /// For the next fence.
-    unseen: Bag,
+    unseen: WorkQueue,
     /// Each with when it was sent.
-    waiting: BTreeMap<Ticket, (Time, Bag)>,
+    waiting: BTreeMap<Ticket, (Time, WorkQueue)>,
     waiting_bytes: usize,
     last: (Ticket, Time),
 }
 
-impl Fences {
+impl VisibilityWaits {
     pub fn extend(&mut self, work: impl IntoIterator<Item = Work>) {
         self.unseen.extend(work);
     }
@@ -37,16 +37,16 @@ impl Fences {
             self.last = (self.last.0 + 1, now);
             self.waiting_bytes += self.unseen.size();
             self.waiting.insert(self.last.0, (now, std::mem::take(&mut self.unseen)));
-            actions.push(Action::Fence { ticket: self.last.0 });
+            actions.push(Action::AwaitVisibility { ticket: self.last.0 });
         }
     }
 
     /// A fence vouches for the work of those before it too.
-    pub fn passed(&mut self, ticket: Ticket) -> Bag {
-        let mut visible = Bag::default();
-        for (_, (_, bag)) in self.waiting.extract_if(..=ticket, |_, _| true) {
-            self.waiting_bytes -= bag.size();
-            visible.extend(bag);
+    pub fn passed(&mut self, ticket: Ticket) -> WorkQueue {
+        let mut visible = WorkQueue::default();
+        for (_, (_, queue)) in self.waiting.extract_if(..=ticket, |_, _| true) {
+            self.waiting_bytes -= queue.size();
+            visible.extend(queue);
         }
         visible
     }
@@ -61,15 +61,15 @@ impl Fences {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Work> {
-        self.waiting.values().map(|(_, bag)| bag).chain([&self.unseen]).flat_map(Bag::iter)
+        self.waiting.values().map(|(_, queue)| queue).chain([&self.unseen]).flat_map(WorkQueue::iter)
     }
 
     /// Turns all keys into sweeps. Those that wait for a fence share one, at the latest fence that has
     /// been sent. Sweeps stay where they are, so that a later overflow does not put them off again.
     pub fn collapse(&mut self) {
-        let mut sweeps = Bag::default();
-        for (_, bag) in self.waiting.values_mut() {
-            sweeps.extend(std::iter::from_fn(|| bag.pop_keys(|_| true)).map(Work::collapse));
+        let mut sweeps = WorkQueue::default();
+        for (_, queue) in self.waiting.values_mut() {
+            sweeps.extend(std::iter::from_fn(|| queue.pop_keys(|_| true)).map(Work::collapse));
         }
         if let Some((_, latest)) = self.waiting.values_mut().next_back() {
             latest.extend(sweeps);

@@ -4,15 +4,15 @@ use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use super::ready::Forgotten;
-use super::work::{Hold, Load, Work};
-use super::{Fetched, LaneRange, Time};
+use super::work::{Payload, ResumePoint, Work};
+use super::{Fetched, OffsetRange, Time};
 use crate::change::{Round, Route};
 
 /// Bytes of records that are fetched before they are due, so that a pause of Kafka's delays none.
 const READ_AHEAD: usize = 1 << 20;
 
 #[derive(Default)]
-pub struct KafkaLane {
+pub struct KafkaBacklog {
     /// The first offset that has not been fetched.
     next: i64,
     /// Just past the last record that Kafka acknowledged. Later ones still hold the log's position.
@@ -25,8 +25,8 @@ pub struct KafkaLane {
     fetched_bytes: usize,
 }
 
-impl KafkaLane {
-    pub fn resume(range: &LaneRange) -> Self {
+impl KafkaBacklog {
+    pub fn resume(range: &OffsetRange) -> Self {
         Self {
             next: range.start,
             end: range.end,
@@ -41,10 +41,15 @@ impl KafkaLane {
         !self.unverified
     }
 
-    /// An offset from before the end means that the topic was made anew. `is_held` tells whether a
+    /// An offset from before the end means that the topic was made anew. `is_unfinished` tells whether a
     /// record that has left the lane is still unfinished.
-    pub fn stored(&mut self, offset: i64, due: Time, is_held: impl Fn() -> bool) -> Result<(), Forgotten> {
-        let lost = offset < self.end && (self.records() > 0 || is_held());
+    pub fn stored(
+        &mut self,
+        offset: i64,
+        due: Time,
+        is_unfinished: impl Fn() -> bool,
+    ) -> Result<(), Forgotten> {
+        let lost = offset < self.end && (self.records() > 0 || is_unfinished());
         if lost || self.next >= self.end {
             self.next = offset;
         }
@@ -90,11 +95,11 @@ impl KafkaLane {
         }
         self.next += 1;
         let work = Work {
-            hold: Hold::Lane { delay, offset },
+            resume_point: ResumePoint::Kafka { delay, offset },
             route: Route { db: record.db, delay, op: record.op },
             round: Round::Second,
             rules: BTreeSet::new(),
-            load: Load::Packed { keys: record.keys, count },
+            payload: Payload::Packed { keys: record.keys, count },
         };
         self.fetched_bytes += work.size();
         // Its commit was visible before now, whatever the clock of an earlier leader said.
@@ -114,10 +119,10 @@ impl KafkaLane {
         self.fetched.iter().map(|(_, work)| work)
     }
 
-    pub fn range(&self, delay: Duration, held: Option<i64>) -> Option<LaneRange> {
-        let start = held.map_or(self.next, |held| held.min(self.next));
+    pub fn range(&self, delay: Duration, unfinished: Option<i64>) -> Option<OffsetRange> {
+        let start = unfinished.map_or(self.next, |unfinished| unfinished.min(self.next));
         let (delay_ms, last_due_ms) = (delay.as_millis() as u64, self.last_due.as_millis() as u64);
-        (start < self.end).then_some(LaneRange { delay_ms, start, end: self.end, last_due_ms })
+        (start < self.end).then_some(OffsetRange { delay_ms, start, end: self.end, last_due_ms })
     }
 
     pub fn records(&self) -> u64 {

@@ -19,7 +19,7 @@ const NAMES: [&str; 13] = [
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Filter {
+pub(super) enum Transform {
     Lower,
     Upper,
     Trim,
@@ -35,7 +35,7 @@ pub(super) enum Filter {
     Json(JsonPath),
 }
 
-impl FromStr for Filter {
+impl FromStr for Transform {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -73,7 +73,7 @@ impl FromStr for Filter {
     }
 }
 
-impl Filter {
+impl Transform {
     /// Appends the filtered value. `None` if it can't be known.
     pub fn apply(&self, value: &[u8], out: &mut Vec<u8>) -> Option<()> {
         let text = || str::from_utf8(value).ok();

@@ -19,18 +19,18 @@ const NUMBER_BYTES: usize = 21;
 
 /// Keys of one database, as text. Those that Java serialized are apart from the rest.
 #[derive(Default)]
-pub struct Pile {
+pub struct KeySample {
     pub db: u32,
     pub java: bool,
     pub keys: Vec<String>,
     /// Each with [`FIELD`] and one of its fields behind it.
     pub hashes: Vec<String>,
     /// For each of those keys and fields.
-    stored: HashMap<String, Stored>,
+    stored: HashMap<String, RawKey>,
 }
 
 /// How Redis has it.
-struct Stored {
+struct RawKey {
     key: Vec<u8>,
     field: Option<Vec<u8>>,
     kind: Kind,
@@ -58,14 +58,14 @@ impl Kind {
     }
 }
 
-impl Pile {
+impl KeySample {
     pub fn kind(&self, key: &str) -> Kind {
         self.stored.get(key).map_or(Kind::Other, |stored| stored.kind)
     }
 
     /// `None` if the key is gone, or Redis refuses to show it.
     pub async fn value(&self, cache: &Cache, key: &str) -> Result<Option<CachedValue>, redis::Error> {
-        let Some(Stored { key, field, kind }) = self.stored.get(key) else { return Ok(None) };
+        let Some(RawKey { key, field, kind }) = self.stored.get(key) else { return Ok(None) };
         let cache = cache.db(self.db);
         let string = match (field, kind) {
             (None, Kind::Hash) => return Ok(cache.peek_hash(key).await?.map(CachedValue::of_hash)),
@@ -90,8 +90,8 @@ pub async fn gather(
     bindings: &Bindings,
     size: usize,
     draft: &mut Draft,
-) -> anyhow::Result<Vec<Pile>> {
-    let (sweeps, mut piles) = (sweeps_by_db(config.rules.everything()), Vec::new());
+) -> anyhow::Result<Vec<KeySample>> {
+    let (sweeps, mut key_samples) = (sweeps_by_db(config.rules.everything()), Vec::new());
     for db in BTreeSet::from_iter(cache.sizes().await?.into_keys().chain([config.redis.db()])) {
         let patterns = sweeps.get(&db).map(|sweep| bindings.patterns(sweep)).unwrap_or_default();
         let ruled = Matcher::new(patterns.iter().map(|pattern| (&pattern.key, ())))?;
@@ -105,16 +105,16 @@ pub async fn gather(
         keys.retain(|key| ruled.matches(key).next().is_none());
         (draft.sampled, draft.covered) = (draft.sampled + sampled, draft.covered + sampled - keys.len());
 
-        let mut both = [false, true].map(|java| Pile { db, java, ..Pile::default() });
+        let mut both = [false, true].map(|java| KeySample { db, java, ..KeySample::default() });
         let (mut opened, mut budget) = (HashMap::<String, usize>::new(), MAX_HASHES);
         let (types, starts) = (cache.types(&keys).await?, cache.peek(&keys, NUMBER_BYTES).await?);
         for (key, (redis_type, start)) in keys.iter().zip(types.into_iter().zip(starts)) {
             let Some((text, java)) = as_text(key) else { continue };
-            let pile = &mut both[usize::from(java)];
-            pile.keys.push(text.to_owned());
+            let key_sample = &mut both[usize::from(java)];
+            key_sample.keys.push(text.to_owned());
             let kind = Kind::of(redis_type.as_deref(), start.as_deref());
-            let stored = |field| Stored { key: key.clone(), field, kind };
-            pile.stored.insert(text.to_owned(), stored(None));
+            let stored = |field| RawKey { key: key.clone(), field, kind };
+            key_sample.stored.insert(text.to_owned(), stored(None));
             if kind == Kind::Hash && budget > 0 {
                 let shape = String::from_iter(text.chars().take_while(|c| !c.is_ascii_digit()).take(24));
                 let count = opened.entry(shape).or_default();
@@ -125,15 +125,15 @@ pub async fn gather(
                             continue;
                         };
                         let entry = format!("{text}{FIELD}{name}");
-                        pile.stored.insert(entry.clone(), stored(Some(field)));
-                        pile.hashes.push(entry);
+                        key_sample.stored.insert(entry.clone(), stored(Some(field)));
+                        key_sample.hashes.push(entry);
                     }
                 }
             }
         }
-        piles.extend(both);
+        key_samples.extend(both);
     }
-    Ok(piles)
+    Ok(key_samples)
 }
 
 /// With whether Java serialized it. `None` for one that no template would be written for.
