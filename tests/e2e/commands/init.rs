@@ -55,7 +55,8 @@ const COPIES: [(&str, &str, &str); 24] = [
         "category:{category_id}:products",
     ),
     (
-        "CONCAT('productPage::SimpleKey [', category_id, ', 0, 10]'), JSON_ARRAYAGG(ROW) FROM products GROUP BY category_id",
+        "CONCAT('productPage::SimpleKey [', category_id, ', 0, 10]'),
+         JSON_OBJECT('content', JSON_ARRAYAGG(ROW), 'size', 10, 'last', true) FROM products GROUP BY category_id",
         "c.products",
         "productPage::SimpleKey [{category_id}, 0, 10]",
     ),
@@ -107,7 +108,7 @@ const COPIES: [(&str, &str, &str); 24] = [
 ];
 
 /// SQL for keys and values that no live rule may take, though nearly all of them have a row.
-const NO_COPIES: [&str; 23] = [
+const NO_COPIES: [&str; 24] = [
     "CONCAT('seckill:stock:', id), stock FROM products",
     "CONCAT('product:', id, ':stock'), stock FROM products",
     "CONCAT('product:info:', id), JSON_OBJECT('id', id, 'stock', stock) FROM products",
@@ -124,6 +125,7 @@ const NO_COPIES: [&str; 23] = [
     "CONCAT('session:', MD5(CONCAT(-id))), JSON_OBJECT('name', name) FROM auth_user",
     "CONCAT('login:user:', id), JSON_OBJECT('name', name, 'email', email) FROM auth_user",
     "CONCAT('ctx:', id), JSON_OBJECT('name', name, 'email', email, 'seen', 1700000000 + id) FROM auth_user",
+    "CONCAT('auth:', id), JSON_OBJECT('name', name, 'email', email, 'tenant', tenant, 'ip', id) FROM auth_user",
     "CONCAT('user:data:', id), JSON_OBJECT('name', name, 'email', email, 'csrf', 'a') FROM auth_user",
     "CONCAT('user:meta:', id), JSON_OBJECT('name', name, 'email', email, 'k', MD5(name)) FROM auth_user",
     "CONCAT('user:', id, ':compare'), (SELECT ROW FROM products p WHERE p.id = 61 - u.id) FROM auth_user u",
@@ -213,7 +215,11 @@ fn cache_no_copies(world: &mut World) -> Result<Vec<String>> {
             format!("ZADD category:{id}:top 5 {id}"),
             format!("RPUSH product:list:{id} Théière/{id}"),
             format!("XADD order:{id}:order_items * a b"),
-            format!("HSET flash:product:{id} name Théière/{id} stock {}", 100 + id),
+            format!(
+                "HSET seckill:product:{id} name Théière/{id} sku AB-{id} stock {} category_id {id}",
+                100 + id
+            ),
+            format!("HSET hot:product:{id} name Théière/{id} stock {}", 100 + id),
             format!("HSET product:card:{id} name Théière/{id} sku AB-{id} likes 3"),
             format!("HSET product_stock {id} {}", 100 + id),
         ] {

@@ -27,6 +27,8 @@ pub struct Comparison {
     pub numbers: BTreeSet<usize>,
     /// Columns whose name or text it has, rare or not.
     pub present: BTreeSet<usize>,
+    /// How many of the rows it has, as far as their text shows.
+    pub rows: usize,
     /// How many bytes of it are text of the rows.
     pub explained_bytes: usize,
     /// Its runs of letters and digits that the rows don't have.
@@ -40,6 +42,7 @@ impl Sample<'_> {
     pub fn compare(&self, table: &Table, controls: &[&Row]) -> Comparison {
         let (mut texts, mut numbers, mut present) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
         let (mut found_texts, mut row_text) = (Vec::new(), String::new());
+        let mut rows = 0;
         let (key, names) = (self.key.to_lowercase(), self.value.text.to_lowercase().replace('_', ""));
         for (place, column) in table.rules.columns.iter().enumerate() {
             let own = Vec::from_iter(self.rows.iter().flat_map(|row| spellings(table, row, place)));
@@ -60,7 +63,9 @@ impl Sample<'_> {
                 !key.contains(&text.to_lowercase())
                     && controls.iter().filter(is_alike).count() * 4 <= controls.len()
             };
-            if found.iter().any(is_telling) {
+            let telling = BTreeSet::from_iter(found.iter().copied().filter(is_telling));
+            rows = rows.max(telling.len());
+            if !telling.is_empty() {
                 let is_text = !matches!(column.kind, ColumnKind::Date | ColumnKind::DateTime);
                 if is_text {
                     texts.insert(place)
@@ -92,6 +97,7 @@ impl Sample<'_> {
             has_other_rows: controls.iter().any(has_text_of),
             explained_bytes: self.value.text.len() - remainder.len() + known.concat().len(),
             rest: rest.into_iter().map(str::to_owned).collect(),
+            rows,
             texts,
             numbers,
             present,

@@ -135,6 +135,8 @@ fn branch<'a>(
     for member in members {
         let token = match cut {
             _ if parts.len() >= MAX_PARTS => member.rest,
+            // As in Spring's `SimpleKey [7, 0]`.
+            _ if member.rest.starts_with(' ') => &member.rest[..1],
             Cut::Coarse => first_token(member.rest, HARD),
             Cut::Medium => first_token(first_token(member.rest, HARD), SOFT),
             Cut::Fine => FINE_TOKEN.find(member.rest).map_or(member.rest, |token| token.as_str()),
@@ -203,6 +205,7 @@ mod tests {
             ),
             ["app:2:user:*", "offers::*,*", "u:*:a", "u:*:b", "u:mail:*"]
         );
+        assert_eq!(shapes(&["page::SimpleKey [N, N, 10]"], Cut::Coarse), ["page::SimpleKey [*, *, 10]"]);
         assert_eq!(
             shapes(&["user_N", "order-N.json", "itemN"], Cut::Fine),
             ["item*", "order-*.json", "user_*"]

@@ -9,14 +9,18 @@ use super::candidate::Candidate;
 use super::compare::{Comparison, Sample, vocabulary};
 use super::schema::KeyKind;
 use super::verify::{Piece, Verified};
-use super::words::{is_plain, looks_secret, marks_state, words};
-use crate::change::Row;
+use super::words::{is_plain, is_type_name, looks_secret, marks_counting, marks_state, words};
+use crate::change::{ColumnKind, Row};
 use crate::mysql::Table;
 
 /// Fewer ids may equal their rows' by chance.
 const MIN_IDS: usize = 5;
 /// A value with this many columns is a copy of its row, however many more the table has.
 const MANY_COLUMNS: usize = 4;
+/// A value with this many of a key's rows is a list of them, whatever it is wrapped in.
+const MANY_ROWS: usize = 3;
+/// A number this long that the row lacks is data of its own, such as the time of a visit.
+const LONG_NUMBER: usize = 6;
 const CONTROLS_PER_KEY: usize = 20;
 
 /// What the values of a family showed.
@@ -153,8 +157,9 @@ impl<'a> CopyTest<'a> {
             comparison.rest.iter().map(String::as_str).partition(|run| self.structure.contains(run));
         let extra_fields = self.unknown_words(sample, &fields);
         let extra_data = self.unknown_words(sample, &data);
-        let has_nothing_else = extra_fields.is_empty() && extra_data.is_empty();
         let columns = self.beyond_key(&comparison.present);
+        let extras = extra_fields.len().max(self.has_own_number(&data, &columns).into());
+        let has_nothing_else = extras == 0 && extra_data.is_empty();
 
         // Numbers count only in a document of the row's columns, which no Redis command counts up.
         let is_record_of_numbers = self.beyond_key(&comparison.numbers).len() >= 2
@@ -178,20 +183,23 @@ impl<'a> CopyTest<'a> {
 
         let extra_bytes = extra_data.iter().map(String::len).sum::<usize>();
         let share = 1.0 - extra_bytes as f64 / (comparison.explained_bytes + extra_bytes).max(1) as f64;
-        let is_copy = if has_nothing_else && columns.len() == 1 {
-            // One column may be a pending address or a lock's owner, unless the key says what it is.
-            self.is_key_plain || columns.iter().any(|&place| self.key_names(place))
-        } else if self.is_key_plain {
-            let has_own_vocabulary = sample.value.is_java()
-                || sample.value.is_markup()
-                || self.is_object_of_table(sample, &fields);
-            share >= 0.25 && (extra_fields.len() < columns.len() || has_own_vocabulary)
-        } else if has_nothing_else && self.candidate.is_named {
+        let is_object = self.is_object_of_table(sample, &fields);
+        let is_copy = if comparison.rows >= MANY_ROWS && share >= 0.6 {
             true
+        } else if has_nothing_else && let [column] = columns[..] {
+            self.is_key_plain || self.is_copy_of_column(sample, column)
+        } else if self.is_key_plain {
+            // The key says what it holds, so the value may have data of joined tables too.
+            let has_own_vocabulary = is_object || sample.value.is_java() || sample.value.is_markup();
+            share >= 0.25 && (extras < columns.len() || has_own_vocabulary)
+        } else if has_nothing_else {
+            self.candidate.is_named || self.has_most_columns(sample, &columns)
         } else {
-            share >= 0.6
-                && self.has_most_columns(sample, &columns)
-                && (extra_fields.len() * 2 < columns.len() || self.is_object_of_table(sample, &fields))
+            // A session has a few columns of its user, and fields of its own.
+            let is_whole = columns.len() > MANY_COLUMNS
+                || self.candidate.is_named && columns.len() >= self.filled_columns(sample).len();
+            let is_record = is_whole && extras * 2 < columns.len();
+            share >= 0.6 && (is_record || is_object && self.has_most_columns(sample, &columns))
         };
         if is_copy { Ok(share) } else { Err(Unproven::OwnData) }
     }
@@ -202,7 +210,26 @@ impl<'a> CopyTest<'a> {
 
     fn key_names(&self, column: usize) -> bool {
         let name = words(&self.table.rules.columns[column].name);
-        self.candidate.is_named && name.iter().all(|word| self.key_words.contains(word))
+        name.iter().all(|word| self.key_words.contains(word))
+    }
+
+    /// An address or a user name on its own may say who holds a lock or awaits a mail, so the key must name
+    /// that column. For any other, it may name the table instead.
+    fn is_copy_of_column(&self, sample: &Sample, column: usize) -> bool {
+        let is_identity = self.table.rules.columns[column].unique || sample.value.text.contains('@');
+        match (self.candidate.is_named, self.key_names(column)) {
+            (true, true) => true,
+            (false, false) => false,
+            _ => !is_identity,
+        }
+    }
+
+    /// A date column may be cached as a number.
+    fn has_own_number(&self, data: &[&str], columns: &[usize]) -> bool {
+        let is_date = |&place: &usize| self.table.rules.columns[place].kind == ColumnKind::DateTime;
+        let is_long_number =
+            |run: &&str| run.len() >= LONG_NUMBER && run.bytes().all(|byte| byte.is_ascii_digit());
+        data.iter().any(is_long_number) && !columns.iter().any(is_date)
     }
 
     /// Whether the key maps a unique column to the row's id, which nobody counts up or down.
@@ -229,22 +256,25 @@ impl<'a> CopyTest<'a> {
     /// `HINCRBY` may work on a field that is no column, or on a column that was loaded for that purpose.
     fn may_have_counter(&self, sample: &Sample, columns: &[usize]) -> bool {
         let is_whole_row = columns.len() >= self.filled_columns(sample).len();
+        let is_plain_copy = (self.is_key_plain || is_whole_row) && !self.key_words.iter().any(marks_counting);
         sample.value.counter_fields.iter().flatten().any(|field| {
             let column = self.table.rules.columns.iter().find(|column| words(&column.name) == words(field));
             let is_id = words(field).last().is_some_and(|word| word == "id");
-            !is_id && (column.is_none() || !self.is_key_plain && !is_whole_row)
+            !is_id && (column.is_none() || !is_plain_copy)
         })
     }
 
     /// The words of these runs that neither the table nor a format explains.
     fn unknown_words(&self, sample: &Sample, runs: &[&str]) -> BTreeSet<String> {
-        let is_known = |word: &String| self.vocabulary.contains(word) || is_plain(word);
+        let is_known = |word: &String| self.vocabulary.contains(word) || is_plain(word) || is_type_name(word);
         // In a binary format, the byte behind a name may be a letter.
         let is_known_but_for_last_byte = |word: &String| {
             let start = word.get(..word.len() - 1).unwrap_or_default();
             sample.value.is_binary && words(start).iter().all(is_known)
         };
-        let all = runs.iter().flat_map(|run| words(run)).filter(|word| word.len() > 2);
+        // A binary format has pairs of letters by chance.
+        let all =
+            runs.iter().flat_map(|run| words(run)).filter(|word| word.len() > 2 || !sample.value.is_binary);
         all.filter(|word| !is_known(word) && !is_known_but_for_last_byte(word)).collect()
     }
 

@@ -21,13 +21,21 @@ static STATE_FIELDS: LazyLock<Vec<String>> = LazyLock::new(|| {
     )
 });
 
+/// Under keys with these words, an application loads a hash from a row in order to count in it.
+static COUNTED: LazyLock<Vec<String>> =
+    LazyLock::new(|| words("seckill miaosha flash sale stock inventory quota balance counter count stat"));
+
+/// Serializers write these names of types.
+static TYPES: LazyLock<Vec<String>> =
+    LazyLock::new(|| words("std class true false null decimal date datetime codec encode latin"));
+
 /// These say how a row is found or stored, rather than that a key holds something else.
 static PLAIN: LazyLock<Vec<String>> = LazyLock::new(|| {
     words(
         "cache cached app api db model entity object obj record row data item \
          by for of id pk key mail get find lookup list all page \
          info detail profile summary basic full meta card json html \
-         simple dto vo std class value true false null",
+         simple dto vo value",
     )
 });
 
@@ -97,6 +105,14 @@ pub fn abbreviates(word: &str, name: &str) -> bool {
 /// The key's word that says it is no copy of a row, unless the table has that word too.
 pub fn not_a_cache<'a>(key: &'a [String], table: &[String]) -> Option<&'a String> {
     key.iter().find(|word| NOT_CACHES.contains(word) && !table.contains(word))
+}
+
+pub fn marks_counting(key_word: &String) -> bool {
+    COUNTED.contains(key_word)
+}
+
+pub fn is_type_name(word: &String) -> bool {
+    TYPES.contains(word)
 }
 
 pub fn marks_state(field: &String) -> bool {
