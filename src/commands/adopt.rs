@@ -8,11 +8,11 @@ use crate::change::{SourceState, TemplateId};
 use crate::commands::servers;
 use crate::config::{PipelineConfig, Problems};
 use crate::engine::Checkpoint;
-use crate::mysql::{self, Session, current_position};
+use crate::mysql::{self, Session, current_snapshot};
 use crate::pipeline::coverage::{self, Adoption, Coverage};
 use crate::pipeline::election::ownership;
-use crate::pipeline::preflight;
-use crate::redis::{Cache, MarkSnapshot, Marks, NewTerm};
+use crate::pipeline::{definitions, preflight};
+use crate::redis::{Cache, MarkSnapshot, MarkedCheckpoint, Marks, NewTerm};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -39,10 +39,18 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let ask = async {
         let mut session = Session::open(&config.mysql).await?;
         let foreign = ownership::foreign_mark(&config, &mut session, &found).await?;
-        Ok::<_, mysql::Error>((foreign, session.probe().await?.state, current_position(&config.mysql).await?))
+        Ok::<_, mysql::Error>((
+            foreign,
+            session.probe().await?.state,
+            current_snapshot(&config.mysql, config.rules.clone()).await?,
+        ))
     };
-    let (foreign, source, position) = ask.await.with_context(|| config.mysql.to_string())?;
-    let adoption = Adoption { coverage: Coverage::of(&config, &bindings), position: position.clone() };
+    let (foreign, source, (position, snapshot)) = ask.await.with_context(|| config.mysql.to_string())?;
+    let adoption = Adoption {
+        coverage: Coverage::of(&config, &bindings),
+        position: position.clone(),
+        definitions: definitions::encode(&snapshot),
+    };
 
     let is_replaced = options.replace && !found.is_led() && is_of_other_server(&found, &source);
     let text = match foreign {
@@ -73,12 +81,13 @@ async fn adopt_cache(
     config: &PipelineConfig,
     marks: &Marks<'_>,
     found: &MarkSnapshot,
-    Adoption { coverage, position }: Adoption,
+    Adoption { coverage, position, definitions }: Adoption,
     source: SourceState,
 ) -> anyhow::Result<()> {
     let checkpoint =
         Checkpoint { position: Some(position), source: Some(source.into()), ..Checkpoint::default() };
-    let term = NewTerm { leader: "", checkpoint: &checkpoint, rules: coverage.encode(), ends_adoption: true };
+    let marked = MarkedCheckpoint { checkpoint: &checkpoint, definitions: definitions.into() };
+    let term = NewTerm { leader: "", marked, rules: coverage.encode(), ends_adoption: true };
     let claimed =
         marks.claim(&found.without_filters(), term).await.with_context(|| config.redis.to_string())?;
     ensure!(claimed.is_some(), "{}: a daemon has just taken the mark, and goes on from it", config.redis);

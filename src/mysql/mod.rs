@@ -20,7 +20,7 @@ mod survey;
 mod value;
 mod visibility;
 
-pub use binlog::{Reader, Seen, Source, Watcher, current_position};
+pub use binlog::{Reader, Seen, Source, Watcher, current_position, current_snapshot};
 pub use error::Error;
 pub use identity::{identity_fits, may_have_moved};
 pub use probe::Probe;
@@ -28,7 +28,7 @@ pub use replica::Committed;
 pub use replication::{Replication, Stall};
 pub use row_keys::RowChoice;
 pub use scan::ROWS_PER_SCAN;
-pub use schema::{Catalog, Table};
+pub use schema::{Catalog, ColumnDefinition, Definition, Journal, SchemaSnapshot, Table};
 pub use session::{Reconnecting, Session};
 pub use settings::{check_settings, hidden_tables, unlogged_replica};
 

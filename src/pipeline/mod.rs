@@ -9,10 +9,12 @@
 pub mod bloom;
 mod clear;
 pub mod coverage;
+pub mod definitions;
 pub mod election;
 mod error;
 pub mod lookup;
 mod one_off;
+mod packed;
 mod perform;
 pub mod preflight;
 mod retry;

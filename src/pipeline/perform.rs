@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use super::Pipeline;
 use super::clear::Clearer;
 use super::coverage::CoverageKeeper;
+use super::definitions::DefinitionKeeper;
 use super::source::{SourceReport, SourceWatch};
 use crate::engine::{Action, BarrierState, Checkpoint, Fetched, Gauges, Outcome, Record};
 use crate::pipeline::bloom::BloomFilters;
@@ -34,6 +35,7 @@ pub struct Performer<'a> {
     filters: &'a BloomFilters<'a>,
     leadership: Mutex<Leadership>,
     coverage: &'a CoverageKeeper<'a>,
+    definitions: &'a DefinitionKeeper,
     source: &'a SourceWatch<'a>,
     stores: RefCell<Fault>,
     unmarked_node: RefCell<Fault>,
@@ -46,6 +48,7 @@ impl<'a> Performer<'a> {
         pipeline: &'a Pipeline,
         filters: &'a BloomFilters<'a>,
         coverage: &'a CoverageKeeper<'a>,
+        definitions: &'a DefinitionKeeper,
         source: &'a SourceWatch<'a>,
         leadership: Leadership,
     ) -> Self {
@@ -54,6 +57,7 @@ impl<'a> Performer<'a> {
             filters,
             leadership: Mutex::new(leadership),
             coverage,
+            definitions,
             source,
             stores: pipeline.status.health.fault(Component::Kafka).into(),
             unmarked_node: pipeline.status.health.fault(Component::Redis).into(),
@@ -111,7 +115,8 @@ impl<'a> Performer<'a> {
         if hands_over {
             leadership.resign();
         }
-        self.pipeline.marks().write(&mut leadership, barrier, Some(checkpoint)).await
+        let marked = self.definitions.marked(checkpoint);
+        self.pipeline.marks().write(&mut leadership, barrier, Some(&marked)).await
     }
 
     /// One try: what Kafka does not take stays in the embedded queue.
@@ -138,11 +143,12 @@ impl<'a> Performer<'a> {
         if checkpoint.is_some() || self.coverage.has_changed() {
             leadership.describe(self.pipeline.status.summary_for_mark(), self.coverage.encoded());
         }
+        let marked = checkpoint.map(|checkpoint| self.definitions.marked(checkpoint));
         let server = &self.pipeline.config.redis;
         let write = async || {
             self.pipeline
                 .marks()
-                .write(&mut leadership, barrier, checkpoint)
+                .write(&mut leadership, barrier, marked.as_ref())
                 .await
                 .map_err(|error| format!("{server}: {error}"))
         };

@@ -14,6 +14,7 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::{MissedTickBehavior, interval, sleep, sleep_until, timeout};
 
 use super::coverage::CoverageKeeper;
+use super::definitions::DefinitionKeeper;
 use super::election::Won;
 
 use super::bloom::upkeep;
@@ -45,13 +46,14 @@ pub async fn serve(
     won: Won,
     stop: &mut oneshot::Receiver<Stop>,
 ) -> anyhow::Result<Ending> {
-    let Won { mut leadership, coverage, checkpoint, clock } = won;
+    let Won { mut leadership, coverage, checkpoint, definitions, clock } = won;
     if checkpoint.position.is_none() && !pipeline.config.rules.rules.is_empty() {
         tracing::warn!(
             "no position is marked, so nothing in the cache is trusted; `unstale adopt` before a first run avoids this"
         );
     }
-    let mut tail = Tail::start(pipeline, checkpoint.position.clone(), checkpoint.seen.clone());
+    let mut tail =
+        Tail::start(pipeline, &definitions.journal, checkpoint.position.clone(), checkpoint.seen.clone());
     let settings = Settings {
         routes: pipeline.config.rules.routes(),
         filters: pipeline.config.rules.blooms.len(),
@@ -71,7 +73,7 @@ pub async fn serve(
     coverage.advance(&mut engine);
     let hurry = Notify::new();
     let filters = BloomFilters::resume(&pipeline.config, &pipeline.redis, &hurry, leadership.filter_fields());
-    let performer = Performer::new(pipeline, &filters, &coverage, &source, leadership);
+    let performer = Performer::new(pipeline, &filters, &coverage, &definitions, &source, leadership);
     upkeep::show(pipeline, &filters);
 
     // In a set, they are polled only when they have news.
@@ -91,7 +93,7 @@ pub async fn serve(
         let now = clock.now();
         if engine.take_log_reset() {
             tracing::warn!("the log was reset; going on from its end, and sweeping");
-            tail = Tail::start(pipeline, None, None);
+            tail = Tail::start(pipeline, &definitions.journal, None, None);
         }
         engine.await_other_deletes(unfinished_removals.get() > 0);
         engine.poll(now, &mut actions);
@@ -105,7 +107,7 @@ pub async fn serve(
             Some(outcome) = running.next() => match outcome {
                 Ok(Performed::Outcome(outcome)) => engine.finish(outcome, clock.now()),
                 Ok(Performed::Source(report)) => {
-                    let outcome = act_on(*report, pipeline, &coverage, &mut engine, &mut tail);
+                    let outcome = act_on(*report, pipeline, &coverage, &definitions, &mut engine, &mut tail);
                     engine.finish(outcome, clock.now());
                 }
                 Err(MarkLost(why)) => return Ok(Ending::MarkLost(why)),
@@ -149,6 +151,7 @@ fn act_on(
     report: SourceReport,
     pipeline: &Rc<Pipeline>,
     coverage: &CoverageKeeper,
+    definitions: &DefinitionKeeper,
     engine: &mut Engine,
     tail: &mut Tail,
 ) -> Outcome {
@@ -156,12 +159,12 @@ fn act_on(
     if has_unlogged_writes {
         tracing::warn!("writes were made that the log lacks; going on from its end, and sweeping");
         engine.abandon_position(Cause::UnloggedWrites);
-        *tail = Tail::start(pipeline, None, None);
+        *tail = Tail::start(pipeline, &definitions.journal, None, None);
     } else if let Some(zoned) = time_zone_change {
         tracing::info!("the time zone has changed");
         // A reader keeps the zone that it began with, so a new one replays as a successor would.
         let checkpoint = engine.checkpoint();
-        *tail = Tail::start(pipeline, checkpoint.position, checkpoint.seen);
+        *tail = Tail::start(pipeline, &definitions.journal, checkpoint.position, checkpoint.seen);
         coverage.sweep(zoned.templates, Cause::TimeZone, engine);
         let mut stale = Stale::default();
         zoned.filters.into_iter().for_each(|filter| stale.additions.to(filter).unknown = true);

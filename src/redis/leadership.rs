@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
+use std::rc::Rc;
 
 use futures_util::future::join_all;
 use unstale_client::deployment::Node;
 use unstale_client::mark;
 
-use super::mark::{ADOPTED, RULES};
+use super::mark::{ADOPTED, DEFINITIONS, RULES};
 use super::{Error, MarkSnapshot, Marks};
 use crate::change::Keys;
 use crate::engine::{BarrierState, Checkpoint};
@@ -27,6 +28,8 @@ struct Content {
     term: String,
     beat: u64,
     checkpoint: String,
+    /// Those at the checkpoint's position. They are long, so a node gets them only if it may have others.
+    definitions: Rc<str>,
     filter_fields: HashMap<String, String>,
     /// Fields that stay as they are unless a write gives them: most writes are for barriers, and stay small.
     lasting_fields: Vec<(&'static str, String)>,
@@ -39,6 +42,8 @@ struct Claim {
     identity: String,
     /// The last beat that this node acknowledged at this key, if it has any.
     acknowledged: Option<u64>,
+    /// The definitions that its mark surely has.
+    definitions: Option<Rc<str>>,
     shown: BarrierState,
     /// Barriers up to this one may have begun before this node's readers could know of them.
     missed: u64,
@@ -75,11 +80,18 @@ impl Leadership {
     }
 }
 
+/// What a successor resumes from. Its parts are always written together.
+pub struct MarkedCheckpoint<'a> {
+    pub checkpoint: &'a Checkpoint,
+    /// The tables' definitions at the checkpoint's position, encoded. Empty if they are not known.
+    pub definitions: Rc<str>,
+}
+
 /// What the first write of a term says.
 pub struct NewTerm<'a> {
     /// Empty to leave the marks free for the first who comes.
     pub leader: &'a str,
-    pub checkpoint: &'a Checkpoint,
+    pub marked: MarkedCheckpoint<'a>,
     /// The rules that the checkpoint holds for, encoded.
     pub rules: String,
     pub ends_adoption: bool,
@@ -95,7 +107,8 @@ impl Marks<'_> {
             leader: new.leader.into(),
             term,
             beat: 1,
-            checkpoint: encode(new.checkpoint),
+            checkpoint: encode(new.marked.checkpoint),
+            definitions: new.marked.definitions,
             filter_fields: found.filter_fields(),
             lasting_fields,
         };
@@ -106,6 +119,7 @@ impl Marks<'_> {
                 node: mark.node.clone(),
                 identity: mark.identity.clone(),
                 acknowledged: Some(1),
+                definitions: None,
                 shown: BarrierState::default(),
                 missed: 0,
             };
@@ -122,17 +136,18 @@ impl Marks<'_> {
         Ok(Some(Leadership { content, claims, is_whole: found.is_whole }))
     }
 
-    /// Without a checkpoint, the last one stands. Fails only if no node can be written.
+    /// Without a resume point, the last one stands. Fails only if no node can be written.
     pub async fn write(
         &self,
         leadership: &mut Leadership,
         barrier: BarrierState,
-        checkpoint: Option<&Checkpoint>,
+        marked: Option<&MarkedCheckpoint<'_>>,
     ) -> Result<Written, Error> {
         let Leadership { content, claims, is_whole } = leadership;
         content.beat += 1;
-        if let Some(checkpoint) = checkpoint {
+        if let Some(MarkedCheckpoint { checkpoint, definitions }) = marked {
             content.checkpoint = encode(checkpoint);
+            content.definitions = definitions.clone();
         }
         let map = self.cache.redis.map().await?;
         if claims.iter().any(|claim| map.nodes.iter().all(|node| node.address != claim.node.address)) {
@@ -147,6 +162,7 @@ impl Marks<'_> {
                     let old_key = mark::key(self.name, &std::mem::replace(&mut claim.node, node.clone()));
                     (claim.acknowledged, claim.shown, claim.missed) =
                         (None, BarrierState::default(), barrier.begun);
+                    claim.definitions = None;
                     if map.nodes.iter().all(|node| mark::key(self.name, node) != old_key) {
                         let _ = self.cache.unlink(&Keys::from_iter([old_key])).await;
                     }
@@ -156,6 +172,7 @@ impl Marks<'_> {
                     node: node.clone(),
                     identity: String::new(),
                     acknowledged: None,
+                    definitions: None,
                     shown: BarrierState::default(),
                     missed: barrier.begun,
                 }),
@@ -229,11 +246,16 @@ impl Marks<'_> {
             (mark::BARRIER_DELETES, claim.shown.deletes.to_string()),
             (mark::BARRIER_FILTERS, claim.shown.filters.to_string()),
         ];
-        let fields = fields.into_iter().chain(content.lasting_fields.clone());
+        // Taken, because a write that fails may or may not have landed.
+        let has_definitions =
+            claim.definitions.take().is_some_and(|has| Rc::ptr_eq(&has, &content.definitions));
+        let definitions = (!has_definitions).then(|| (DEFINITIONS, content.definitions.to_string()));
+        let fields = fields.into_iter().chain(definitions).chain(content.lasting_fields.clone());
         let fields = fields.map(|(name, value)| (name.into(), value)).chain(content.filter_fields.clone());
         let arguments = Vec::from_iter(expected.into_iter().chain(fields.flat_map(<[String; 2]>::from)));
         let verdict: String;
         (verdict, claim.identity) = self.run(&claim.node, &arguments).await?;
+        claim.definitions = (verdict == "written").then(|| content.definitions.clone());
         Ok(match verdict.as_str() {
             "other server" => Written::OtherServer,
             "other mark" => Written::OtherMark,

@@ -30,7 +30,7 @@ end
 -- slot that is migrating, a key that is gone counts as moved. The long fields stay until
 -- they are given again.
 local old = redis.call('HGETALL', KEYS[1])
-local lasting = { version = true, summary = true, rules = true, adopted = true }
+local lasting = { version = true, summary = true, rules = true, adopted = true, definitions = true }
 local fields = { 'written_ms' }
 for i = 1, #old, 2 do
   if not lasting[old[i]] then fields[#fields + 1] = old[i] end

@@ -10,12 +10,16 @@ use unstale_client::deployment::{Node, script};
 use unstale_client::mark;
 
 use super::{Cache, Error};
+use crate::change::Position;
 use crate::engine::{BEAT, Checkpoint, Time};
 
 /// The field with the rules that the checkpoint holds for.
 pub(super) const RULES: &str = "rules";
 /// The field with the rules that `unstale adopt` has vouched for since.
 pub(super) const ADOPTED: &str = "adopted";
+/// The field with the tables' definitions at the position of the same mark's checkpoint. The first release
+/// does not keep it true, but deletes it with each write.
+pub(super) const DEFINITIONS: &str = "definitions";
 
 /// Reads and writes the marks of the daemon with one name.
 pub struct Marks<'a> {
@@ -40,6 +44,10 @@ impl Mark {
     /// Differs after every write.
     pub fn stamp(&self) -> (&str, u64) {
         (self.field(mark::TERM), self.field("beat").parse().unwrap_or(0))
+    }
+
+    fn checkpoint(&self) -> Checkpoint {
+        serde_json::from_str(self.field("checkpoint")).unwrap_or_default()
     }
 
     fn age(&self) -> Duration {
@@ -136,9 +144,13 @@ impl MarkSnapshot {
 
     /// What brings every primary up to date. A mark that can't be read is as good as none.
     pub fn checkpoint(&self) -> Checkpoint {
-        let checkpoints =
-            self.marks.iter().map(|mark| serde_json::from_str(mark.field("checkpoint")).unwrap_or_default());
-        checkpoints.reduce(Checkpoint::covering).unwrap_or_default()
+        self.marks.iter().map(Mark::checkpoint).reduce(Checkpoint::covering).unwrap_or_default()
+    }
+
+    /// The tables' definitions, if a mark has them for exactly this position.
+    pub fn definitions_at(&self, position: &Position) -> Option<&str> {
+        let marks = self.marks.iter().filter(|mark| mark.checkpoint().position.as_ref() == Some(position));
+        marks.map(|mark| mark.field(DEFINITIONS)).find(|definitions| !definitions.is_empty())
     }
 }
 

@@ -20,7 +20,7 @@ pub use cache::Cache;
 pub use delete::Deleted;
 pub use error::Error;
 pub use key_type::KeyType;
-pub use leadership::{Leadership, NewTerm, Written};
+pub use leadership::{Leadership, MarkedCheckpoint, NewTerm, Written};
 pub use loads::Watch;
 pub use mark::{MarkSnapshot, Marks};
 pub use own::{is_own, probe_key};

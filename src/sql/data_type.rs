@@ -30,14 +30,15 @@ const OTHERS: &str = "decimal float double bit char varchar binary varbinary enu
 const MAX_BYTES_PER_CHARACTER: u64 = 4;
 
 /// A type in one spelling, so that `INTEGER(11)` equals `int`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct DataType {
-    name: &'static str,
+    /// One of [`Self::names`].
+    pub name: &'static str,
     /// Its length, or its precision and scale.
-    numbers: Vec<u64>,
-    labels: Vec<String>,
-    unsigned: bool,
-    zerofill: bool,
+    pub numbers: Vec<u64>,
+    pub labels: Vec<String>,
+    pub unsigned: bool,
+    pub zerofill: bool,
 }
 
 /// What becomes of a column's values when its type is replaced.
@@ -50,11 +51,15 @@ pub enum Conversion {
 }
 
 impl DataType {
+    /// Those of the types that are understood.
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        INTEGERS.into_iter().chain(TEXTS).chain(BLOBS).chain(OTHERS.split(' '))
+    }
+
     /// `None` for a type whose values or size are not understood.
     pub fn parse(sql: &mut Lexer) -> Option<Self> {
         let synonym = SYNONYMS.iter().find(|(phrase, _)| sql.eat(phrase)).map(|(_, name)| *name);
-        let mut names = INTEGERS.into_iter().chain(TEXTS).chain(BLOBS).chain(OTHERS.split(' '));
-        let name = synonym.or_else(|| names.find(|name| sql.eat(name)))?;
+        let name = synonym.or_else(|| Self::names().find(|name| sql.eat(name)))?;
         let mut parsed = Self { name, ..Self::default() };
         let mut is_understood = true;
         if sql.eat_symbol('(') {

@@ -15,6 +15,7 @@ mod on_kafka;
 mod other_keys;
 mod ownership;
 mod reader;
+mod recorded_definitions;
 mod recovery;
 mod refresh;
 mod refusals;

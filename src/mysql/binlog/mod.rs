@@ -17,7 +17,7 @@ mod rows;
 mod stream;
 
 pub(super) use dump::DUMP_DATABASE;
-pub use reader::{Reader, Seen, Source, Watcher};
+pub use reader::{Reader, Seen, Source, Watcher, current_snapshot};
 pub use stream::current_position;
 pub(super) use stream::rowless_since_start;
 

@@ -16,7 +16,7 @@ use crate::change::{Cause, Column, LogPoint, Stale, TableName};
 use crate::mysql::session::{TIME_LIMIT, text};
 use crate::mysql::visibility::becomes_visible_soon;
 use crate::mysql::{Error, Session};
-use crate::rules::{Bindings, Collation, Index, Owner, Rules, TableRules};
+use crate::rules::{Bindings, Collation, Index, Owner, Rules, TablePattern, TableRules};
 use crate::sql::{DataType, Lexer, Mode};
 
 /// Up to this many tables are quicker to ask about one by one.
@@ -358,6 +358,23 @@ impl Catalog {
         !self.owners_of(name).is_empty()
     }
 
+    /// The table patterns of all rules and filters, as they are written.
+    pub(in crate::mysql) fn patterns(&self) -> BTreeSet<TableName> {
+        self.rules.tables().map(|(_, pattern)| pattern.as_name()).collect()
+    }
+
+    /// Those that match the name.
+    pub(in crate::mysql) fn patterns_of(&self, name: &TableName) -> impl Iterator<Item = TableName> {
+        self.owners_of(name).into_iter().map(|owner| self.pattern_of(owner).as_name())
+    }
+
+    fn pattern_of(&self, owner: Owner) -> &TablePattern {
+        match owner {
+            Owner::Rule(id) => &self.rules.rules[id].table,
+            Owner::Bloom(id) => &self.rules.blooms[id].table,
+        }
+    }
+
     /// Whether a change to the table can make a key stale.
     pub fn matters(&self, name: &TableName) -> bool {
         self.is_mapped(name) || self.children_of(name).next().is_some()
@@ -375,10 +392,7 @@ impl Catalog {
 
     /// Whether a view of this name stands in for a mapped table. A wildcard passes over other views.
     pub(in crate::mysql) fn must_be_table(&self, name: &TableName) -> bool {
-        let is_named_exactly = |owner| match owner {
-            Owner::Rule(id) => !self.rules.rules[id].table.has_wildcard(),
-            Owner::Bloom(id) => !self.rules.blooms[id].table.has_wildcard(),
-        };
+        let is_named_exactly = |owner| !self.pattern_of(owner).has_wildcard();
         self.owners_of(name).into_iter().any(|owner| is_named_exactly(owner) || self.bindings.was_table(name))
     }
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crate::sql::{Clause, ColumnSpec, Conversion, DataType, Encoding, Place};
 
 /// As much of a table's definition as decides its values.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Definition {
     pub columns: Vec<ColumnDefinition>,
     /// For text columns that name none.
@@ -13,7 +13,7 @@ pub struct Definition {
 }
 
 /// A column of a [`Definition`]. What is `None` is not known.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ColumnDefinition {
     pub name: String,
     pub data_type: Option<DataType>,

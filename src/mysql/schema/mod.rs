@@ -8,8 +8,10 @@ mod column;
 mod definition;
 mod faults;
 mod inspect;
+mod journal;
 mod queries;
 mod retry;
+mod snapshot;
 mod table;
 mod zone;
 
@@ -17,9 +19,11 @@ pub use cascade::Cascades;
 pub use catalog::Catalog;
 pub use charset::Charset;
 pub use column::{ColumnType, Spelling};
-pub use definition::{Definition, Impact};
+pub use definition::{ColumnDefinition, Definition, Impact};
 pub use inspect::Obstacle;
+pub use journal::Journal;
 pub use queries::RuleQuery;
+pub use snapshot::{Edit, SchemaSnapshot};
 pub use table::Table;
 pub use zone::Zone;
 

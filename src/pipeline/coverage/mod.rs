@@ -61,6 +61,8 @@ pub struct RemovedRules {
 pub struct Adoption {
     pub coverage: Coverage,
     pub position: Position,
+    /// The tables' definitions at the position, encoded.
+    pub definitions: String,
 }
 
 /// The result of taking over a mark with a config.
@@ -194,7 +196,7 @@ impl Coverage {
 
         let mut unswept = self.not_fresh_in(marked);
         let mut ends_adoption = false;
-        if let Some(Adoption { coverage: adopted, position }) = adoption {
+        if let Some(Adoption { coverage: adopted, position, .. }) = adoption {
             let (not_adopted, before) = (self.not_fresh_in(std::slice::from_ref(adopted)), unswept.len());
             unswept.retain(|id| not_adopted.contains(id));
             if unswept.len() < before {

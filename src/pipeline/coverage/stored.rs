@@ -1,20 +1,17 @@
-//! The mark's fields `rules` and `adopted`: JSON, compressed with zstd, in Base64. A stored format.
+//! The mark's fields `rules` and `adopted`. A stored format.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::sync::Arc;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::{Adoption, Coverage, RecordedRule, RemovedRules, TemplateState};
 use crate::change::{Outline, Pattern, Position, Removal, TextHoles};
 use crate::config::read_written_rule;
+use crate::pipeline::packed::{pack, unpack};
 
 const VERSION: u32 = 1;
-/// Far above what the largest config gives.
-const MAX_JSON_BYTES: u64 = 256 << 20;
 
 #[derive(Serialize, Deserialize)]
 struct StoredCoverage {
@@ -23,6 +20,9 @@ struct StoredCoverage {
     removed: Vec<StoredRemoval>,
     /// Only in `adopted`.
     position: Option<Position>,
+    /// Only in `adopted`: those at `position`, as the field `definitions` would have them.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    definitions: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -70,52 +70,50 @@ struct StoredTextHoles {
 
 impl Coverage {
     pub fn encode(&self) -> String {
-        self.encode_with(None)
+        pack(&self.store())
     }
 
-    fn encode_with(&self, position: Option<Position>) -> String {
+    /// What this release can't read covers nothing.
+    pub(super) fn decode(text: &str) -> Self {
+        unpack(text).and_then(Self::load).unwrap_or_default()
+    }
+
+    fn store(&self) -> StoredCoverage {
         let removal = |removed: &RemovedRules| StoredRemoval {
             rules: store_rules(&removed.rules),
             from: removed.from.clone(),
             until: removed.until.clone(),
         };
-        let stored = StoredCoverage {
+        StoredCoverage {
             version: VERSION,
             rules: store_rules(&self.rules),
             removed: self.removed.iter().map(removal).collect(),
-            position,
-        };
-        let json = serde_json::to_vec(&stored).expect("it holds only text and numbers");
-        BASE64_STANDARD.encode(zstd::bulk::compress(&json, 1).expect("compressing into memory cannot fail"))
+            position: None,
+            definitions: String::new(),
+        }
     }
 
-    /// What this release can't read covers nothing.
-    pub(super) fn decode(text: &str) -> Self {
-        Self::decode_with_position(text).unwrap_or_default().0
-    }
-
-    fn decode_with_position(text: &str) -> Option<(Self, Option<Position>)> {
-        let (frame, mut json) = (BASE64_STANDARD.decode(text).ok()?, Vec::new());
-        zstd::Decoder::new(&frame[..]).ok()?.take(MAX_JSON_BYTES).read_to_end(&mut json).ok()?;
-        let stored: StoredCoverage = serde_json::from_slice(&json).ok()?;
+    fn load(stored: StoredCoverage) -> Option<Self> {
         let removed = stored.removed.into_iter().map(|StoredRemoval { rules, from, until }| RemovedRules {
             rules: load_rules(rules),
             from,
             until,
         });
-        let coverage = Self { rules: load_rules(stored.rules), removed: removed.collect() };
-        (stored.version == VERSION).then_some((coverage, stored.position))
+        (stored.version == VERSION)
+            .then(|| Self { rules: load_rules(stored.rules), removed: removed.collect() })
     }
 }
 
 impl Adoption {
     pub fn encode(&self) -> String {
-        self.coverage.encode_with(Some(self.position.clone()))
+        let (position, definitions) = (Some(self.position.clone()), self.definitions.clone());
+        pack(&StoredCoverage { position, definitions, ..self.coverage.store() })
     }
 
     pub fn decode(text: &str) -> Option<Self> {
-        let (coverage, position) = Coverage::decode_with_position(text)?;
-        Some(Self { coverage, position: position? })
+        let mut stored: StoredCoverage = unpack(text)?;
+        let (position, definitions) = (stored.position.take()?, std::mem::take(&mut stored.definitions));
+        Some(Self { coverage: Coverage::load(stored)?, position, definitions })
     }
 }
 

@@ -85,7 +85,9 @@ fn unfinished_work_passes_from_leader_to_leader() {
 #[test]
 fn an_adoption_spares_the_sweep_and_replays_from_its_own_position() {
     let (old, new) = (coverage("keys = ['a:{id}']"), coverage("keys = ['a:{id}', 'b:{id}']"));
-    let adoption = Adoption::decode(&Adoption { coverage: new.clone(), position: position(3) }.encode());
+    let adoption = Adoption::decode(
+        &Adoption { coverage: new.clone(), position: position(3), definitions: String::new() }.encode(),
+    );
     for (config, resumes_at, ends_adoption) in [(old.clone(), 5, false), (new, 3, true)] {
         let mut resumed = checkpoint(5);
         let next = config.succeed(std::slice::from_ref(&old), adoption.as_ref(), &mut resumed);

@@ -11,7 +11,8 @@ use crate::config::{Problem, Problems};
 use crate::engine::{Checkpoint, Time};
 use crate::pipeline::Pipeline;
 use crate::pipeline::coverage::{Adoption, Coverage, Succession};
-use crate::redis::{self, Leadership, MarkSnapshot, NewTerm};
+use crate::pipeline::definitions::DefinitionKeeper;
+use crate::redis::{self, Leadership, MarkSnapshot, MarkedCheckpoint, NewTerm};
 use crate::telemetry::{Component, Role};
 use standby::Standby;
 
@@ -24,6 +25,7 @@ pub struct Won {
     pub leadership: Leadership,
     pub coverage: Coverage,
     pub checkpoint: Checkpoint,
+    pub definitions: DefinitionKeeper,
     pub clock: Clock,
 }
 
@@ -112,8 +114,21 @@ async fn try_to_win(
     if let Some(log_end) = pipeline.log_end_at_reload.take().filter(|_| is_own) {
         coverage.end_removed_at(&log_end);
     }
-    let term =
-        NewTerm { leader: &pipeline.id, checkpoint: &checkpoint, rules: coverage.encode(), ends_adoption };
+    let recorded = recorded_definitions(&checkpoint, &found, adoption.as_ref()).unwrap_or_default();
+    let definitions = DefinitionKeeper::new(&checkpoint, recorded);
+    let marked = MarkedCheckpoint { checkpoint: &checkpoint, definitions: recorded.into() };
+    let term = NewTerm { leader: &pipeline.id, marked, rules: coverage.encode(), ends_adoption };
     let leadership = pipeline.marks().claim(&found, term).await?;
-    Ok(leadership.map(|leadership| Won { leadership, coverage, checkpoint, clock }))
+    Ok(leadership.map(|leadership| Won { leadership, coverage, checkpoint, definitions, clock }))
+}
+
+/// The checkpoint may be that of any one mark, or an adoption may have moved it back.
+fn recorded_definitions<'a>(
+    checkpoint: &Checkpoint,
+    found: &'a MarkSnapshot,
+    adoption: Option<&'a Adoption>,
+) -> Option<&'a str> {
+    let position = checkpoint.position.as_ref()?;
+    let adoption = adoption.filter(|adoption| adoption.position == *position);
+    found.definitions_at(position).or(adoption.map(|adoption| adoption.definitions.as_str()))
 }

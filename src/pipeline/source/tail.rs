@@ -1,5 +1,6 @@
 //! Keeps a reader on the log, through every failure of its connection.
 
+use std::cell::RefCell;
 use std::convert::Infallible;
 use std::rc::Rc;
 use std::time::Duration;
@@ -9,7 +10,7 @@ use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::Instant;
 
 use crate::change::{Position, Step};
-use crate::mysql::{Error, Reader, Source, may_have_moved};
+use crate::mysql::{Error, Journal, Reader, Source, may_have_moved};
 use crate::pipeline::Pipeline;
 use crate::telemetry::{Component, Role};
 
@@ -28,12 +29,17 @@ pub struct Tail {
 
 impl Tail {
     /// Without a position, it starts at the end of the log. `seen` is how far earlier leaders read.
-    pub fn start(pipeline: &Rc<Pipeline>, from: Option<Position>, seen: Option<Position>) -> Self {
+    pub fn start(
+        pipeline: &Rc<Pipeline>,
+        journal: &Rc<RefCell<Journal>>,
+        from: Option<Position>,
+        seen: Option<Position>,
+    ) -> Self {
         let (sender, steps) = mpsc::channel(READ_AHEAD);
-        let pipeline = pipeline.clone();
+        let (pipeline, journal) = (pipeline.clone(), journal.clone());
         let task = spawn_local(async move {
             let (mismatch, mismatches) = watch::channel(None);
-            let source = source(&pipeline, mismatch);
+            let source = Source { journal, ..source(&pipeline, mismatch) };
             tokio::select! {
                 never = follow(&pipeline, &source, from, seen, sender) => match never {},
                 never = show_mismatches(&pipeline, mismatches) => match never {},
@@ -69,6 +75,7 @@ fn source(pipeline: &Pipeline, mismatch: watch::Sender<Option<String>>) -> Sourc
         reached: pipeline.reached.subscribe(),
         mismatch,
         history: Rc::default(),
+        journal: Rc::default(),
     }
 }
 

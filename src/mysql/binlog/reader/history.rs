@@ -3,23 +3,25 @@
 //! Rows that were logged before their table's definition was read are decoded by it on trust. A statement
 //! that turns up between the rows and the reading may show that they were misread.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use crate::change::{LogPoint, Position, TableName};
 use crate::mysql::Catalog;
 use crate::mysql::binlog::mapped::MappedTable;
-use crate::mysql::schema::{Definition, Impact};
+use crate::mysql::schema::{Definition, Edit, Impact, Journal, SchemaSnapshot};
 use crate::sql::ForeignKey;
 
 /// The definitions at the reader's edge, and the rows that it has read on trust. It outlives a
 /// connection. Its names are keys of the catalog.
 #[derive(Default)]
 pub struct History {
-    /// The tables that exist, each with its definition if that is known.
-    tables: BTreeMap<TableName, Option<Rc<Definition>>>,
-    /// Whether a mapped table that is not listed does not exist.
-    is_complete: bool,
+    known: SchemaSnapshot,
+    /// Gets each edit of `known`.
+    journal: Rc<RefCell<Journal>>,
+    /// Whether `known` has come through a failover. The journal gets it once this server has confirmed it.
+    is_from_other_log: bool,
     trust: Option<Trust>,
     /// Whether the log may lack column names, so that moving columns misleads.
     has_unnamed_rows: bool,
@@ -45,37 +47,74 @@ impl History {
         Self { edge: Some(edge), ..self }
     }
 
-    /// For a reader that starts at `from`, with a catalog that was read at `read_at`.
-    pub(super) fn resumed(mut self, from: Option<&Position>, read_at: LogPoint, logs_names: bool) -> Self {
-        let continues = from
-            .zip(self.edge.take())
-            .is_some_and(|(from, edge)| from.file == edge.file && from.offset == edge.offset);
-        if !continues {
-            self.forget_definitions();
+    /// For a reader that was asked to go on from `from`, and whose stream opened at `start`. After a failover,
+    /// that is a place in another server's log.
+    pub(super) fn resumed(
+        mut self,
+        from: Option<&Position>,
+        start: &Position,
+        catalog: &Catalog,
+        journal: &Rc<RefCell<Journal>>,
+        logs_names: bool,
+    ) -> Self {
+        let left_at = self.edge.take();
+        let is_from = |place: &Position| {
+            from.is_some_and(|from| from.file == place.file && from.offset == place.offset)
+        };
+        self.journal = journal.clone();
+        if !left_at.as_ref().is_some_and(is_from) {
+            let mut journal = journal.borrow_mut();
+            let recorded = is_from(start).then(|| journal.advance_to(start).cloned()).flatten();
+            self.known = followed_part(recorded.unwrap_or_default(), catalog);
+            self.is_from_other_log = false;
+            journal.restart(start, self.known.clone());
+        } else if !is_from(start) {
+            self.is_from_other_log = true;
+            journal.borrow_mut().restart(start, SchemaSnapshot::default());
         }
         // This may be another server's log, in which the old points mean nothing.
         if let Some(trust) = &mut self.trust {
-            trust.rows.values_mut().chain([&mut trust.until]).for_each(|point| *point = read_at);
+            let points = trust.rows.values_mut().chain([&mut trust.until]);
+            points.for_each(|point| *point = catalog.latest_read());
         }
         self.has_unnamed_rows |= !logs_names;
         self
     }
 
-    pub(super) fn forget_definitions(&mut self) {
-        self.tables.clear();
-        self.is_complete = false;
+    /// The edit holds from `at` on.
+    pub(super) fn edit(&mut self, edit: Edit, at: LogPoint) {
+        if self.known.apply(edit.clone()) && !self.is_from_other_log {
+            self.journal.borrow_mut().push(at, edit);
+        }
     }
 
-    /// The reader has got to where the catalog was read, so the catalog is true of its place.
-    pub(super) fn catch_up(&mut self, catalog: &Catalog) {
+    pub(super) fn forget_definitions(&mut self, at: LogPoint) {
+        self.edit(Edit::Replace(SchemaSnapshot::default()), at);
+    }
+
+    /// The reader has got to where the catalog was read, so the catalog is true of its edge.
+    pub(super) fn catch_up(&mut self, catalog: &Catalog, edge: LogPoint) {
         for name in catalog.names() {
-            let known = self.tables.entry(name.clone()).or_default();
-            if let Some(table) = catalog.current(name) {
-                *known = Some(table.definition.clone());
+            match catalog.current(name) {
+                Some(table) => self.edit(Edit::Define(name.clone(), Some(table.definition.clone())), edge),
+                None => self.note_existence(name.clone(), edge),
             }
         }
-        self.is_complete = true;
+        self.edit(Edit::CompleteFor(catalog.patterns()), edge);
+        if std::mem::take(&mut self.is_from_other_log) {
+            self.journal.borrow_mut().push(edge, Edit::Replace(self.known.clone()));
+        }
         self.trust = None;
+    }
+
+    fn note_existence(&mut self, key: TableName, at: LogPoint) {
+        if !self.has(&key) {
+            self.edit(Edit::Define(key, None), at);
+        }
+    }
+
+    pub(super) fn snapshot(&self) -> &SchemaSnapshot {
+        &self.known
     }
 
     /// The table's definition just before the statement that ends at `at`.
@@ -87,28 +126,21 @@ impl History {
     ) -> Option<Rc<Definition>> {
         match catalog.current(name) {
             Some(table) if !catalog.was_read_after(name, at) => Some(table.definition.clone()),
-            _ => self.tables.get(&catalog.key(name))?.clone(),
+            _ => self.known.tables.get(&catalog.key(name))?.clone(),
         }
     }
 
     pub(super) fn has(&self, key: &TableName) -> bool {
-        self.tables.contains_key(key)
+        self.known.tables.contains_key(key)
     }
 
-    pub(super) fn is_surely_absent(&self, key: &TableName) -> bool {
-        self.is_complete && !self.has(key)
+    pub(super) fn is_surely_absent(&self, catalog: &Catalog, name: &TableName) -> bool {
+        !self.has(&catalog.key(name))
+            && catalog.patterns_of(name).any(|pattern| self.known.complete_for.contains(&pattern))
     }
 
     pub(super) fn names(&self) -> impl Iterator<Item = &TableName> {
-        self.tables.keys()
-    }
-
-    pub(super) fn define(&mut self, key: TableName, definition: Option<Rc<Definition>>) {
-        self.tables.insert(key, definition);
-    }
-
-    pub(super) fn remove(&mut self, key: &TableName) {
-        self.tables.remove(key);
+        self.known.tables.keys()
     }
 
     /// Rows of any table may cascade by a foreign key that the catalog lacks.
@@ -140,7 +172,7 @@ impl History {
             }
         }
         // It exists, even if its definition is hidden from this account.
-        self.tables.entry(key).or_default();
+        self.note_existence(key, at);
     }
 
     /// Whether any rows were read by a catalog that may be newer than the statement that ends at `at`.
@@ -173,4 +205,11 @@ impl History {
     pub(super) fn may_yet_need_sweep(&self) -> bool {
         self.trust.is_some() || !self.locked.is_empty()
     }
+}
+
+/// A snapshot may have been recorded under other rules. What this reader does not follow would go out of date.
+fn followed_part(mut recorded: SchemaSnapshot, catalog: &Catalog) -> SchemaSnapshot {
+    recorded.tables.retain(|name, _| catalog.tracks(name));
+    recorded.complete_for = &recorded.complete_for & &catalog.patterns();
+    recorded
 }

@@ -6,7 +6,7 @@ mod schema_change;
 mod statement;
 mod watcher;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
@@ -15,7 +15,7 @@ use history::History;
 use tokio::sync::mpsc::Sender;
 use tokio::sync::watch;
 use tokio::time::Instant;
-pub use watcher::{Seen, Watcher};
+pub use watcher::{Seen, Watcher, current_snapshot};
 
 use super::event::{Condition, Event, Kind, MariadbGtid, RowsFormat, commit_time, mysql_gtid};
 use super::gtid_tracker::GtidTracker;
@@ -26,7 +26,7 @@ use super::rows::RowsEvent;
 use super::stream::{Stream, gtids_so_far, is_intact};
 use crate::change::{Batch, Cause, Origin, Position, Progress, Stale, Step, Xid};
 use crate::config;
-use crate::mysql::{Catalog, Error, Session, check_settings};
+use crate::mysql::{Catalog, Error, Journal, Session, check_settings};
 use crate::rules::{Bindings, Rules, TablePattern};
 
 /// A batch is handed on when nothing more has arrived, or at this many bytes of keys.
@@ -48,6 +48,8 @@ pub struct Source {
     pub mismatch: watch::Sender<Option<String>>,
     /// What the last reader left for the next.
     pub history: Rc<Cell<History>>,
+    /// Has the definitions for the first reader to start from, and gets those of each later position.
+    pub journal: Rc<RefCell<Journal>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -128,7 +130,8 @@ impl Reader {
         }
         let (tables, scratch, stale) = Default::default();
         let edge = stream.at.clone();
-        let history = source.history.take().resumed(from, catalog.latest_read(), has_only_named_columns);
+        let history =
+            source.history.take().resumed(from, &edge, &catalog, &source.journal, has_only_named_columns);
         let mut reader = Self {
             source: source.clone(),
             stream,
@@ -368,6 +371,8 @@ impl Reader {
     fn sweep_for_unreadable(&mut self, what: &str) {
         tracing::debug!(what, at = %self.stream.at, "can't be read");
         self.sweep(|_| true, Cause::UnreadableEvent);
+        // It may have been a schema change.
+        self.history.forget_definitions(self.stream.at.point());
     }
 
     fn sweep(&mut self, chosen: impl Fn(&TablePattern) -> bool, cause: Cause) {
@@ -383,7 +388,9 @@ impl Reader {
     }
 
     fn progress(&mut self) -> Progress {
-        let is_caught_up = self.edge.point() >= self.catalog.latest_read();
+        let edge = self.edge.point();
+        self.source.journal.borrow_mut().reach(edge);
+        let is_caught_up = edge >= self.catalog.latest_read();
         let settled = is_caught_up && self.source.bindings.blocked_by_lock().is_empty();
         Progress {
             edge: Position { gtids: self.gtids.before_edge(is_caught_up), ..self.edge.clone() },

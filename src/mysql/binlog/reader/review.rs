@@ -35,7 +35,7 @@ impl Reader {
         self.is_behind = false;
         // A table map may be bound to a definition from before a lock.
         self.tables.clear();
-        self.history.catch_up(&self.catalog);
+        self.history.catch_up(&self.catalog, self.edge.point());
         for name in self.history.take_missed_cascades(&self.catalog) {
             self.catalog.sweep_table(&name, Cause::SchemaChange, &mut self.stale);
             self.sweep_cascades(&name);

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::Reader;
 use crate::change::{Cause, ChangeKind, RuleId, TableName};
-use crate::mysql::schema::{Cascades, Definition, Impact, RuleQuery};
+use crate::mysql::schema::{Cascades, Definition, Edit, Impact, RuleQuery};
 use crate::mysql::{Error, Table};
 use crate::sql::TableChange;
 
@@ -62,10 +62,9 @@ impl Reader {
         }
         // Not before now: after a failure the statement is read again, and judged as it was this time.
         for Outcome { name, exists, definition, .. } in outcomes {
-            match exists {
-                true => self.history.define(self.catalog.key(&name), definition),
-                false => self.history.remove(&self.catalog.key(&name)),
-            }
+            let key = self.catalog.key(&name);
+            let edit = if exists { Edit::Define(key, definition) } else { Edit::Remove(key) };
+            self.history.edit(edit, self.stream.at.point());
         }
         self.take_new_definitions();
         Ok(())
@@ -75,8 +74,7 @@ impl Reader {
     fn judge(&self, name: TableName, change: &TableChange) -> Option<Outcome> {
         let (key, at) = (self.catalog.key(&name), self.stream.at.point());
         let known = self.history.definition(&self.catalog, &name, at);
-        let was_absent =
-            known.is_none() && self.catalog.is_mapped(&name) && self.history.is_surely_absent(&key);
+        let was_absent = known.is_none() && self.history.is_surely_absent(&self.catalog, &name);
         let (mut impact, definition) = match change {
             TableChange::Dropped { if_exists: true } if was_absent => return None,
             TableChange::Dropped { .. } | TableChange::Replaced | TableChange::Merged => {

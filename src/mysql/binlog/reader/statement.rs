@@ -21,7 +21,7 @@ impl Reader {
             Statement::DropDatabase(db) => self.drop_database(&db).await?,
             Statement::Unknown => {
                 self.sweep(|_| true, Cause::Statement);
-                self.history.forget_definitions();
+                self.history.forget_definitions(self.stream.at.point());
                 self.catalog.reread_all().await?;
                 self.take_new_definitions();
             }

@@ -3,13 +3,15 @@
 use std::rc::Rc;
 
 use tokio::sync::{mpsc, watch};
+use tokio::time::timeout;
 
 use super::{Reader, Source};
 use crate::change::{ChangeKind, Position, Stale, Step, TableName};
 use crate::config;
-use crate::mysql::Error;
 use crate::mysql::binlog::mapped::MappedTable;
 use crate::mysql::binlog::rows::Walk;
+use crate::mysql::session::TIME_LIMIT;
+use crate::mysql::{Error, SchemaSnapshot, current_position};
 use crate::rules::{Bindings, Rules};
 
 /// More than one event ever hands on.
@@ -24,6 +26,27 @@ pub struct Seen {
 pub struct Watcher {
     reader: Reader,
     steps: mpsc::Receiver<Step>,
+}
+
+/// The end of the log, and the definitions of the rules' tables at exactly that position. If they can't
+/// be had soon, none are known.
+pub async fn current_snapshot(
+    config: &config::Mysql,
+    rules: Rc<Rules>,
+) -> Result<(Position, SchemaSnapshot), Error> {
+    // Only the log shows whether a table was altered while the definitions were being read.
+    let catch_up = async {
+        let mut watcher = Watcher::connect(config, rules, Rc::default(), None).await?;
+        while watcher.reader.is_behind {
+            watcher.next().await?;
+        }
+        Ok::<_, Error>((watcher.edge(), watcher.reader.history.snapshot().clone()))
+    };
+    let log_end = current_position(config).await?;
+    match timeout(TIME_LIMIT, catch_up).await {
+        Ok(Ok(caught_up)) => Ok(caught_up),
+        Ok(Err(_)) | Err(_) => Ok((log_end, SchemaSnapshot::default())),
+    }
 }
 
 impl Watcher {
@@ -42,6 +65,7 @@ impl Watcher {
             reached: watch::Sender::default().subscribe(),
             mismatch: watch::Sender::default(),
             history: Rc::default(),
+            journal: Rc::default(),
         };
         let mut reader = Reader::connect(&source, from, None, sender).await?;
         reader.watched = Some(Vec::new());
