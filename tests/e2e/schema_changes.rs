@@ -70,15 +70,18 @@ fn a_locked_table_holds_up_no_other(flavor: Flavor) -> Result<()> {
     daemon.run("sync")?;
     assert_eq!(world.cached(&["b:1", "b:2"])?, ["b:2"]);
 
-    // The lookup has never been described, so its keys must wait, and so must the checkpoint.
+    // The lookup has never been described, so its keys are swept by their recorded shapes. A sweep by
+    // today's shapes must wait for the lock to end, and so must the checkpoint.
     world.put(&["found:1"])?;
     world.sql.run("INSERT INTO o VALUES (1)")?;
-    daemon.wait_for_readyz(503, "is locked")?;
+    world.wait_until_gone("found:1")?;
     daemon.kill();
     locker.run("ALTER TABLE b ADD pad INT FIRST; INSERT INTO b VALUES (9, 3, 1)")?;
     world.put(&["b:3"])?;
     daemon.launch()?;
     world.wait_until_gone("b:3")?;
+    daemon.run("sync")?;
+    world.put(&["found:1"])?;
     locker.run("UNLOCK TABLES")?;
     world.wait_until_gone("found:1")?;
     daemon.wait_for_readyz(200, "")?;
@@ -119,6 +122,8 @@ fn changes_to_a_table_that_is_held_exclusively_at_the_start_are_swept_later_on_m
     let mut daemon =
         world.daemon(&format!("{}[[rule]]\ntable = \"c.b\"\nkeys = [\"b:{{id}}\"]", config("50ms")))?;
     daemon.run("adopt")?;
+    // As in a mark of the first release, so that no shape of the table's keys is known.
+    world.cache.hdel(MARK, "rules")?;
     world.put(&["b:1", "t:1"])?;
     world.sql.run(
         "INSERT INTO b VALUES (1); INSERT INTO t (id) VALUES (1); SET GLOBAL rpl_semi_sync_master_timeout = 600000, \
