@@ -42,7 +42,7 @@ pub struct Impact {
     pub reshapes_columns: bool,
     pub drops_foreign_key: bool,
     pub adds_unique_key: bool,
-    /// The old and the new names of renamed columns.
+    /// The old and the new name of each renamed column, in turn.
     pub renamed: Vec<String>,
     pub added: Vec<String>,
 }
@@ -70,6 +70,16 @@ impl Impact {
         }
         let after = after.filter(|_| !impact.changes_rows);
         (impact, after)
+    }
+
+    /// The names that renamed columns have given up, in lower case.
+    pub fn vacated_names(&self) -> impl Iterator<Item = String> {
+        self.renamed.iter().step_by(2).map(|name| name.to_lowercase())
+    }
+
+    /// The names that renamed and added columns have taken, in lower case.
+    pub fn taken_names(&self) -> impl Iterator<Item = String> {
+        self.renamed.iter().skip(1).step_by(2).chain(&self.added).map(|name| name.to_lowercase())
     }
 
     /// What the clause means whatever the table was like.

@@ -61,8 +61,9 @@ impl Reader {
             }
         }
         // Not before now: after a failure the statement is read again, and judged as it was this time.
-        for Outcome { name, exists, definition, .. } in outcomes {
+        for Outcome { name, impact, exists, definition, .. } in outcomes {
             let key = self.catalog.key(&name);
+            self.history.note_column_names(&key, &impact);
             let edit = if exists { Edit::Define(key, definition) } else { Edit::Remove(key) };
             self.history.edit(edit, self.stream.at.point());
         }
@@ -86,7 +87,8 @@ impl Reader {
                 (impact, after.map(Rc::new))
             }
         };
-        impact.changes_rows |= self.history.is_misread(&key, &impact, at);
+        impact.changes_rows |=
+            self.history.is_misread(&key, &impact, at) || self.history.reuses_column_name(&key, &impact);
         let exists = !matches!(change, TableChange::Dropped { .. });
         Some(Outcome { before: self.catalog.get(&name).cloned(), name, impact, exists, definition })
     }
