@@ -40,14 +40,19 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let config = options.file.load()?;
     let redis = Cache::new(&config.redis);
     let progress = terminal::progress("checking the servers");
-    let bindings = servers::require(&config, &redis).await?;
+    let chosen = choose(&config, options.table.as_ref()).await;
+    // Where no choice could be made, a problem of any rule may be the cause.
+    let chosen_by_db = chosen.as_ref().ok().cloned().map(sweeps_by_db);
+    let is_needed = |rule| {
+        chosen_by_db.as_ref().is_none_or(|by_db| by_db.values().any(|sweep| sweep.rules.contains_key(&rule)))
+    };
+    let bindings = servers::require_for_rules(&config, &redis, is_needed).await?;
     anyhow::ensure!(!bindings.waits_for_lock(), "a table that the rules need is locked; try again later");
-    let stale = choose(&config, options.table.as_ref()).await?;
+    let stale = chosen?;
     let delay = stale.jobs.iter().map(|job| job.route.delay).max().unwrap_or_default();
     let filters = Vec::from_iter(stale.additions.0.keys().map(|&id| &config.rules.blooms[id]));
     let by_db = sweeps_by_db(stale.clone());
-    let is_swept = |rule, _: &_| by_db.values().any(|sweep| sweep.rules.contains_key(&rule));
-    let found = preflight::other_shapes(&config, &redis, &bindings, is_swept).await?;
+    let found = preflight::other_shapes(&config, &redis, &bindings, |rule, _| is_needed(rule)).await?;
     found.warnings.0.iter().for_each(|warning| terminal::remark(format!("warning: {warning}")));
     if options.dry_run {
         found.problems.0.iter().for_each(|problem| terminal::remark(format!("warning: {problem}")));
