@@ -146,6 +146,12 @@ impl Sweep {
         self.rules.is_empty()
     }
 
+    /// Whether one of its causes may have removed rows whose keys are still cached.
+    pub fn may_follow_removed_rows(&self) -> bool {
+        let leaves_rows = [Cause::NoMark, Cause::Pattern, Cause::Reload, Cause::TimeZone, Cause::Manual];
+        self.causes.iter().any(|cause| !leaves_rows.contains(cause))
+    }
+
     pub fn add_all(&mut self, rule: RuleId, cause: Cause) {
         self.causes.insert(cause);
         self.rules.insert(rule, Reach::All);

@@ -20,9 +20,10 @@ const SAMPLE: usize = 500;
 const MAX_SAMPLED_TABLES: usize = 200;
 const SAMPLING_TIME: Duration = Duration::from_secs(2);
 /// Keys of one type that outnumber the template's strings and hashes are evidence by themselves, if
-/// there are this many. It takes more where the table has rows, and none of them gives such a key.
+/// there are this many. It takes more if the template has had strings or hashes, or if the table has had all
+/// of its rows and none of them gave such a key.
 const MIN_KEYS: usize = 3;
-const MIN_KEYS_AGAINST_ROWS: usize = 100;
+const MIN_KEYS_AGAINST_EVIDENCE: usize = 100;
 
 /// The evidence that has been found for each template. It outlasts a pass, as a pass deletes it.
 pub struct KeyTypes {
@@ -37,6 +38,8 @@ pub struct KeyTypes {
 #[derive(Default)]
 struct Evidence {
     proven: BTreeSet<KeyType>,
+    /// The types of which no row gave a key, at a time when no rows had just gone.
+    refuted: BTreeSet<KeyType>,
     /// The most strings and hashes that one pass has found.
     plain_count: u64,
     /// The fingerprints of some keys that rows gave at the start.
@@ -48,6 +51,8 @@ pub(super) struct Doubtful<'a> {
     pub template: &'a str,
     pub key_type: KeyType,
     pub keys: &'a [&'a [u8]],
+    /// If so, it is no wonder that no row gives the keys.
+    pub rows_may_be_gone: bool,
 }
 
 /// Such keys that a sweep leaves alone.
@@ -114,7 +119,7 @@ impl KeyTypes {
 
     /// Whether the template has keys of this type. Fails only if MySQL is away.
     pub(super) async fn are_copies(&self, cache: &Cache, doubtful: &Doubtful<'_>) -> Result<bool, Error> {
-        let Doubtful { template, key_type, keys } = *doubtful;
+        let Doubtful { template, key_type, keys, rows_may_be_gone } = *doubtful;
         if key_type == KeyType::Stream {
             return Ok(false);
         }
@@ -131,15 +136,16 @@ impl KeyTypes {
         };
         // `queue:high` and `queue:low` in the place of a name are no evidence.
         let count = texts.iter().filter(|text| colons(text) <= colons(template.as_bytes())).count();
-        let are_copies = match verdict {
-            Verdict::RowGivesOne => true,
-            Verdict::NoRowGivesOne => count >= MIN_KEYS_AGAINST_ROWS && count as u64 > plain_count,
-            Verdict::Unknown => count >= MIN_KEYS && count as u64 > plain_count,
-        };
-        if are_copies {
-            self.with_evidence(cache, template, |evidence| evidence.proven.insert(key_type));
-        }
-        Ok(are_copies)
+        Ok(self.with_evidence(cache, template, |evidence| {
+            if verdict == Verdict::NoRowGivesOne && !rows_may_be_gone {
+                evidence.refuted.insert(key_type);
+            }
+            let is_doubted = plain_count > 0 || evidence.refuted.contains(&key_type);
+            let needed = if is_doubted { MIN_KEYS_AGAINST_EVIDENCE } else { MIN_KEYS };
+            let are_copies = verdict == Verdict::RowGivesOne || count >= needed && count as u64 > plain_count;
+            evidence.proven.extend(are_copies.then_some(key_type));
+            are_copies
+        }))
     }
 
     /// Whether a row of these tables gives one of the keys, which are plain text.

@@ -87,7 +87,7 @@ impl Sweeper {
             candidates: CascadeCandidates::default(),
             tally: Tally::default(),
         };
-        pass.run(&patterns).await.map(|()| pass.tally)
+        pass.run(&patterns, sweep.may_follow_removed_rows()).await.map(|()| pass.tally)
     }
 
     fn log_spared(&self, spared: &Spared) {
@@ -125,7 +125,7 @@ pub fn compile<'a, T: Ord>(
 }
 
 impl<'a> Pass<'a> {
-    async fn run(&mut self, patterns: &'a [Pattern]) -> Result<(), Error> {
+    async fn run(&mut self, patterns: &'a [Pattern], rows_may_be_gone: bool) -> Result<(), Error> {
         // A key with no holes needs no search.
         let mut by_name = BTreeMap::<_, Vec<_>>::new();
         for pattern in patterns.iter().filter(|pattern| pattern.key.rest.is_empty()) {
@@ -135,6 +135,7 @@ impl<'a> Pass<'a> {
 
         let sought = patterns.iter().map(|pattern| (&pattern.key, &pattern.removal, &pattern.removal));
         let mut search = Search::new(self.cache, &self.sweeper.key_types, sought)?;
+        search.rows_may_be_gone = rows_may_be_gone;
         while let Some(hits) = self.sweeper.search(search.next()).await? {
             self.remove(hits.into_iter().map(|hit| (hit.key, hit.labels))).await?;
         }

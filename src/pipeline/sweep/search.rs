@@ -36,6 +36,8 @@ pub struct Search<'a, T> {
     doubtful: BTreeMap<(&'a str, KeyType), Vec<Hit<T>>>,
     /// What fits a template by its name, and is left alone for its type.
     pub spared: Vec<Spared>,
+    /// Set it if the search follows a change that may have removed rows.
+    pub rows_may_be_gone: bool,
 }
 
 /// The template whose keys go only if their type fits, if the outline is of one.
@@ -66,7 +68,17 @@ impl<'a, T: Ord + Copy> Search<'a, T> {
         let matcher = compile(holed)?;
         let scan = is_needed.then(|| Scan::new(matcher.common_prefix()));
         let (plain_counts, doubtful, spared) = Default::default();
-        Ok(Self { cache, key_types, matcher, scan, looked_at: 0, plain_counts, doubtful, spared })
+        Ok(Self {
+            cache,
+            key_types,
+            matcher,
+            scan,
+            looked_at: 0,
+            plain_counts,
+            doubtful,
+            spared,
+            rows_may_be_gone: false,
+        })
     }
 
     /// About how many keys Redis has gone through.
@@ -148,7 +160,9 @@ impl<'a, T: Ord + Copy> Search<'a, T> {
             let plain_count = self.plain_counts.get(template).copied().unwrap_or(0);
             self.key_types.note_plain_keys(self.cache, template, plain_count);
             let keys = Vec::from_iter(hits.iter().map(|hit| &hit.key[..]));
-            if self.key_types.are_copies(self.cache, &Doubtful { template, key_type, keys: &keys }).await? {
+            let doubtful =
+                Doubtful { template, key_type, keys: &keys, rows_may_be_gone: self.rows_may_be_gone };
+            if self.key_types.are_copies(self.cache, &doubtful).await? {
                 taken.extend(hits);
                 continue;
             }
