@@ -60,7 +60,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         }
         Some(problem) => bail!(Problems::from(problem)),
         None => {
-            let templates = adopt_new_templates(&config, &marks, &found, &adoption).await?;
+            let templates = adopt_new_templates(&config, &marks, &found, adoption).await?;
             format!(
                 "adopted the keys of {} as of {position}; a start or a reload with this config goes on from there",
                 coverage::describe(&config, &templates)
@@ -99,7 +99,7 @@ async fn adopt_new_templates(
     config: &PipelineConfig,
     marks: &Marks<'_>,
     found: &MarkSnapshot,
-    adoption: &Adoption,
+    mut adoption: Adoption,
 ) -> anyhow::Result<BTreeSet<TemplateId>> {
     let templates = adoption.coverage.not_fresh_in(&Coverage::recorded_in(found));
     if templates.is_empty() || found.checkpoint().position.is_none() {
@@ -108,6 +108,7 @@ async fn adopt_new_templates(
             config.redis
         );
     }
+    adoption.coverage = adoption.coverage.restricted_to(&templates);
     let is_recorded =
         marks.record_adoption(found, &adoption.encode()).await.with_context(|| config.redis.to_string())?;
     ensure!(is_recorded, "{}: the mark has just been removed; run `unstale adopt` again", config.redis);

@@ -173,6 +173,7 @@ impl<'a> Clearer<'a> {
 
     /// Returns whether nothing was refused.
     async fn sweep(&self, db: u32, sweep: &Sweep, round: Round) -> bool {
+        self.pipeline.shape_guard.wait_until_safe(self.pipeline, sweep).await;
         let is_logged = round == Round::First && self.sweep_log.begun(sweep);
         let shown = self.pipeline.status.sweeps.begin(sweep, &self.pipeline.config.rules);
         let started = Instant::now();

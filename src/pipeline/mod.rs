@@ -61,6 +61,7 @@ pub struct Pipeline {
     topics: Option<Topics>,
     bindings: Rc<Bindings>,
     pub sweeper: Sweeper,
+    shape_guard: preflight::ShapeGuard,
     /// Whether the config has been checked against the servers.
     is_checked: Cell<bool>,
     /// The MySQL server that the last barrier reached.
@@ -106,6 +107,7 @@ impl Pipeline {
             kafka: None,
             topics: None,
             sweeper: Sweeper::new(&config, bindings.clone()),
+            shape_guard: preflight::ShapeGuard::default(),
             is_checked: Cell::new(false),
             reached: watch::Sender::default(),
             catch_up: Rc::default(),

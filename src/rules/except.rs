@@ -35,6 +35,17 @@ impl Except {
         self.regex.as_ref().is_some_and(|regex| regex.is_match(java::without_header(key)))
     }
 
+    /// Whether the glob may match a key of the template, to judge by how both begin.
+    pub fn may_name(glob: &str, template: &Template) -> bool {
+        let glob_start = glob.split(['*', '?']).next().unwrap_or_default();
+        match template.parts.first() {
+            Some(TemplatePart::Text(start)) => {
+                start.starts_with(glob_start) || glob_start.starts_with(&**start)
+            }
+            _ => true,
+        }
+    }
+
     /// Whether it matches the template's keys whatever their values are.
     fn covers(&self, template: &Template, table: &TablePattern) -> bool {
         let (name, mut key) = (table.as_name(), Vec::new());

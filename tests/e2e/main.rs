@@ -9,6 +9,7 @@ mod changed_rules;
 mod commands;
 mod frameworks;
 mod groups;
+mod guarded_sweeps;
 mod large_events;
 mod monitoring;
 mod on_kafka;

@@ -17,13 +17,15 @@ use crate::change::{Pattern, Position, TemplateId};
 use crate::config::PipelineConfig;
 use crate::engine::Checkpoint;
 use crate::redis::MarkSnapshot;
-use crate::rules::{Bindings, Rule, RuleTemplate};
+use crate::rules::{Bindings, Except, Rule, RuleTemplate};
 
 /// The rules that a mark covers, and the removed ones that still have deletes to finish.
 #[derive(Clone, Default)]
 pub struct Coverage {
     pub rules: Vec<RecordedRule>,
     pub removed: Vec<RemovedRules>,
+    /// The globs of the keys that sweeps have spared.
+    except: Vec<String>,
 }
 
 /// A rule, with the state of those of its templates that are recorded.
@@ -118,6 +120,7 @@ impl Coverage {
         Self {
             rules: config.rules.iter().zip(&config.written_rules).map(record).collect(),
             removed: Vec::new(),
+            except: config.except.clone(),
         }
     }
 
@@ -151,9 +154,23 @@ impl Coverage {
         self.templates_where(marked, |index, template| index.covering(template).next().is_none())
     }
 
-    /// Those, and the ones whose sweeps have not ended.
+    /// Those, the ones whose sweeps have not ended, and the ones with keys that `except` no longer spares.
     pub fn not_fresh_in(&self, marked: &[Self]) -> BTreeSet<TemplateId> {
-        self.templates_where(marked, |index, template| !index.has_kept_fresh(template))
+        let ours = Except::new(&self.except).unwrap_or_default();
+        let theirs = marked.iter().flat_map(|old| &old.except);
+        let removed = Vec::from_iter(theirs.filter(|glob| !ours.matches(glob.as_bytes())));
+        self.templates_where(marked, |index, template| {
+            !index.has_kept_fresh(template)
+                || removed.iter().any(|glob| Except::may_name(glob, &template.target.key))
+        })
+    }
+
+    /// The record of these templates alone.
+    pub fn restricted_to(mut self, templates: &BTreeSet<TemplateId>) -> Self {
+        for (rule, recorded) in self.rules.iter_mut().enumerate() {
+            recorded.templates.retain(|&target, _| templates.contains(&TemplateId { rule, target }));
+        }
+        self
     }
 
     /// The templates that the marks have, and whose keys a change neither deletes nor sweeps.
@@ -202,7 +219,9 @@ impl Coverage {
             if unswept.len() < before {
                 checkpoint.go_back_to(position);
             }
-            ends_adoption = adopted.missing_from(std::slice::from_ref(&self)).is_empty();
+            // Under any other new rules, the adopted keys may come to hold what the adopted rules would not store.
+            ends_adoption = !self.missing_from(marked).is_empty()
+                || adopted.missing_from(std::slice::from_ref(&self)).is_empty();
         }
         // With no position, everything is swept anyway.
         if checkpoint.position.is_some() {

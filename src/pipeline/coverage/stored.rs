@@ -18,6 +18,8 @@ struct StoredCoverage {
     version: u32,
     rules: Vec<StoredRule>,
     removed: Vec<StoredRemoval>,
+    #[serde(default)]
+    except: Vec<String>,
     /// Only in `adopted`.
     position: Option<Position>,
     /// Only in `adopted`: those at `position`, as the field `definitions` would have them.
@@ -88,6 +90,7 @@ impl Coverage {
             version: VERSION,
             rules: store_rules(&self.rules),
             removed: self.removed.iter().map(removal).collect(),
+            except: self.except.clone(),
             position: None,
             definitions: String::new(),
         }
@@ -99,8 +102,11 @@ impl Coverage {
             from,
             until,
         });
-        (stored.version == VERSION)
-            .then(|| Self { rules: load_rules(stored.rules), removed: removed.collect() })
+        (stored.version == VERSION).then(|| Self {
+            rules: load_rules(stored.rules),
+            removed: removed.collect(),
+            except: stored.except,
+        })
     }
 }
 

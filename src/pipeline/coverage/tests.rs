@@ -97,6 +97,16 @@ fn an_adoption_spares_the_sweep_and_replays_from_its_own_position() {
 }
 
 #[test]
+fn an_adoption_ends_when_other_new_rules_lead() {
+    let value = |sql| coverage(&format!("keys = [{{ key = 'b:{{id}}', value = '{sql}' }}]"));
+    let adoption =
+        Adoption { coverage: value("SELECT 1"), position: position(3), definitions: String::new() };
+    let next =
+        value("SELECT 2").succeed(&[coverage("keys = ['a:{id}']")], Some(&adoption), &mut checkpoint(5));
+    assert!(next.ends_adoption && next.coverage.rules[0].templates[&0].needs_sweep);
+}
+
+#[test]
 fn a_record_that_cannot_be_read_covers_nothing() {
     let ours = coverage("keys = ['a:{id}']");
     assert_eq!(ours.missing_from(&[Coverage::decode("junk")]).len(), 1);

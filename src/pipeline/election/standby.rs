@@ -1,6 +1,7 @@
 //! What a daemon that does not lead makes of the mark: whether it may take it, and whether the leader is
 //! doing its work meanwhile.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
@@ -25,8 +26,8 @@ pub struct Standby<'a> {
     comparison: Option<Comparison>,
     asked_at: Option<Instant>,
     stranger_fault: Fault,
-    /// The term whose rules have been compared with this daemon's, and whether it had a summary then.
-    rules_compared: Option<(String, bool)>,
+    /// A hash of what the mark said of the leader's rules when they were compared with this daemon's.
+    rules_compared: Option<u64>,
     rules_fault: Fault,
 }
 
@@ -54,12 +55,13 @@ impl<'a> Standby<'a> {
         if self.is_comparison_due() {
             self.compare_servers(mark).await;
         }
-        let term = (mark.term().to_owned(), mark.summary().is_empty());
+        let rules = (mark.term(), mark.summary().is_empty(), mark.recorded_rules());
+        let rules = BuildHasherDefault::<DefaultHasher>::default().hash_one(rules);
         if self.is_stranger() {
             self.rules_fault.clear();
             self.rules_compared = None;
-        } else if self.rules_compared.replace(term.clone()) != Some(term) {
-            self.rules_fault.set(coverage::lacked_by_leader(&self.pipeline.config, mark));
+        } else if self.rules_compared.replace(rules) != Some(rules) {
+            self.rules_fault.set(coverage::unserved(&self.pipeline.config, mark));
         }
     }
 

@@ -4,11 +4,13 @@ mod cache;
 mod odd_keys;
 mod other_shapes;
 pub mod replication;
+mod shape_guard;
 mod source;
 pub(super) mod start;
 
 pub use cache::{evictable_tags, redis};
 pub use other_shapes::other_shapes;
+pub(super) use shape_guard::ShapeGuard;
 pub use source::{add_mismatches, mysql, schema};
 
 /// A server could not be asked. It may be there later.

@@ -3,17 +3,9 @@
 //! A first start refuses any problem. Once there is a mark, a cache depends on this daemon, so it refuses only
 //! what stops every rule and will not pass.
 
-use std::collections::HashSet;
-use std::rc::Rc;
-
-use super::{Unavailable, other_shapes, unavailable};
-use crate::change::TemplateId;
-use crate::config::{Findings, PipelineConfig, Problems};
-use crate::pipeline::Pipeline;
-use crate::pipeline::coverage::Coverage;
-use crate::pipeline::preflight;
-use crate::redis::{Cache, Marks};
-use crate::rules::Bindings;
+use super::{Unavailable, unavailable};
+use crate::config::{Findings, Problems};
+use crate::pipeline::{Pipeline, preflight};
 use crate::telemetry::Component;
 
 /// Waits for servers that are away. Kafka is not waited for: the embedded queue stands in.
@@ -34,9 +26,14 @@ pub async fn check_servers(pipeline: &Pipeline) -> Result<(), Problems> {
     judge(if mark.exists() { without_survivable(pipeline, findings, check_mysql).await } else { findings })?;
 
     pipeline.sweeper.key_types.sample_rows().await;
-    let check_shapes =
-        async || other_shapes_of_new_templates(config, &pipeline.redis, &pipeline.bindings).await;
-    judge(pipeline.retry(Component::Redis, check_shapes).await)
+    let check_shapes = async || pipeline.shape_guard.check_new_templates(pipeline, &mark).await;
+    let mut findings = pipeline.retry(Component::Redis, check_shapes).await;
+    if mark.exists() {
+        for problem in findings.problems.0.drain(..) {
+            tracing::error!(place = problem.place, why = problem.message, "its sweeps will be held back");
+        }
+    }
+    judge(findings)
 }
 
 /// Waits out a failover, and logs the problems that only some rules have.
@@ -68,25 +65,11 @@ pub async fn check_for_reload(pipeline: &Pipeline) -> Result<Result<(), Problems
         tokio::try_join!(preflight::mysql(config, bindings), preflight::redis(config, redis))?;
     findings.merge(of_redis);
     if findings.problems.0.is_empty() {
-        findings.merge(other_shapes_of_new_templates(config, redis, bindings).await?);
+        let mark = pipeline.marks().read().await.map_err(|error| unavailable(&config.redis, error))?;
+        findings.merge(pipeline.shape_guard.check_new_templates(pipeline, &mark).await?);
         pipeline.sweeper.key_types.sample_rows().await;
     }
     Ok(judge(findings))
-}
-
-/// Looks for keys of other shapes under the templates that the mark has not vouched for: all, if there is none.
-async fn other_shapes_of_new_templates(
-    config: &PipelineConfig,
-    cache: &Cache,
-    bindings: &Rc<Bindings>,
-) -> Result<Findings, Unavailable> {
-    let mark =
-        Marks::new(cache, &config.name).read().await.map_err(|error| unavailable(&config.redis, error))?;
-    let new = Coverage::of(config, bindings).missing_from(&Coverage::recorded_in(&mark));
-    let key = |id: &TemplateId| (id.rule, config.rules.rules[id.rule].targets[id.target].key.text());
-    let new = HashSet::<_>::from_iter(new.iter().map(key));
-    other_shapes(config, cache, bindings, |rule, key| !mark.exists() || new.contains(&(rule, key.text())))
-        .await
 }
 
 /// Logs the warnings, and fails on the problems.
