@@ -111,7 +111,7 @@ pub fn main() -> u8 {
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into).and_then(
             |runtime| {
                 let result = tokio::task::LocalSet::new().block_on(&runtime, command.run());
-                // A call that is blocked on a server which is away must not hold up the exit.
+                // A call that is blocked on a server which is unavailable must not hold up the exit.
                 runtime.shutdown_background();
                 result
             },

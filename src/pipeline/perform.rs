@@ -13,9 +13,8 @@ use super::definitions::DefinitionKeeper;
 use super::source::{SourceReport, SourceWatch};
 use crate::engine::{Action, BarrierState, Checkpoint, Fetched, Gauges, Outcome, Record};
 use crate::pipeline::bloom::BloomFilters;
-use crate::telemetry::{Component, Fault};
-
 use crate::redis::{self, Leadership, Written};
+use crate::telemetry::{Component, Fault};
 
 /// A mark can't be written while its slot moves, which is no fault unless it lasts.
 const SLOT_MOVE: Duration = Duration::from_secs(2);
@@ -30,6 +29,7 @@ pub enum Performed {
     Source(Box<SourceReport>),
 }
 
+/// Carries out the engine's actions for one term, and writes the mark.
 pub struct Performer<'a> {
     pipeline: &'a Pipeline,
     filters: &'a BloomFilters<'a>,

@@ -13,7 +13,7 @@ use crate::telemetry::Component;
 const EVICTION_INTERVAL: Duration = Duration::from_secs(2);
 const REPLICAS_INTERVAL: Duration = Duration::from_secs(5);
 
-/// A server that is away is passed over: the tasks that depend on it say so.
+/// A server that is unavailable is passed over: the tasks that depend on it say so.
 pub async fn run(pipeline: &Pipeline) -> Infallible {
     tokio::select! {
         never = watch_eviction(pipeline) => never,

@@ -1,4 +1,4 @@
-//! One spell of leading: the thin loop around the engine.
+//! One term as the leader: the loop that feeds the engine and carries out its actions.
 
 use std::cell::Cell;
 use std::convert::Infallible;
@@ -13,20 +13,17 @@ use futures_util::stream::FuturesUnordered;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{MissedTickBehavior, interval, sleep, sleep_until, timeout};
 
-use super::coverage::CoverageKeeper;
+use super::bloom::{BloomFilters, upkeep};
+use super::coverage::{CoverageKeeper, removed_rules};
 use super::definitions::DefinitionKeeper;
 use super::election::Won;
-
-use super::bloom::upkeep;
-use super::coverage::removed_rules;
 use super::perform::{MarkLost, Performed, Performer};
-use super::source::Tail;
-use super::source::{SourceReport, SourceWatch};
+use super::source::{SourceReport, SourceWatch, Tail};
 use super::value::continuous_audit;
 use super::{Pipeline, Stop};
 use crate::change::{Cause, Stale, Step};
 use crate::engine::{BEAT, Engine, Outcome, Settings};
-use crate::pipeline::bloom::BloomFilters;
+
 use crate::redis::Written;
 use crate::telemetry::Component;
 
@@ -134,7 +131,7 @@ pub async fn serve(
         }
     };
 
-    // What is in flight still holds its position, so the successor does it again.
+    // What is in flight still has its resume point, so the successor does it again.
     drop((running, chores, tail));
     let hands_over = how == Stop::HandOver;
     match timeout(HAND_OVER_LIMIT, performer.finish(hands_over, engine.barrier(), &engine.checkpoint())).await

@@ -1,4 +1,4 @@
-//! Holds a config against Kafka: whether each delay has a topic, or can get one.
+//! Checks a config against Kafka: whether each delay has a topic, or can get one.
 
 use crate::config::{Findings, PipelineConfig};
 use crate::kafka::{self, Topics};

@@ -1,4 +1,4 @@
-//! Holds a config against the mark: whose it is, and which of the config's rules it covers.
+//! Checks a config against the mark: whose it is, and which of the config's rules it covers.
 
 use crate::config::{Findings, PipelineConfig};
 use crate::mysql::Reconnecting;

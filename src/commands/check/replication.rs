@@ -1,4 +1,4 @@
-//! Holds a config against replication: the tailed server's own, and that of the replicas which readers use.
+//! Checks a config against replication: the tailed server's own, and that of the replicas which readers use.
 
 use crate::config::{Findings, PipelineConfig};
 use crate::mysql::{Error, Session, Stall};
@@ -23,7 +23,7 @@ pub async fn inspect(config: &PipelineConfig, session: &mut Session) -> Result<F
     Ok(findings)
 }
 
-/// A replica that is away holds second deletes back, which the daemon shows; it does not stop it.
+/// A replica that is unavailable holds second deletes back, which the daemon shows; it does not stop it.
 pub async fn listed_replicas(config: &PipelineConfig) -> Result<Findings, Unavailable> {
     let (servers, mut findings) = (ReadServers::new(&config.mysql), Findings::default());
     let committed = servers.wait_for_primary().await.ok().flatten();

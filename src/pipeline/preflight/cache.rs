@@ -1,4 +1,4 @@
-//! Holds a config against Redis: its databases and its mark.
+//! Checks a config against Redis: its databases and its mark.
 
 use std::collections::BTreeSet;
 
@@ -50,7 +50,7 @@ pub async fn redis(config: &PipelineConfig, cache: &Cache) -> Result<Findings, U
 /// Tries the commands of deletes and sweeps, on a key of the daemon's own that never exists.
 async fn probe(cache: &Cache, name: &str) -> Result<(), Error> {
     let key = probe_key(name);
-    // A node of a Cluster that is away is no reason not to start.
+    // A node of a Cluster that is unavailable is no reason not to start.
     if !cache.redis.map().await?.is_cluster() {
         Scan::new(key.as_bytes()).next(cache).await?;
     }

@@ -1,4 +1,4 @@
-//! Holds a config against its servers before a pipeline runs with it. `unstale check` asks more besides.
+//! Checks a config against its servers before a pipeline runs with it. `unstale check` asks more besides.
 
 mod cache;
 mod odd_keys;

@@ -1,4 +1,4 @@
-//! Holds the config against the servers before the first term, and before a reload.
+//! Checks the config against the servers before the first term, and before a reload.
 //!
 //! A first start refuses any problem. Once there is a mark, a cache depends on this daemon, so it refuses only
 //! what stops every rule and will not pass.
@@ -8,7 +8,7 @@ use crate::config::{Findings, Problems};
 use crate::pipeline::{Pipeline, preflight};
 use crate::telemetry::Component;
 
-/// Waits for servers that are away. Kafka is not waited for: the embedded queue stands in.
+/// Waits for servers that are unavailable. Kafka is not waited for: the embedded queue stands in.
 pub async fn check_servers(pipeline: &Pipeline) -> Result<(), Problems> {
     let config = &pipeline.config;
     let check_mysql = async || {
