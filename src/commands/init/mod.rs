@@ -1,3 +1,5 @@
+//! `unstale init`: drafts a config from the keys that are in Redis.
+
 mod draft;
 
 use std::fs::File;
@@ -12,6 +14,7 @@ use super::Output;
 use super::terminal::{self, counted, remark};
 use crate::config::Config;
 
+/// The arguments of `unstale init`.
 #[derive(clap::Args)]
 pub struct Options {
     /// Such as mysql://unstale@db:3306. The password is safer in UNSTALE_MYSQL__PASSWORD
@@ -60,13 +63,13 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 
     draft.problems.0.iter().for_each(|problem| remark(format!("warning: {problem}")));
     let doubtful = draft.guesses.iter().filter(|guess| guess.doubt.is_some()).count();
-    let sure = draft.guesses.len() - doubtful;
+    let live = draft.guesses.len() - doubtful;
     remark(format!(
         "drafted {} from {}, and left {doubtful} commented out; read the draft, then run `unstale check`",
-        counted(sure as u64, "template"),
+        counted(live as u64, "template"),
         counted(draft.sampled as u64, "key")
     ));
-    if sure == 0 && config.rules.tables().next().is_none() {
+    if live == 0 && config.rules.tables().next().is_none() {
         remark(
             "warning: no cached value proves to be a copy of a row, so the draft has no rule; uncomment or write one",
         );

@@ -30,7 +30,7 @@ const SCHEMA: &str = "
 
 /// SQL for the keys and their values, the table that the draft must find for them, and its template.
 /// `ROW` stands for a document with the row's name.
-const COPIES: [(&str, &str, &str); 24] = [
+const COPIES: [(&str, &str, &str); 28] = [
     (
         "CONCAT('site_1:page:', id), ROW FROM site_1.pages UNION SELECT CONCAT('site_2:page:', id), ROW FROM site_2.pages",
         "site_*.pages",
@@ -46,6 +46,17 @@ const COPIES: [(&str, &str, &str); 24] = [
     ("CONCAT('products::', id), ROW FROM products", "c.products", "products::{id}"),
     ("CONCAT('shop:sku:', LOWER(sku)), PRODUCT FROM products", "c.products", "shop:sku:{sku|lower}"),
     ("CONCAT('{product_', id, '}'), ROW FROM products", "c.products", "{{product_{id}}}"),
+    ("CONCAT('prod:', id), JSON_OBJECT('name', name, 'stock', stock) FROM products", "c.products", "prod:{id}"),
+    ("CONCAT('aisle:', id), JSON_OBJECT('id', id, 'name', name) FROM categories", "c.categories", "aisle:{id}"),
+    (
+        "CONCAT('member:', id), JSON_OBJECT('id', id, 'name', name, 'email', email) FROM auth_user",
+        "c.auth_user", "member:{id}",
+    ),
+    (
+        "CONCAT('product:brief:', id), JSON_OBJECT('stock', stock, 'categoryId', category_id) FROM products",
+        "c.products",
+        "product:brief:{id}",
+    ),
     ("CONCAT('w:', id), PRODUCT FROM products", "c.products", "w:{id}"),
     ("CONCAT('product:', id, ':name'), name FROM products", "c.products", "product:{id}:name"),
     ("CONCAT('cache:products:sku:', sku), id FROM products", "c.products", "cache:products:sku:{sku}"),
@@ -108,10 +119,15 @@ const COPIES: [(&str, &str, &str); 24] = [
 ];
 
 /// SQL for keys and values that no live rule may take, though nearly all of them have a row.
-const NO_COPIES: [&str; 24] = [
+const NO_COPIES: [&str; 31] = [
     "CONCAT('seckill:stock:', id), stock FROM products",
     "CONCAT('product:', id, ':stock'), stock FROM products",
     "CONCAT('product:info:', id), JSON_OBJECT('id', id, 'stock', stock) FROM products",
+    "CONCAT('flash:product:', id), JSON_OBJECT('name', name, 'stock', stock) FROM products",
+    "CONCAT('left:product:', id), JSON_OBJECT('sku', sku, 'stock', stock - 1) FROM products",
+    "CONCAT('product:sync:', id), JSON_SET(PRODUCT, '$.category_id', category_id, '$.round', 2) FROM products",
+    "CONCAT('user:info:', id), JSON_OBJECT('name', name, 'email', email, 'seen', 1700000000 + id) FROM auth_user",
+    "CONCAT('order_item:unpaid:', id), JSON_OBJECT('name', name, 'slug', slug) FROM order_items",
     "CONCAT('lock:product:', id), name FROM products",
     "CONCAT('busy:product:', id), id FROM products",
     "CONCAT('x:', id), 'cached' FROM products",
@@ -124,6 +140,7 @@ const NO_COPIES: [&str; 24] = [
     "CONCAT('sms:code:', email), 'x4711' FROM auth_user",
     "CONCAT('session:', MD5(CONCAT(-id))), JSON_OBJECT('name', name) FROM auth_user",
     "CONCAT('login:user:', id), JSON_OBJECT('name', name, 'email', email) FROM auth_user",
+    "CONCAT('usersession:', id), JSON_OBJECT('id', id, 'name', name, 'email', email) FROM auth_user",
     "CONCAT('ctx:', id), JSON_OBJECT('name', name, 'email', email, 'seen', 1700000000 + id) FROM auth_user",
     "CONCAT('auth:', id), JSON_OBJECT('name', name, 'email', email, 'tenant', tenant, 'ip', id) FROM auth_user",
     "CONCAT('user:data:', id), JSON_OBJECT('name', name, 'email', email, 'csrf', 'a') FROM auth_user",
@@ -134,6 +151,8 @@ const NO_COPIES: [&str; 24] = [
     "'user:token:Zk3vQ9xT7bLm2Rw8', 'JBSWY3DP'",
     // These are copies, but a sweep of `person:{email}` would take the counter `person:next`.
     "CONCAT('person:', email), JSON_OBJECT('name', name, 'tenant', tenant) FROM auth_user UNION SELECT 'person:next', 61",
+    // These too, but `check` would refuse `sku_{sku}` for the keys of another shape.
+    "CONCAT('sku_', sku), PRODUCT FROM products UNION SELECT CONCAT('sku_tmp_', ELT(id, 'a', 'b', 'c')), 'x' FROM products WHERE id < 4",
 ];
 
 /// Caches what the query gives, and returns the keys.
@@ -221,6 +240,7 @@ fn cache_no_copies(world: &mut World) -> Result<Vec<String>> {
             ),
             format!("HSET hot:product:{id} name Théière/{id} stock {}", 100 + id),
             format!("HSET product:card:{id} name Théière/{id} sku AB-{id} likes 3"),
+            format!("HSET product:data:{id} name Théière/{id} sku AB-{id} stock {id}"),
             format!("HSET product_stock {id} {}", 100 + id),
         ] {
             world.tell(&command)?;
@@ -263,6 +283,8 @@ fn a_draft_has_live_rules_for_proven_copies_and_spares_the_rest() -> Result<()> 
         "# keys = [\"seckill:stock:{id}\"]",
         "# keys = [\"person:{email}\"]",
         "# keys = [\"conj:products:category_id={category_id}\"]",
+        "# keys = [\"sku_{sku}\"]",
+        "keys of another shape",
         "may be counters",
         "other rows of the table",
         "60  session:*",

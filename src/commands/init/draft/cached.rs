@@ -1,4 +1,4 @@
-//! A cached value, decoded far enough to search it for a row's values. Pure.
+//! A cached value, decoded far enough to search it for a row's values. It does no I/O.
 //!
 //! No format is parsed. JSON, PHP's `serialize`, pickle, MessagePack and Java's serialization all store text
 //! as it is, and the names of fields beside it, so one search serves them all.
@@ -76,6 +76,11 @@ impl CachedValue {
         let windows = self.bytes.windows(name.len().max(1)).enumerate();
         let starts = windows.filter(|(_, window)| window.eq_ignore_ascii_case(name.as_bytes()));
         starts.flat_map(|(start, _)| self.numbers_at(&self.bytes[start + name.len()..])).collect()
+    }
+
+    /// Like [`Self::numbers_named`], but only for a text format's field of exactly this name.
+    pub fn numbers_in_field(&self, name: &str) -> Vec<f64> {
+        if self.is_binary { Vec::new() } else { self.numbers_named(&format!("\"{name}")) }
     }
 
     fn numbers_at(&self, rest: &[u8]) -> Vec<f64> {

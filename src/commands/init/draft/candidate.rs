@@ -1,16 +1,17 @@
-//! The keys of tables that a family's values could be, the likeliest first. Pure.
+//! Lists the indexes in which a family's variable parts could be looked up, the likeliest first. It does no I/O.
 
-use super::family::{Class, Family, KeyPart};
+use super::family::{Family, KeyPart, TokenKind};
 use super::schema::{Entity, Key, KeyKind, Schema};
 use super::words::{NAMED, abbreviates, naming, runs, words};
 use crate::change::ColumnKind;
 
 const MAX_CANDIDATES: usize = 100;
-/// Ways of dealing a key's columns to a family's parts.
-const MAX_DEALS: usize = 24;
-/// What it adds to a score that the words name a column.
+/// The most ways of assigning an index's columns to a family's parts that are tried.
+const MAX_ASSIGNMENTS: usize = 24;
+/// Added to a score where the key's words name the column.
 const COLUMN_NAMED: u32 = 10;
 
+/// One way to read a family's keys: a table, one of its indexes, and the parts that give the index's columns.
 pub struct Candidate<'a> {
     pub entity: &'a Entity,
     pub key: &'a Key,
@@ -20,17 +21,17 @@ pub struct Candidate<'a> {
     pub is_digest: bool,
     /// Whether the family's words name the table.
     pub is_named: bool,
-    /// How well the words fit. It counts only beside others of the family.
+    /// How well the words fit. Only scores of one family can be compared.
     pub score: u32,
 }
 
-/// A family, with its words.
-pub struct Worded<'a> {
+/// A family with the words of its fixed parts, which hint at tables and columns.
+pub struct FamilyWords<'a> {
     pub family: &'a Family<'a>,
     pub all: Vec<String>,
 }
 
-impl<'a> Worded<'a> {
+impl<'a> FamilyWords<'a> {
     pub fn new(family: &'a Family<'a>) -> Self {
         Self { family, all: Self::of(&family.parts) }
     }
@@ -42,14 +43,14 @@ impl<'a> Worded<'a> {
             .collect()
     }
 
-    /// Those between a part and the hole before it.
+    /// The words between a part and the hole before it.
     fn leading(&self, at: usize) -> Vec<String> {
         Self::of(
             &self.family.parts[self.family.holes().take_while(|&hole| hole < at).last().unwrap_or(0)..at],
         )
     }
 
-    /// As `user` does in `user:7:orders`, of `user_id`.
+    /// Whether the words before a part name the column, as `user` names `user_id` in `user:7:orders`.
     pub fn names_column(&self, at: usize, name: &str) -> bool {
         let mut name = words(name);
         if name.len() > 1 {
@@ -58,13 +59,13 @@ impl<'a> Worded<'a> {
         runs(&self.leading(at)).any(|run| run == name.concat())
     }
 
-    /// From the tables that share a word with the family.
+    /// The candidates in the tables that share a word with the family.
     pub fn hinted(&self, schema: &'a Schema) -> Vec<Candidate<'a>> {
         let entities = schema.hinted_by(&self.all).into_iter().map(|place| &schema.entities[place]);
         best(entities.flat_map(|entity| self.candidates(entity, naming(&self.all, &entity.words))).collect())
     }
 
-    /// From all the others, where only the values can tell.
+    /// The candidates in all other tables, where only the values can tell.
     pub fn unhinted(&self, schema: &'a Schema) -> Vec<Candidate<'a>> {
         let hinted = schema.hinted_by(&self.all);
         let others = schema
@@ -84,11 +85,11 @@ impl<'a> Worded<'a> {
     fn candidates(&self, entity: &'a Entity, naming_all: u32) -> Vec<Candidate<'a>> {
         let mut all = Vec::new();
         let name = entity.pattern.as_name();
-        // These settle ties between namesakes.
+        // These settle ties between tables with similar names.
         let bonus = u32::from(naming(&self.all, &words(&name.db)) >= NAMED)
             + u32::from(self.family.parts.contains(&KeyPart::Word(&name.table)));
         for key in &entity.keys {
-            for parts in self.deals(entity, key) {
+            for parts in self.assignments(entity, key) {
                 let Some((score, is_named)) = self.score(entity, key, &parts, naming_all) else { continue };
                 let candidate = |is_digest| Candidate {
                     entity,
@@ -125,7 +126,8 @@ impl<'a> Worded<'a> {
         };
         // Numbers are in every index, so the keys must name the table or the column.
         let is_indexed = key.kind == KeyKind::Indexed;
-        if is_indexed && self.family.parts[at] == KeyPart::Hole(Class::Number) && named == 0 && !is_named {
+        if is_indexed && self.family.parts[at] == KeyPart::Hole(TokenKind::Number) && named == 0 && !is_named
+        {
             return None;
         }
 
@@ -146,47 +148,49 @@ impl<'a> Worded<'a> {
     }
 
     fn could_be_digest(&self, parts: &[usize]) -> bool {
-        matches!(parts, [only] if matches!(self.family.parts[*only], KeyPart::Hole(Class::Hex(_))))
+        matches!(parts, [only] if matches!(self.family.parts[*only], KeyPart::Hole(TokenKind::Hex(_))))
     }
 
     fn fits(&self, at: usize, entity: &Entity, column: usize) -> bool {
         let class = match self.family.parts[at] {
-            KeyPart::Mark(_) => return false,
-            KeyPart::Word(text) => Class::of(text),
+            KeyPart::Separator(_) => return false,
+            KeyPart::Word(text) => TokenKind::of(text),
             KeyPart::Hole(class) => class,
         };
         match entity.table().rules.columns[column].kind {
-            ColumnKind::Integer | ColumnKind::Decimal => class == Class::Number,
-            ColumnKind::Uuid => class == Class::Uuid,
+            ColumnKind::Integer | ColumnKind::Decimal => class == TokenKind::Number,
+            ColumnKind::Uuid => class == TokenKind::Uuid,
             ColumnKind::Date => {
-                class == Class::Text && self.family.members[0].texts[at].parse::<jiff::civil::Date>().is_ok()
+                class == TokenKind::Text
+                    && self.family.members[0].texts[at].parse::<jiff::civil::Date>().is_ok()
             }
             ColumnKind::Labels(_) | ColumnKind::Free => true,
             _ => false,
         }
     }
 
-    /// A word can be a column too, as where the sample has few tenants. One at least must be a hole.
-    fn deals(&self, entity: &Entity, key: &Key) -> Vec<Vec<usize>> {
+    /// Each way to give the index's columns a part each. At least one part must be a hole; the others may be
+    /// fixed words, as where the sample has few tenants.
+    fn assignments(&self, entity: &Entity, key: &Key) -> Vec<Vec<usize>> {
         let is_hole = |at: &usize| matches!(self.family.parts[*at], KeyPart::Hole(_));
         let mut parts = Vec::from_iter(0..self.family.parts.len());
         parts.sort_by_key(|at| !is_hole(at));
-        let mut deals = vec![Vec::new()];
+        let mut assignments = vec![Vec::new()];
         for &column in &key.columns {
             let fits = |at: &&usize| {
                 self.fits(**at, entity, column) || key.columns.len() == 1 && self.could_be_digest(&[**at])
             };
-            let extended = deals.iter().flat_map(|deal: &Vec<usize>| {
+            let extended = assignments.iter().flat_map(|assignment: &Vec<usize>| {
                 parts
                     .iter()
                     .filter(fits)
-                    .filter(|at| !deal.contains(at))
-                    .map(move |&at| [&deal[..], &[at]].concat())
+                    .filter(|at| !assignment.contains(at))
+                    .map(move |&at| [&assignment[..], &[at]].concat())
             });
-            deals = extended.take(MAX_DEALS).collect();
+            assignments = extended.take(MAX_ASSIGNMENTS).collect();
         }
-        deals.retain(|deal| deal.iter().any(is_hole));
-        deals
+        assignments.retain(|assignment| assignment.iter().any(is_hole));
+        assignments
     }
 }
 

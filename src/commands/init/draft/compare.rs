@@ -1,4 +1,4 @@
-//! Compares one cached value with the rows that its key names: what it has of them, and what else. Pure.
+//! Compares one cached value with the rows that its key names: what it has of them, and what else. It does no I/O.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -23,10 +23,12 @@ pub struct Sample<'a> {
 pub struct Comparison {
     /// Columns whose text it has, if that text is rare in the table.
     pub texts: BTreeSet<usize>,
-    /// Likewise for dates, and for numbers that follow their column's name.
+    /// Columns whose date or number it has, if that is rare. A number must follow its column's name.
     pub numbers: BTreeSet<usize>,
     /// Columns whose name or text it has, rare or not.
     pub present: BTreeSet<usize>,
+    /// Numeric columns for which it has a number that none of the rows has.
+    pub differing: BTreeSet<usize>,
     /// How many of the rows it has, as far as their text shows.
     pub rows: usize,
     /// How many bytes of it are text of the rows.
@@ -42,7 +44,7 @@ impl Sample<'_> {
     pub fn compare(&self, table: &Table, controls: &[&Row]) -> Comparison {
         let (mut texts, mut numbers, mut present) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
         let (mut found_texts, mut row_text) = (Vec::new(), String::new());
-        let mut rows = 0;
+        let (mut rows, mut differing) = (0, BTreeSet::new());
         let (key, names) = (self.key.to_lowercase(), self.value.text.to_lowercase().replace('_', ""));
         for (place, column) in table.rules.columns.iter().enumerate() {
             let own = Vec::from_iter(self.rows.iter().flat_map(|row| spellings(table, row, place)));
@@ -66,15 +68,16 @@ impl Sample<'_> {
             let telling = BTreeSet::from_iter(found.iter().copied().filter(is_telling));
             rows = rows.max(telling.len());
             if !telling.is_empty() {
-                let is_text = !matches!(column.kind, ColumnKind::Date | ColumnKind::DateTime);
-                if is_text {
-                    texts.insert(place)
+                if matches!(column.kind, ColumnKind::Date | ColumnKind::DateTime) {
+                    numbers.insert(place);
                 } else {
-                    numbers.insert(place)
-                };
+                    texts.insert(place);
+                }
             } else if self.has_number(table, place, controls) {
                 numbers.insert(place);
                 present.insert(place);
+            } else if self.has_other_number(table, place) {
+                differing.insert(place);
             }
             found_texts.extend(found.into_iter().map(str::to_owned));
         }
@@ -101,11 +104,12 @@ impl Sample<'_> {
             texts,
             numbers,
             present,
+            differing,
         }
     }
 
     fn has_number(&self, table: &Table, place: usize, controls: &[&Row]) -> bool {
-        let number = |row: &Row| str::from_utf8(row.get(place).known()?).ok()?.parse::<f64>().ok();
+        let number = |row: &Row| number_in(row, place);
         if !self.rows.iter().any(|row| number(row).is_some()) {
             return false;
         }
@@ -115,6 +119,18 @@ impl Sample<'_> {
         let matches = |row: &Row| number(row).is_some_and(|number| cached.contains(&number));
         self.rows.iter().any(matches)
             && controls.iter().filter(|row| matches(row)).count() * 2 <= controls.len()
+    }
+
+    /// Only whole numbers count, since a price may be cached in cents and a float rounded.
+    fn has_other_number(&self, table: &Table, place: usize) -> bool {
+        let column = &table.rules.columns[place];
+        if column.kind != ColumnKind::Integer {
+            return false;
+        }
+        let names = [column.name.clone(), column.name.replace('_', "")];
+        let cached = names.map(|name| self.value.numbers_in_field(&name)).concat();
+        let mut own = self.rows.iter().filter_map(|row| number_in(row, place)).peekable();
+        !cached.is_empty() && own.peek().is_some() && own.all(|number| !cached.contains(&number))
     }
 
     fn has(&self, text: &str, needle: &str) -> bool {
@@ -146,6 +162,10 @@ impl Sample<'_> {
 pub fn vocabulary(table: &Table) -> HashSet<String> {
     let names = table.rules.columns.iter().map(|column| &column.name);
     names.chain([&table.name().table]).flat_map(|name| words(name)).collect()
+}
+
+fn number_in(row: &Row, place: usize) -> Option<f64> {
+    str::from_utf8(row.get(place).known()?).ok()?.parse().ok()
 }
 
 fn runs(text: &str) -> impl Iterator<Item = &str> {

@@ -23,7 +23,8 @@ const CONTROL_ROWS: usize = 200;
 pub type Values<'a> = HashMap<&'a str, Option<CachedValue>>;
 
 impl Drafter<'_> {
-    pub(super) async fn seek_proof<'f>(
+    /// Reads some of the keys' values and rows, and compares them. The outer error is a server's.
+    pub(super) async fn gather_proof<'f>(
         &mut self,
         key_sample: &KeySample,
         verified: &Verified<'f>,
@@ -70,7 +71,7 @@ impl Drafter<'_> {
         let limit = limit.div_ceil(if values.is_empty() { tables.len() } else { 1 });
         let wanted = Wanted { by: &verified.candidate.key.columns, values, part: Projection::Short, limit };
         match self.session.fetch(&tables, &wanted).await {
-            // A table that is hidden in part gives no proof.
+            // A table with columns that this account can't read gives no proof.
             Err(mysql::Error::Failed(_) | mysql::Error::Denied { .. }) => Ok(Vec::new()),
             rows => rows.with_context(|| self.config.mysql.to_string()),
         }

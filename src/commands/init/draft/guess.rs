@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 
-use super::family::{FIELD, Family};
+use super::family::{FIELD_SEPARATOR, Family};
 use super::judge::Verdict;
 use super::schema::{KeyKind, Schema};
-use super::verify::Piece;
+use super::verify::TemplatePart;
 use crate::change::{Outline, Row};
 use crate::config::{Problems, quoted};
 use crate::rules::{Encoding, Specimen, Template, readable};
 
+/// A drafted entry of a rule's `keys`, with its evidence. Its fields are those of `init --json`.
 #[derive(Clone, Serialize)]
 pub struct Guess {
     pub table: String,
@@ -34,7 +35,7 @@ pub struct Guess {
     pub example: String,
     /// Why it is commented out, if it is.
     pub doubt: Option<String>,
-    /// With columns for the words that may be values.
+    /// The template with a column in the place of each fixed word that equals that column.
     #[serde(skip)]
     general: String,
     /// What a sweep of it would match.
@@ -50,6 +51,7 @@ pub struct Unmatched {
     pub keys: usize,
 }
 
+/// All that `init` found, from which the config is written.
 #[derive(Default)]
 pub struct Draft {
     pub guesses: Vec<Guess>,
@@ -57,21 +59,24 @@ pub struct Draft {
     pub sampled: usize,
     /// Sampled keys that the config's own rules match.
     pub covered: usize,
-    /// Those that `check` would report.
+    /// The problems that `check` would report of the servers and of the starting config.
     pub problems: Problems,
 }
 
-pub fn template(pieces: &[Piece], is_general: bool) -> String {
+/// The text of a template. `is_general` prefers a column to a fixed word that equals it.
+pub fn template(pieces: &[TemplatePart], is_general: bool) -> String {
     String::from_iter(pieces.iter().map(|piece| match piece {
-        Piece::Field(field) => format!("{{{field}}}"),
-        Piece::Either { field, .. } if is_general => format!("{{{field}}}"),
-        Piece::Text(text) | Piece::Either { text, .. } => text.replace('{', "{{").replace('}', "}}"),
-        Piece::Star => "*".into(),
+        TemplatePart::Field(field) => format!("{{{field}}}"),
+        TemplatePart::Either { field, .. } if is_general => format!("{{{field}}}"),
+        TemplatePart::Text(text) | TemplatePart::Either { text, .. } => {
+            text.replace('{', "{{").replace('}', "}}")
+        }
+        TemplatePart::Star => "*".into(),
     }))
 }
 
 impl Guess {
-    /// `None` if no kind of target can say it.
+    /// `None` if no kind of target describes such keys, as for a hash field with a `*`.
     pub(super) fn new(
         schema: &Schema,
         Verdict { verified, proof }: Verdict,
@@ -91,8 +96,9 @@ impl Guess {
             }
         }
         let [text, general] = texts;
-        let (template, field) =
-            text.split_once(FIELD).map_or((&*text, None), |(key, field)| (key, Some(field.to_owned())));
+        let (template, field) = text
+            .split_once(FIELD_SEPARATOR)
+            .map_or((&*text, None), |(key, field)| (key, Some(field.to_owned())));
         let kind = match (verified.stars(), &field) {
             (0, None) => "key",
             (0, Some(_)) => "hash",
@@ -124,7 +130,7 @@ impl Guess {
             compared: proof.as_ref().map_or(0, |proof| proof.compared),
             copies: proof.as_ref().map_or(0, |proof| proof.copies),
             by: format!("{index} ({})", columns.join(", ")),
-            example: family.shape().replace(FIELD, " field "),
+            example: family.shape().replace(FIELD_SEPARATOR, " field "),
             doubt: proof.err().map(|reason| reason.to_string()),
             general,
             sweeps,
@@ -152,16 +158,19 @@ impl Guess {
     }
 }
 
-/// Makes one of those that have the same template, or differ only in a word that a column gives.
+/// Merges the guesses that have the same template, or differ only in a word that a column gives.
 pub(super) fn merge(mut guesses: Vec<Guess>) -> Vec<Guess> {
-    let kin = |guess: &Guess| (guess.table.clone(), guess.db, guess.java, guess.general.clone());
+    let identity = |guess: &Guess| (guess.table.clone(), guess.db, guess.java, guess.general.clone());
     let mut spellings = HashMap::<_, Vec<_>>::new();
-    guesses.iter().for_each(|guess| spellings.entry(kin(guess)).or_default().push(guess.template.clone()));
+    guesses
+        .iter()
+        .for_each(|guess| spellings.entry(identity(guess)).or_default().push(guess.template.clone()));
     let mut merged = BTreeMap::<_, Guess>::new();
     // The family with the most keys decides whether a template is proven.
     guesses.sort_by_key(|guess| std::cmp::Reverse(guess.keys));
     for mut guess in guesses {
-        if guess.field.is_none() && spellings[&kin(&guess)].iter().any(|other| *other != guess.template) {
+        if guess.field.is_none() && spellings[&identity(&guess)].iter().any(|other| *other != guess.template)
+        {
             guess.template.clone_from(&guess.general);
         }
         let place = (guess.table.clone(), guess.db, guess.java, guess.entry());
@@ -189,25 +198,25 @@ impl Draft {
         if self.covered > 0 {
             text += &format!("\n# The rules above match {} of the keys.\n", self.covered);
         }
-        let (sure, mut doubtful): (Vec<_>, Vec<_>) =
+        let (live, mut doubtful): (Vec<_>, Vec<_>) =
             self.guesses.iter().partition(|guess| guess.doubt.is_none());
         let head = |guess: &Guess| {
             let db = if guess.db == home_db { String::new() } else { format!("db = {}\n", guess.db) };
             let encoding = if guess.java { "encoding = \"java\"\n" } else { "" };
             format!("[[rule]]\ntable = {}\n{db}{encoding}", quoted(&guess.table))
         };
-        for rule in sure.chunk_by(|a, b| head(a) == head(b)) {
+        for rule in live.chunk_by(|a, b| head(a) == head(b)) {
             let entries =
                 rule.iter().map(|guess| format!("  # {}\n  {},\n", guess.evidence(), guess.entry()));
             text += &format!("\n{}keys = [\n{}]\n", head(rule[0]), String::from_iter(entries));
         }
         doubtful.sort_by_key(|guess| (&guess.example, &guess.doubt));
-        for rivals in doubtful.chunk_by(|a, b| (&a.example, &a.doubt) == (&b.example, &b.doubt)) {
+        for alternatives in doubtful.chunk_by(|a, b| (&a.example, &a.doubt) == (&b.example, &b.doubt)) {
             text += &format!(
                 "\n# Doubtful: {}.\n",
-                readable(rivals[0].doubt.as_deref().unwrap_or_default().as_bytes())
+                readable(alternatives[0].doubt.as_deref().unwrap_or_default().as_bytes())
             );
-            for guess in rivals {
+            for guess in alternatives {
                 let rule = format!("{}keys = [{}]  # {}", head(guess), guess.entry(), guess.evidence());
                 text.extend(rule.lines().map(|line| format!("# {line}\n")));
             }

@@ -1,8 +1,8 @@
-//! Chooses among the tables and columns that have a family's values. Pure.
+//! Chooses among the tables and columns that have a family's values. It does no I/O.
 
 use std::cmp::Reverse;
 
-use super::family::FIELD;
+use super::family::FIELD_SEPARATOR;
 use super::guess::template;
 use super::proof::{Proof, Unproven};
 use super::schema::KeyKind;
@@ -10,12 +10,12 @@ use super::verify::Verified;
 use crate::change::Row;
 use crate::rules::{Specimen, Template};
 
-/// Caches keep keys of rows that are gone, and lists that are empty.
+/// The share of keys that must have a row. Caches keep keys of deleted rows, and lists that are empty.
 const ENOUGH: f64 = 0.5;
 const ENOUGH_FOR_LISTS: f64 = 0.2;
-/// A candidate that explains this much less of the values is no rival.
+/// A candidate that explains this much less of the values is dropped.
 const CLEAR_LEAD: f64 = 0.1;
-const MAX_RIVALS: usize = 3;
+const MAX_TIES: usize = 3;
 
 /// A candidate for a family, with its proof or the reason that it has none.
 pub struct Verdict<'a> {
@@ -25,7 +25,7 @@ pub struct Verdict<'a> {
 
 impl Verified<'_> {
     /// Whether enough of the keys have a row for their values to be worth comparing.
-    pub fn is_convincing(&self) -> bool {
+    pub fn has_enough_rows(&self) -> bool {
         match self.candidate.key.kind {
             _ if self.candidate.is_digest => true,
             KeyKind::Indexed if self.candidate.is_named => self.share() >= ENOUGH_FOR_LISTS,
@@ -38,18 +38,19 @@ impl Verified<'_> {
         let table = self.candidate.entity.table();
         let specimen = Specimen { table: table.name(), columns: &table.rules.columns, row: &Row::default() };
         let text = template(&self.pieces, false);
-        let key = text.split(FIELD).next().unwrap_or_default();
+        let key = text.split(FIELD_SEPARATOR).next().unwrap_or_default();
         Template::pattern(key).map_or(true, |template| specimen.sweeps_any_key(&template))
     }
 
     /// How well the words of the keys fit. It decides only where the values don't.
     fn rank(&self) -> impl Ord + use<> {
-        (self.is_convincing(), self.candidate.is_named, Reverse(self.stars()), self.candidate.score)
+        (self.has_enough_rows(), self.candidate.is_named, Reverse(self.stars()), self.candidate.score)
     }
 }
 
 /// The best candidate, and if it is proven, any in other tables that are as good.
-pub fn judge(mut verdicts: Vec<Verdict>) -> Vec<Verdict> {
+pub fn choose_best(mut verdicts: Vec<Verdict>) -> Vec<Verdict> {
+    // Shares are from 0 to 1, so any proof ranks above every failure.
     let explained = |verdict: &Verdict| match &verdict.proof {
         Ok(proof) => proof.explained,
         Err(reason) if reason.has_related_values() => -1.0,
@@ -64,14 +65,14 @@ pub fn judge(mut verdicts: Vec<Verdict>) -> Vec<Verdict> {
     let mut chosen = Vec::<Verdict>::new();
     for verdict in verdicts {
         let entity = verdict.verified.candidate.entity;
-        let is_rival_of = |known: &Verdict| {
+        let ties_with = |known: &Verdict| {
             let other = known.verified.candidate.entity;
             known.proof.is_ok()
                 && known.verified.rank() == verdict.verified.rank()
                 && other.table().name() != entity.table().name()
                 && other.whole.or(entity.whole).is_none()
         };
-        if chosen.len() <= MAX_RIVALS && chosen.iter().all(is_rival_of) {
+        if chosen.len() <= MAX_TIES && chosen.iter().all(ties_with) {
             chosen.push(verdict);
         }
     }

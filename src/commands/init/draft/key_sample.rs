@@ -1,10 +1,10 @@
-//! The sample that a draft is made from.
+//! Samples the keys that a draft is made from, and reads their values on demand.
 
 use std::collections::{BTreeSet, HashMap};
 
 use super::Draft;
 use super::cached::{self, CachedValue};
-use super::family::FIELD;
+use super::family::FIELD_SEPARATOR;
 use crate::config::PipelineConfig;
 use crate::pipeline::sweep::sweeps_by_db;
 use crate::redis::{self, Cache, Cursor, is_own};
@@ -14,31 +14,31 @@ const MAX_KEY_BYTES: usize = 1024;
 /// Hashes whose fields are sampled, of one shape and in all.
 const HASHES_EACH: usize = 10;
 const MAX_HASHES: usize = 1000;
-/// One more than the longest whole number has.
+/// One byte more than the longest whole number, so that a longer value is not taken for one.
 const NUMBER_BYTES: usize = 21;
 
-/// Keys of one database, as text. Those that Java serialized are apart from the rest.
+/// Sampled keys of one Redis database, as text. Keys that Java serialized form a sample of their own.
 #[derive(Default)]
 pub struct KeySample {
     pub db: u32,
     pub java: bool,
     pub keys: Vec<String>,
-    /// Each with [`FIELD`] and one of its fields behind it.
+    /// Sampled hash fields, each as the hash's key, [`FIELD_SEPARATOR`] and the field.
     pub hashes: Vec<String>,
-    /// For each of those keys and fields.
+    /// The bytes in Redis of each entry of `keys` and `hashes`.
     stored: HashMap<String, RawKey>,
 }
 
-/// How Redis has it.
+/// A sampled key or hash field as Redis stores it.
 struct RawKey {
     key: Vec<u8>,
     field: Option<Vec<u8>>,
-    kind: Kind,
+    kind: ValueKind,
 }
 
 /// What a key holds, as far as is known without reading all of it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum ValueKind {
     /// A list, a set, a sorted set, a stream or a module's type.
     Collection,
     Hash,
@@ -47,7 +47,7 @@ pub enum Kind {
     Other,
 }
 
-impl Kind {
+impl ValueKind {
     fn of(redis_type: Option<&str>, start: Option<&[u8]>) -> Self {
         match redis_type {
             Some("hash") => Self::Hash,
@@ -59,8 +59,8 @@ impl Kind {
 }
 
 impl KeySample {
-    pub fn kind(&self, key: &str) -> Kind {
-        self.stored.get(key).map_or(Kind::Other, |stored| stored.kind)
+    pub fn kind(&self, key: &str) -> ValueKind {
+        self.stored.get(key).map_or(ValueKind::Other, |stored| stored.kind)
     }
 
     /// `None` if the key is gone, or Redis refuses to show it.
@@ -68,7 +68,7 @@ impl KeySample {
         let Some(RawKey { key, field, kind }) = self.stored.get(key) else { return Ok(None) };
         let cache = cache.db(self.db);
         let string = match (field, kind) {
-            (None, Kind::Hash) => return Ok(cache.peek_hash(key).await?.map(CachedValue::of_hash)),
+            (None, ValueKind::Hash) => return Ok(cache.peek_hash(key).await?.map(CachedValue::of_hash)),
             (None, _) => cache.peek(&[key], cached::MAX_BYTES).await?.pop().flatten(),
             (Some(field), _) => cache.peek_field(key, field).await?,
         };
@@ -112,10 +112,10 @@ pub async fn gather(
             let Some((text, java)) = as_text(key) else { continue };
             let key_sample = &mut both[usize::from(java)];
             key_sample.keys.push(text.to_owned());
-            let kind = Kind::of(redis_type.as_deref(), start.as_deref());
+            let kind = ValueKind::of(redis_type.as_deref(), start.as_deref());
             let stored = |field| RawKey { key: key.clone(), field, kind };
             key_sample.stored.insert(text.to_owned(), stored(None));
-            if kind == Kind::Hash && budget > 0 {
+            if kind == ValueKind::Hash && budget > 0 {
                 let shape = String::from_iter(text.chars().take_while(|c| !c.is_ascii_digit()).take(24));
                 let count = opened.entry(shape).or_default();
                 if *count < HASHES_EACH {
@@ -124,7 +124,7 @@ pub async fn gather(
                         let Some((name, _)) = as_text(&field).filter(|(_, own)| *own == java) else {
                             continue;
                         };
-                        let entry = format!("{text}{FIELD}{name}");
+                        let entry = format!("{text}{FIELD_SEPARATOR}{name}");
                         key_sample.stored.insert(entry.clone(), stored(Some(field)));
                         key_sample.hashes.push(entry);
                     }
@@ -136,7 +136,7 @@ pub async fn gather(
     Ok(key_samples)
 }
 
-/// With whether Java serialized it. `None` for one that no template would be written for.
+/// The key's text, and whether Java serialized it. `None` for one that no template would be written for.
 fn as_text(key: &[u8]) -> Option<(&str, bool)> {
     let (text, java) =
         java_text(key).map(|text| (text, true)).or_else(|| Some((str::from_utf8(key).ok()?, false)))?;

@@ -10,6 +10,7 @@ mod guess;
 mod judge;
 mod key_sample;
 mod proof;
+mod refusals;
 mod schema;
 mod verify;
 mod words;
@@ -18,17 +19,17 @@ use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 
 use anyhow::Context;
-use candidate::{Candidate, Worded};
-use evidence::Values;
-use family::{Class, Cut, FIELD, Family, KeyPart, Member};
-pub use guess::Draft;
-use guess::{Guess, Unmatched};
 use indicatif::ProgressBar;
-use judge::Verdict;
-use key_sample::{KeySample, Kind, gather};
-use proof::Unproven;
-use schema::Schema;
 
+use self::candidate::{Candidate, FamilyWords};
+use self::evidence::Values;
+use self::family::{FIELD_SEPARATOR, Family, Granularity, KeyPart, Member, TokenKind};
+pub use self::guess::Draft;
+use self::guess::{Guess, Unmatched};
+use self::judge::Verdict;
+use self::key_sample::{KeySample, ValueKind, gather};
+use self::proof::Unproven;
+use self::schema::Schema;
 use crate::commands::servers;
 use crate::config::PipelineConfig;
 use crate::mysql::Session;
@@ -37,15 +38,16 @@ use crate::redis::Cache;
 use crate::rules::{Matcher, TablePattern};
 
 /// Families that are tried on tables which they do not name, the largest first.
-const MAX_BLIND_FAMILIES: usize = 50;
+const MAX_UNHINTED_FAMILIES: usize = 50;
 /// Candidates that are tried for a family after one that fits it.
 const MAX_RUNNERS_UP: usize = 12;
-/// Without this, the queries could number families times shards.
+/// Limits the reads of shards, of which there could be one for each family and shard.
 const MAX_SHARD_READS: usize = 20_000;
 /// In a smaller family, a part that varies can't be told from one that is fixed.
 const MIN_KEYS_FOR_A_SHAPE: usize = 3;
 const MAX_UNMATCHED: usize = 30;
 
+/// Finds the tables behind sampled keys, within limits on how much it reads.
 struct Drafter<'a> {
     config: &'a PipelineConfig,
     session: Session,
@@ -58,6 +60,7 @@ struct Drafter<'a> {
     shard_reads: usize,
 }
 
+/// Drafts rules from up to `sample` keys of each Redis database.
 pub async fn make(config: &PipelineConfig, sample: usize, progress: &ProgressBar) -> anyhow::Result<Draft> {
     let (cache, bindings) = (Cache::new(&config.redis), Rc::default());
     let (mysql, redis) = tokio::join!(preflight::schema(config, &bindings), preflight::redis(config, &cache));
@@ -93,18 +96,21 @@ pub async fn make(config: &PipelineConfig, sample: usize, progress: &ProgressBar
         drafter.explain(key_sample, &mut draft).await?;
     }
     draft.guesses = guess::merge(std::mem::take(&mut draft.guesses));
+    progress.set_message("checking the drafted rules");
+    refusals::doubt_refused_rules(config, &cache, &mut draft.guesses).await?;
     draft.unmatched.sort_by_key(|family| std::cmp::Reverse(family.keys));
     draft.unmatched.truncate(MAX_UNMATCHED);
     Ok(draft)
 }
 
 impl Drafter<'_> {
+    /// Adds guesses for the keys and then the hash fields of one sample, and lists the shapes that remain.
     async fn explain(&mut self, key_sample: &KeySample, draft: &mut Draft) -> anyhow::Result<()> {
         let mut guesses = Vec::new();
         let mut outcome = self
             .match_keys(key_sample, key_sample.keys.iter().map(String::as_str).collect(), &mut guesses)
             .await?;
-        let hash_of = |entry: &'_ str| entry.split(FIELD).next().unwrap_or_default().to_owned();
+        let hash_of = |entry: &'_ str| entry.split(FIELD_SEPARATOR).next().unwrap_or_default().to_owned();
         let unexplained = HashSet::<&str>::from_iter(outcome.unmatched.iter().copied());
         let fields = Vec::from_iter(
             key_sample
@@ -123,9 +129,9 @@ impl Drafter<'_> {
         doubt_wide_sweeps(&mut guesses, key_sample, &outcome);
         draft.guesses.extend(guesses);
         let mut shapes = BTreeMap::<_, usize>::new();
-        for family in self.sort(&outcome.unmatched, Cut::Coarse) {
-            let finer = if family.parts == [KeyPart::Hole(Class::Text)] {
-                self.sort(&keys_of(&family), Cut::Fine)
+        for family in self.sort(&outcome.unmatched, Granularity::Coarse) {
+            let finer = if family.parts == [KeyPart::Hole(TokenKind::Text)] {
+                self.sort(&keys_of(&family), Granularity::Fine)
             } else {
                 vec![family]
             };
@@ -141,11 +147,11 @@ impl Drafter<'_> {
         Ok(())
     }
 
-    fn sort<'k>(&self, keys: &[&'k str], cut: Cut) -> Vec<Family<'k>> {
-        family::sort(keys, cut, &|word| self.schema.is_name(word))
+    fn sort<'k>(&self, keys: &[&'k str], granularity: Granularity) -> Vec<Family<'k>> {
+        family::sort(keys, granularity, &|word| self.schema.is_name(word))
     }
 
-    /// Keys that a coarse cut does not explain get finer ones.
+    /// Splits the keys coarsely, and splits those that no table explains again, more finely.
     async fn match_keys<'k>(
         &mut self,
         key_sample: &KeySample,
@@ -153,8 +159,8 @@ impl Drafter<'_> {
         guesses: &mut Vec<Guess>,
     ) -> anyhow::Result<Outcome<'k>> {
         let (mut outcome, mut keys) = (Outcome::default(), keys);
-        for cut in [Cut::Coarse, Cut::Medium, Cut::Fine] {
-            let families = self.sort(&std::mem::take(&mut keys), cut);
+        for granularity in [Granularity::Coarse, Granularity::Medium, Granularity::Fine] {
+            let families = self.sort(&std::mem::take(&mut keys), granularity);
             for (number, family) in families.iter().enumerate() {
                 self.progress.set_message(format!(
                     "looking up the keys of shape {} of {}",
@@ -162,18 +168,18 @@ impl Drafter<'_> {
                     families.len()
                 ));
                 let found = self.match_family(key_sample, family).await?;
-                let may_be_finer = cut != Cut::Fine
+                let may_be_finer = granularity != Granularity::Fine
                     && family.parts.iter().any(|part| match part {
-                        KeyPart::Hole(class) => *class == Class::Text,
+                        KeyPart::Hole(class) => *class == TokenKind::Text,
                         KeyPart::Word(word) => {
                             family.holes().next().is_none() && word.contains(|c: char| c.is_ascii_digit())
                         }
-                        KeyPart::Mark(_) => false,
+                        KeyPart::Separator(_) => false,
                     });
                 match found.first() {
                     Some(guess) if guess.doubt.is_none() => {
                         let mut counts = keys_of(family);
-                        counts.retain(|key| key_sample.kind(key) == Kind::Count);
+                        counts.retain(|key| key_sample.kind(key) == ValueKind::Count);
                         if counts.len() * 2 > family.members.len() {
                             outcome.ids.extend(counts);
                         }
@@ -195,32 +201,32 @@ impl Drafter<'_> {
         key_sample: &KeySample,
         family: &Family<'_>,
     ) -> anyhow::Result<Vec<Guess>> {
-        let worded = Worded::new(family);
+        let family_words = FamilyWords::new(family);
         // A field is worth a rule only if it is what names the row.
-        let field_start = family
-            .parts
-            .iter()
-            .position(|part| matches!(part, KeyPart::Mark(mark) if mark.starts_with(FIELD)));
-        if worded.all.is_empty() || !family.holes().any(|at| Some(at) > field_start) {
+        let field_start = family.parts.iter().position(
+            |part| matches!(part, KeyPart::Separator(separator) if separator.starts_with(FIELD_SEPARATOR)),
+        );
+        if family_words.all.is_empty() || !family.holes().any(|at| Some(at) > field_start) {
             return Ok(Vec::new());
         }
         let names_row = |candidate: &Candidate| candidate.parts.iter().any(|&at| Some(at) > field_start);
         let mut values = Values::new();
-        let hinted = worded.hinted(self.schema).into_iter().filter(names_row).collect();
-        let mut verdicts = self.try_candidates(key_sample, &worded, hinted, &mut values).await?;
+        let hinted = family_words.hinted(self.schema).into_iter().filter(names_row).collect();
+        let mut verdicts = self.try_candidates(key_sample, &family_words, hinted, &mut values).await?;
 
         // Values that the named table does not explain may be another's, unless they are plainly no rows.
         let is_named = verdicts.iter().any(|verdict| verdict.verified.candidate.is_named);
-        let may_be_rows = |member: &Member| matches!(key_sample.kind(member.key), Kind::Hash | Kind::Other);
+        let may_be_rows =
+            |member: &Member| matches!(key_sample.kind(member.key), ValueKind::Hash | ValueKind::Other);
         let tried = if is_named { &mut self.misnamed_families } else { &mut self.nameless_families };
         if !verdicts.iter().any(|verdict| verdict.proof.is_ok())
             && (!is_named || family.members.iter().any(may_be_rows))
-            && *tried < MAX_BLIND_FAMILIES
-            && words::not_a_cache(&worded.all, &[]).is_none()
+            && *tried < MAX_UNHINTED_FAMILIES
+            && words::not_a_cache(&family_words.all, &[]).is_none()
         {
             *tried += 1;
-            let unhinted = worded.unhinted(self.schema).into_iter().filter(names_row).collect();
-            verdicts.extend(self.try_candidates(key_sample, &worded, unhinted, &mut values).await?);
+            let unhinted = family_words.unhinted(self.schema).into_iter().filter(names_row).collect();
+            verdicts.extend(self.try_candidates(key_sample, &family_words, unhinted, &mut values).await?);
         }
 
         let may_spell_secret = |guess: &Guess| {
@@ -228,7 +234,7 @@ impl Drafter<'_> {
             words::looks_secret(&guess.template) || is_small && words::looks_secret(family.members[0].key)
         };
         let guess = |verdict| Guess::new(self.schema, verdict, family, (key_sample.db, key_sample.java));
-        let guesses = judge::judge(verdicts).into_iter().filter_map(guess);
+        let guesses = judge::choose_best(verdicts).into_iter().filter_map(guess);
         Ok(guesses.filter(|guess| guess.doubt.is_none() || !may_spell_secret(guess)).collect())
     }
 
@@ -236,7 +242,7 @@ impl Drafter<'_> {
     async fn try_candidates<'f>(
         &mut self,
         key_sample: &KeySample,
-        worded: &Worded<'f>,
+        family_words: &FamilyWords<'f>,
         candidates: Vec<Candidate<'f>>,
         values: &mut Values<'f>,
     ) -> anyhow::Result<Vec<Verdict<'f>>> {
@@ -248,23 +254,23 @@ impl Drafter<'_> {
                 continue;
             }
             self.shard_reads += more_shards;
-            let verified = verify::verify(&mut self.session, worded, candidate)
+            let verified = verify::verify(&mut self.session, family_words, candidate)
                 .await
                 .with_context(|| self.config.mysql.to_string())?;
             let Some(verified) = verified.filter(|one| !one.is_bare()) else { continue };
 
-            let is_collection = |member: &Member| key_sample.kind(member.key) == Kind::Collection;
-            let proof = if let Some(word) = words::not_a_cache(&worded.all, &verified.candidate.entity.words)
-            {
-                Err(Unproven::Word(word.clone()))
-            } else if worded.family.members.iter().any(is_collection) {
-                Err(Unproven::Collection)
-            } else if !verified.is_convincing() {
-                Err(Unproven::NoRows)
-            } else {
-                self.seek_proof(key_sample, &verified, values).await?
-            };
-            if verified.is_convincing() || verified.candidate.is_named {
+            let is_collection = |member: &Member| key_sample.kind(member.key) == ValueKind::Collection;
+            let proof =
+                if let Some(word) = words::not_a_cache(&family_words.all, &verified.candidate.entity.words) {
+                    Err(Unproven::Word(word.clone()))
+                } else if family_words.family.members.iter().any(is_collection) {
+                    Err(Unproven::Collection)
+                } else if !verified.has_enough_rows() {
+                    Err(Unproven::NoRows)
+                } else {
+                    self.gather_proof(key_sample, &verified, values).await?
+                };
+            if verified.has_enough_rows() || verified.candidate.is_named {
                 verdicts.push(Verdict { verified, proof });
             }
         }
@@ -272,7 +278,7 @@ impl Drafter<'_> {
     }
 }
 
-/// The keys of a pile, by what became of their families.
+/// The keys of a sample, by what became of their families.
 #[derive(Default)]
 struct Outcome<'k> {
     /// Keys whose number is proven to be a row's id.
@@ -285,17 +291,17 @@ fn keys_of<'k>(family: &Family<'k>) -> Vec<&'k str> {
     family.members.iter().map(|member| member.key).collect()
 }
 
-/// A sweep of `user:{name}` would take `user:7:lock` too, which is not for a draft to risk.
+/// Comments out the rules whose sweep would take other sampled keys, as `user:{name}` takes `user:7:lock`.
 fn doubt_wide_sweeps(guesses: &mut [Guess], key_sample: &KeySample, outcome: &Outcome) {
-    let sure = guesses.iter().zip(0_usize..).filter(|(guess, _)| guess.doubt.is_none());
-    let Ok(matcher) = Matcher::new(sure.filter_map(|(guess, place)| Some((guess.sweeps.as_ref()?, place))))
+    let live = guesses.iter().zip(0_usize..).filter(|(guess, _)| guess.doubt.is_none());
+    let Ok(matcher) = Matcher::new(live.filter_map(|(guess, place)| Some((guess.sweeps.as_ref()?, place))))
     else {
         return;
     };
     let unmatched = HashSet::<&str>::from_iter(outcome.unmatched.iter().copied());
     let is_other_than = |key: &str, guess: &Guess| match key_sample.kind(key) {
-        Kind::Collection => true,
-        Kind::Count if !outcome.ids.contains(key) => true,
+        ValueKind::Collection => true,
+        ValueKind::Count if !outcome.ids.contains(key) => true,
         // Most of these are the rule's own keys, with a value that is spelled unlike the rest.
         _ if unmatched.contains(key) => {
             key.matches(':').count() > guess.example.matches(':').count()
@@ -307,7 +313,7 @@ fn doubt_wide_sweeps(guesses: &mut [Guess], key_sample: &KeySample, outcome: &Ou
         for &place in matcher.matches(key.as_bytes()) {
             let guess = &mut guesses[place];
             if guess.doubt.is_none() && is_other_than(key, guess) {
-                let families = family::sort(&[key], Cut::Coarse, &|_| false);
+                let families = family::sort(&[key], Granularity::Coarse, &|_| false);
                 let shape = String::from_iter(families.iter().map(Family::shape));
                 guess.doubt = Some(format!("a sweep of it would delete other keys too, such as {shape}"));
             }

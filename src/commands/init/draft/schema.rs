@@ -10,10 +10,10 @@ use crate::change::{Row, TableName};
 use crate::mysql::{Table, TableIndex};
 use crate::rules::TablePattern;
 
-/// A word that more tables have says nothing.
-const MAX_NAMESAKES: usize = 200;
+/// A word in the names of more tables than this is no hint.
+const MAX_TABLES_PER_WORD: usize = 200;
 
-/// One table, or all the shards of one.
+/// What a drafted rule can name as its `table`: one table, or all the shards of one.
 pub struct Entity {
     pub pattern: TablePattern,
     pub tables: Vec<Rc<Table>>,
@@ -36,6 +36,7 @@ impl Key {
     }
 }
 
+/// How surely an index identifies one row, the weakest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum KeyKind {
     /// The first column of an index, which many rows may share.
@@ -44,6 +45,7 @@ pub enum KeyKind {
     Primary,
 }
 
+/// The tables of the server, indexed by the words of their names.
 pub struct Schema {
     pub entities: Vec<Entity>,
     by_word: HashMap<String, Vec<usize>>,
@@ -132,15 +134,18 @@ impl Schema {
         self.by_name.contains_key(&words(word).concat())
     }
 
-    /// Those that share a word with the key.
+    /// The indexes in `entities` of the tables that share a word with the key.
     pub fn hinted_by(&self, words: &[String]) -> BTreeSet<usize> {
         let named = runs(words).filter_map(|run| self.by_name.get(&run));
-        let worded =
-            words.iter().filter_map(|word| self.by_word.get(word)).filter(|all| all.len() <= MAX_NAMESAKES);
+        let family_words = words
+            .iter()
+            .filter_map(|word| self.by_word.get(word))
+            .filter(|all| all.len() <= MAX_TABLES_PER_WORD);
         let dbs = runs(words).filter_map(|run| self.by_db.get(&run));
         let placed = dbs.flat_map(|tables| runs(words).filter_map(|run| tables.get(&run)));
-        let hinted =
-            BTreeSet::from_iter(named.chain(worded).flatten().take(2 * MAX_NAMESAKES).chain(placed).copied());
+        let hinted = BTreeSet::from_iter(
+            named.chain(family_words).flatten().take(2 * MAX_TABLES_PER_WORD).chain(placed).copied(),
+        );
         // A key that names its shard need not be looked for in the others.
         &hinted - &hinted.iter().filter_map(|&place| self.entities[place].whole).collect()
     }
@@ -153,7 +158,12 @@ fn shared_name(
     names: &BTreeMap<&str, Vec<&str>>,
 ) -> Option<TableName> {
     let [first, _, ..] = shards else { return None };
-    let is_alike = |table: &Rc<Table>| table.rules.columns == first.rules.columns;
+    // Shards may differ in a column's length, as they do halfway through a migration.
+    let is_alike = |table: &Rc<Table>| {
+        let (columns, expected) = (&table.rules.columns, &first.rules.columns);
+        columns.len() == expected.len()
+            && columns.iter().zip(expected).all(|(a, b)| a.name == b.name && a.kind == b.kind)
+    };
     let varies =
         |part: fn(&TableName) -> &String| shards.iter().any(|table| part(table.name()) != part(first.name()));
     let name = TableName::new(

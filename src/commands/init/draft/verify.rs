@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::candidate::{Candidate, Worded};
-use super::family::{Class, KeyPart, Member};
+use super::candidate::{Candidate, FamilyWords};
+use super::family::{KeyPart, Member, TokenKind};
 use super::schema::KeyKind;
 use crate::change::Row;
 use crate::mysql::{self, Session, Wanted};
@@ -17,7 +17,7 @@ const ROWS_DIGESTED: usize = 20_000;
 
 /// What stands for a part of a family in its template.
 #[derive(Clone, PartialEq, Eq)]
-pub enum Piece {
+pub enum TemplatePart {
     Text(String),
     /// What goes between braces.
     Field(String),
@@ -30,9 +30,11 @@ pub enum Piece {
     Star,
 }
 
+/// A candidate for which MySQL has rows, with the template that gives the keys from them.
 pub struct Verified<'a> {
     pub candidate: Candidate<'a>,
-    pub pieces: Vec<Piece>,
+    pub pieces: Vec<TemplatePart>,
+    /// How many keys were looked up.
     pub tried: usize,
     /// Those of the keys that have a row, each with one. Unless the key is unique and no digest, the row has
     /// only the columns that it was found by.
@@ -40,28 +42,29 @@ pub struct Verified<'a> {
 }
 
 impl Verified<'_> {
+    /// The share of the tried keys that have a row.
     pub fn share(&self) -> f64 {
         self.matches.len() as f64 / self.tried as f64
     }
 
     pub fn stars(&self) -> usize {
-        self.pieces.iter().filter(|piece| **piece == Piece::Star).count()
+        self.pieces.iter().filter(|piece| **piece == TemplatePart::Star).count()
     }
 }
 
-/// `None` if no row is found.
+/// Looks up some of the family's keys in the candidate's index. `None` if no row is found.
 pub async fn verify<'a>(
     session: &mut Session,
-    worded: &Worded<'a>,
+    family_words: &FamilyWords<'a>,
     candidate: Candidate<'a>,
 ) -> Result<Option<Verified<'a>>, mysql::Error> {
-    let (family, table, by) = (worded.family, candidate.entity.table(), &candidate.key.columns[..]);
+    let (family, table, by) = (family_words.family, candidate.entity.table(), &candidate.key.columns[..]);
     let step = if candidate.is_digest { 1 } else { family.members.len().div_ceil(KEYS_TRIED) };
     let members = Vec::from_iter(family.members.iter().step_by(step));
     let value = |member: &Member, (&at, &column): (&usize, &usize)| {
         let text = member.texts[at];
         let is_spelled_out =
-            table.is_binary(column) && matches!(Class::of(text), Class::Uuid | Class::Hex(_));
+            table.is_binary(column) && matches!(TokenKind::of(text), TokenKind::Uuid | TokenKind::Hex(_));
         hex::decode(text.replace('-', "")).ok().filter(|_| is_spelled_out).unwrap_or_else(|| text.into())
     };
     let values = |member: &&Member| candidate.parts.iter().zip(by).map(|pair| value(member, pair)).collect();
@@ -82,27 +85,29 @@ pub async fn verify<'a>(
         Wanted { by, values: &Vec::from_iter(members.iter().map(values)), part, limit: KEYS_TRIED }
     };
     let rows = match session.fetch(&tables, &wanted).await {
-        // As for a value that the column's character set lacks, or a table that is hidden in part.
+        // As for a value that the column's character set lacks, or columns that this account can't read.
         Err(mysql::Error::Failed(_) | mysql::Error::Denied { .. }) => return Ok(None),
         rows => rows?,
     };
 
-    let trial = Trial { worded, candidate: &candidate, members: &members };
-    let Some((pieces, pairs)) = trial.run(&rows) else { return Ok(None) };
+    let finder = TemplateFinder { family_words, candidate: &candidate, members: &members };
+    let Some((pieces, pairs)) = finder.run(&rows) else { return Ok(None) };
     let matches = pairs.into_iter().map(|(member, row)| (member.key, row.clone())).collect();
     Ok(Some(Verified { candidate, pieces, tried: members.len(), matches }))
 }
 
-struct Trial<'t, 'a> {
-    worded: &'t Worded<'a>,
+/// Works out the template that gives a family's keys from the rows that were found.
+struct TemplateFinder<'t, 'a> {
+    family_words: &'t FamilyWords<'a>,
     candidate: &'t Candidate<'a>,
     members: &'t [&'a Member<'a>],
 }
 
+/// Keys, each with its row.
 type Pairs<'a, 'r> = Vec<(&'a Member<'a>, &'r Row)>;
 
-impl<'a> Trial<'_, 'a> {
-    fn run<'r>(&self, rows: &'r [Row]) -> Option<(Vec<Piece>, Pairs<'a, 'r>)> {
+impl<'a> TemplateFinder<'_, 'a> {
+    fn run<'r>(&self, rows: &'r [Row]) -> Option<(Vec<TemplatePart>, Pairs<'a, 'r>)> {
         let mut fields = Vec::new();
         for (&at, &column) in self.candidate.parts.iter().zip(&self.candidate.key.columns) {
             let texts =
@@ -111,7 +116,7 @@ impl<'a> Trial<'_, 'a> {
                 let rendered = self.render(&field, rows);
                 (rendered.iter().filter(|text| texts.contains(&text[..])).count(), field, rendered)
             });
-            // The first of equals is the plainest.
+            // Of spellings that match equally often, the first has the fewest filters.
             fields.push(spellings.rev().max_by_key(|(matches, ..)| *matches)?);
         }
         let identity = |row: usize| Vec::from_iter(fields.iter().map(|(.., rendered)| &rendered[row][..]));
@@ -124,33 +129,36 @@ impl<'a> Trial<'_, 'a> {
         if pairs.is_empty() {
             return None;
         }
-        let first_word = self.worded.family.parts.iter().position(|part| matches!(part, KeyPart::Word(_)));
+        let first_word =
+            self.family_words.family.parts.iter().position(|part| matches!(part, KeyPart::Word(_)));
         let piece = |(at, part): (usize, &KeyPart)| match (
             self.candidate.parts.iter().position(|&own| own == at),
             part,
         ) {
-            (Some(number), _) => Piece::Field(fields[number].1.clone()),
-            (None, KeyPart::Hole(_)) => self.column_for(at, &pairs).map_or(Piece::Star, Piece::Field),
+            (Some(number), _) => TemplatePart::Field(fields[number].1.clone()),
+            (None, KeyPart::Hole(_)) => {
+                self.column_for(at, &pairs).map_or(TemplatePart::Star, TemplatePart::Field)
+            }
             (None, KeyPart::Word(text))
                 if Some(at) != first_word
                     && let Some(field) = self.column_for(at, &pairs) =>
             {
-                Piece::Either { text: (*text).into(), field }
+                TemplatePart::Either { text: (*text).into(), field }
             }
-            (None, KeyPart::Word(text) | KeyPart::Mark(text)) => Piece::Text((*text).into()),
+            (None, KeyPart::Word(text) | KeyPart::Separator(text)) => TemplatePart::Text((*text).into()),
         };
-        Some((self.worded.family.parts.iter().enumerate().map(piece).collect(), pairs))
+        Some((self.family_words.family.parts.iter().enumerate().map(piece).collect(), pairs))
     }
 
     /// Another column that gives this part in the keys whose rows were found. A few may be stale.
     fn column_for(&self, at: usize, pairs: &Pairs) -> Option<String> {
         let columns = &self.candidate.entity.table().rules.columns;
         let mut places = Vec::from_iter(0..columns.len());
-        places.sort_by_key(|&place| !self.worded.names_column(at, &columns[place].name));
+        places.sort_by_key(|&place| !self.family_words.names_column(at, &columns[place].name));
         let texts = HashSet::<&str>::from_iter(pairs.iter().map(|(member, _)| member.texts[at]));
-        let is_number = texts.iter().all(|text| Class::of(text) == Class::Number);
+        let is_number = texts.iter().all(|text| TokenKind::of(text) == TokenKind::Number);
         if is_number && (pairs.len() < MIN_KEYS_FOR_A_NUMBER || texts.len() == 1) {
-            places.retain(|&place| self.worded.names_column(at, &columns[place].name));
+            places.retain(|&place| self.family_words.names_column(at, &columns[place].name));
         }
         let mut fields = places.into_iter().flat_map(|place| self.spellings(at, place, false));
         fields.find(|field| {
@@ -165,15 +173,15 @@ impl<'a> Trial<'_, 'a> {
     fn spellings(&self, at: usize, column: usize, is_digest: bool) -> Vec<String> {
         let table = self.candidate.entity.table();
         let name = &table.rules.columns[column].name;
-        let chains: &[&str] = match Class::of(self.members[0].texts[at]) {
+        let chains: &[&str] = match TokenKind::of(self.members[0].texts[at]) {
             _ if name.contains(['{', '}', '|']) || name.starts_with('@') || name.trim() != name => &[],
-            Class::Hex(32) if is_digest => &["|md5", "|lower|md5"],
-            Class::Hex(40) if is_digest => &["|sha1", "|lower|sha1"],
+            TokenKind::Hex(32) if is_digest => &["|md5", "|lower|md5"],
+            TokenKind::Hex(40) if is_digest => &["|sha1", "|lower|sha1"],
             _ if is_digest => &["|sha256", "|lower|sha256"],
-            Class::Uuid | Class::Hex(_) if table.is_binary(column) => {
+            TokenKind::Uuid | TokenKind::Hex(_) if table.is_binary(column) => {
                 &["|uuid", "|hex", "|uuid|upper", "|hex|upper"]
             }
-            Class::Number => &[""],
+            TokenKind::Number => &[""],
             _ => &["", "|lower", "|upper"],
         };
         chains.iter().map(|chain| format!("{name}{chain}")).collect()

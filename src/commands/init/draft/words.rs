@@ -1,51 +1,63 @@
-//! What the words of keys and values say. Pure.
+//! What the words of keys and values say. It does no I/O.
 
 use std::sync::LazyLock;
 
-use super::family::Class;
+use super::family::TokenKind;
 
 /// Keys with these words may hold a whole row, and still be the only record of something.
 static NOT_CACHES: LazyLock<Vec<String>> = LazyLock::new(|| {
     words(
-        "session sess sid login logged signin sso online presence cart draft pending \
+        "session sess sid login logged signin sso auth online presence \
+         cart basket checkout wishlist draft autosave pending unpaid unconfirmed \
+         reserved reservation hold timeout retry processing \
          lock locked redlock mutex lease 锁 ratelimit throttle attempt \
          token jwt csrf otp nonce captcha verify verification reset idempotency \
-         blacklist blocklist denylist banned revoked queue outbox job",
+         blacklist blocklist denylist banned revoked queue outbox job task",
     )
 });
 
-/// So may values with such a field, unless it is a column.
+/// These say the same inside a longer word, as in `usersession`. Most don't: `release` is no lease.
+const NOT_CACHE_STEMS: [&str; 5] = ["session", "token", "login", "queue", "captcha"];
+
+/// Fields of sessions, tokens and jobs. A value with one is no copy, unless the field is a column.
 static STATE_FIELDS: LazyLock<Vec<String>> = LazyLock::new(|| {
     words(
-        "session sid login logged authenticated cookie csrf token jwt jti iat nonce otp secret attempt cart",
+        "session sid login logged authenticated seen cookie csrf token jwt jti iat nonce otp secret \
+         attempt retry tries cart",
     )
 });
 
-/// Under keys with these words, an application loads a hash from a row in order to count in it.
-static COUNTED: LazyLock<Vec<String>> =
-    LazyLock::new(|| words("seckill miaosha flash sale stock inventory quota balance counter count stat"));
+/// Under keys with these words, an application loads a row's numbers in order to count them up or down.
+static COUNTED: LazyLock<Vec<String>> = LazyLock::new(|| {
+    words("seckill miaosha flash sale stock inventory quota balance wallet counter count stat")
+});
+
+/// Cache libraries wrap a value in fields with these words.
+static ENVELOPE_FIELDS: LazyLock<Vec<String>> = LazyLock::new(|| {
+    words("ttl expire expiry expiration exp time timestamp ts at created stored fetched version result")
+});
 
 /// Serializers write these names of types.
 static TYPES: LazyLock<Vec<String>> =
     LazyLock::new(|| words("std class true false null decimal date datetime codec encode latin"));
 
-/// These say how a row is found or stored, rather than that a key holds something else.
+/// These words say how a row is found or stored, rather than that a key holds something else.
 static PLAIN: LazyLock<Vec<String>> = LazyLock::new(|| {
     words(
         "cache cached app api db model entity object obj record row data item \
          by for of id pk key mail get find lookup list all page \
          info detail profile summary basic full meta card json html \
-         simple dto vo value",
+         brief simple dto vo value",
     )
 });
 
-/// From here on, a key names its table.
+/// The lowest score of [`naming`] at which a key names its table.
 pub const NAMED: u32 = 8;
 /// The most words of a key that make one name.
 const MAX_RUN: usize = 6;
 const MIN_TOKEN_BYTES: usize = 12;
 
-/// `OrderItems` and `order_items` both give `order` and `item`.
+/// The words of a name, in lower case and singular. `OrderItems` and `order_items` both give `order` and `item`.
 pub fn words(text: &str) -> Vec<String> {
     let (mut spaced, mut last) = (String::new(), ' ');
     for c in text.chars() {
@@ -58,7 +70,7 @@ pub fn words(text: &str) -> Vec<String> {
     spaced.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(singular).collect()
 }
 
-/// It need not be English, only the same for both forms.
+/// A stem that the singular and the plural share. It need not be an English word.
 fn singular(word: &str) -> String {
     let endings =
         [("people", "person"), ("ies", "y"), ("ie", "y"), ("sses", "ss"), ("ss", "ss"), ("uses", "us")];
@@ -96,7 +108,7 @@ pub fn naming(key: &[String], table: &[String]) -> u32 {
     }
 }
 
-/// As `usr` is of `user`.
+/// Whether the word is short for the name, as `usr` is for `user`.
 pub fn abbreviates(word: &str, name: &str) -> bool {
     let mut letters = name.chars();
     word.chars().next() == name.chars().next() && word.chars().all(|c| letters.any(|letter| letter == c))
@@ -104,11 +116,19 @@ pub fn abbreviates(word: &str, name: &str) -> bool {
 
 /// The key's word that says it is no copy of a row, unless the table has that word too.
 pub fn not_a_cache<'a>(key: &'a [String], table: &[String]) -> Option<&'a String> {
-    key.iter().find(|word| NOT_CACHES.contains(word) && !table.contains(word))
+    let table_name = table.concat();
+    let has_stem =
+        |word: &str| NOT_CACHE_STEMS.iter().any(|stem| word.contains(stem) && !table_name.contains(stem));
+    key.iter().find(|word| NOT_CACHES.contains(word) && !table.contains(word) || has_stem(word))
 }
 
-pub fn marks_counting(key_word: &String) -> bool {
-    COUNTED.contains(key_word)
+/// Whether a word of the key says that its numbers are counters, and is not merely the table's name.
+pub fn marks_counting(key: &[String], table: &[String]) -> bool {
+    key.iter().any(|word| COUNTED.contains(word) && !table.contains(word))
+}
+
+pub fn marks_envelope(field: &String) -> bool {
+    ENVELOPE_FIELDS.contains(field)
 }
 
 pub fn is_type_name(word: &String) -> bool {
@@ -131,7 +151,8 @@ pub fn looks_secret(text: &str) -> bool {
     };
     let has_address = text.split_once('@').is_some_and(|(name, _)| name.ends_with(char::is_alphanumeric));
     let mut runs = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
-    has_address || runs.any(|run| is_random(run) || matches!(Class::of(run), Class::Uuid | Class::Hex(_)))
+    has_address
+        || runs.any(|run| is_random(run) || matches!(TokenKind::of(run), TokenKind::Uuid | TokenKind::Hex(_)))
 }
 
 /// Whether the word tells nothing of what a key holds, as those of `v2` and `by_id` don't.
