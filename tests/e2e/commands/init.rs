@@ -119,7 +119,7 @@ const COPIES: [(&str, &str, &str); 28] = [
 ];
 
 /// SQL for keys and values that no live rule may take, though nearly all of them have a row.
-const NO_COPIES: [&str; 31] = [
+const NO_COPIES: [&str; 32] = [
     "CONCAT('seckill:stock:', id), stock FROM products",
     "CONCAT('product:', id, ':stock'), stock FROM products",
     "CONCAT('product:info:', id), JSON_OBJECT('id', id, 'stock', stock) FROM products",
@@ -148,6 +148,8 @@ const NO_COPIES: [&str; 31] = [
     "CONCAT('user:', id, ':compare'), (SELECT ROW FROM products p WHERE p.id = 61 - u.id) FROM auth_user u",
     "CONCAT('postPage::SimpleKey [', topic, ', 0, 10]'), JSON_ARRAYAGG(ROW) FROM posts GROUP BY topic",
     "CONCAT('post:list:', topic, ':', topic % 2), JSON_ARRAYAGG(ROW) FROM posts GROUP BY topic",
+    // Too few keys to tell whether `post:{id}:extra:*` would be a pattern or take other keys.
+    "CONCAT('post:', id, ':extra:', ELT(id, 'en', 'de')), JSON_OBJECT('name', name, 'topic', topic, 'status', status) FROM posts WHERE id < 3",
     "'user:token:Zk3vQ9xT7bLm2Rw8', 'JBSWY3DP'",
     // These are copies, but a sweep of `person:{email}` would take the counter `person:next`.
     "CONCAT('person:', email), JSON_OBJECT('name', name, 'tenant', tenant) FROM auth_user UNION SELECT 'person:next', 61",
@@ -285,6 +287,7 @@ fn a_draft_has_live_rules_for_proven_copies_and_spares_the_rest() -> Result<()> 
         "# keys = [\"conj:products:category_id={category_id}\"]",
         "# keys = [\"sku_{sku}\"]",
         "keys of another shape",
+        "may stand for a fixed word",
         "may be counters",
         "other rows of the table",
         "60  session:*",

@@ -80,6 +80,10 @@ impl Sample<'_> {
                 differing.insert(place);
             }
             found_texts.extend(found.into_iter().map(str::to_owned));
+            // Taking out only the start of a long text would leave half a word that no row has.
+            let is_long = |text: &&String| text.chars().nth(MAX_TEXT_CHARS).is_some();
+            found_texts
+                .extend(own.iter().filter(is_long).filter(|text| self.has(&self.value.text, text)).cloned());
         }
 
         // The longest first, since one text may be a part of another.

@@ -268,7 +268,12 @@ impl Drafter<'_> {
                 } else if !verified.has_enough_rows() {
                     Err(Unproven::NoRows)
                 } else {
-                    self.gather_proof(key_sample, &verified, values).await?
+                    let proof = self.gather_proof(key_sample, &verified, values).await?;
+                    if proof.is_ok() && verified.may_have_star_for_word(family_words.family) {
+                        Err(Unproven::StarForWord)
+                    } else {
+                        proof
+                    }
                 };
             if verified.has_enough_rows() || verified.candidate.is_named {
                 verdicts.push(Verdict { verified, proof });

@@ -53,6 +53,8 @@ pub enum Unproven {
     SeveralTables,
     #[error("the keys have too few values of this column to show that they are of it")]
     OneValue,
+    #[error("the `*` may stand for a fixed word, and would then take other keys too")]
+    StarForWord,
     #[error("no value of a key with a row could be read; `init` needs TYPE, GETRANGE, HGET and HSCAN")]
     Unread,
     #[error("the values have nothing that only their rows have")]
@@ -72,7 +74,7 @@ pub enum Unproven {
 impl Unproven {
     /// Whether the values have something of the rows, so that the table at least is likely right.
     pub fn has_related_values(&self) -> bool {
-        matches!(self, Self::OtherRows | Self::OwnData | Self::State)
+        matches!(self, Self::StarForWord | Self::OtherRows | Self::OwnData | Self::State)
     }
 }
 
@@ -391,10 +393,16 @@ impl<'a> CopyTest<'a> {
             let start = word.get(..word.len() - 1).unwrap_or_default();
             sample.value.is_binary && words(start).iter().all(is_known)
         };
+        // Older pickles put a `c` before a module's name, as in `cdecimal`.
+        let is_pickled_module = |word: &String| {
+            sample.value.is_binary
+                && word.strip_prefix('c').is_some_and(|name| is_type_name(&name.to_owned()))
+        };
         // A binary format has pairs of letters by chance.
         let all =
             runs.iter().flat_map(|run| words(run)).filter(|word| word.len() > 2 || !sample.value.is_binary);
-        all.filter(|word| !is_known(word) && !is_known_but_for_last_byte(word)).collect()
+        all.filter(|word| !is_known(word) && !is_known_but_for_last_byte(word) && !is_pickled_module(word))
+            .collect()
     }
 
     /// Whether the value names a class such as `Product` or `ProductDto`. An ORM's objects have many fields of

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::candidate::{Candidate, FamilyWords};
-use super::family::{KeyPart, Member, TokenKind};
+use super::family::{Family, KeyPart, Member, TokenKind};
 use super::schema::KeyKind;
 use crate::change::Row;
 use crate::mysql::{self, Session, Wanted};
@@ -12,6 +12,7 @@ use crate::rules::{Encoding, Specimen, Template};
 const KEYS_TRIED: usize = 50;
 /// With fewer keys, a number may equal a column by chance, as page 1 equals a flag.
 const MIN_KEYS_FOR_A_NUMBER: usize = 5;
+const MIN_KEYS_FOR_A_TEXT_STAR: usize = 20;
 /// A digest can't be looked up, so it is compared with those of this many rows.
 const ROWS_DIGESTED: usize = 20_000;
 
@@ -49,6 +50,18 @@ impl Verified<'_> {
 
     pub fn stars(&self) -> usize {
         self.pieces.iter().filter(|piece| **piece == TemplatePart::Star).count()
+    }
+
+    /// Whether a `*` stands for text that may be a word of the keys' names. A few keys can't show that it is
+    /// not, and before the first column it is a namespace: `*:user:{id}` would take `lock:user:7`.
+    pub fn may_have_star_for_word(&self, family: &Family) -> bool {
+        let first_field = self.pieces.iter().position(|piece| matches!(piece, TemplatePart::Field(_)));
+        let is_small = family.members.len() < MIN_KEYS_FOR_A_TEXT_STAR;
+        family.holes().any(|at| {
+            self.pieces[at] == TemplatePart::Star
+                && family.parts[at] == KeyPart::Hole(TokenKind::Text)
+                && (is_small || Some(at) < first_field)
+        })
     }
 }
 
