@@ -22,6 +22,7 @@ const SCHEMA: &str = "
         SELECT n id, n order_id, CONCAT('red-', n) slug, CONCAT('Gift ', n) name FROM n;
     CREATE TABLE devices (id BINARY(16) PRIMARY KEY) SELECT UNHEX(MD5(CONCAT(n))) id, CONCAT('Phone ', n) name FROM n;
     CREATE TABLE posts (id INT PRIMARY KEY, status INT, KEY (status)) SELECT n id, CONCAT('Post ', n) name, 1 + (n - 1) % 20 topic, 1 status FROM n;
+    CREATE TABLE notes (id INT PRIMARY KEY) SELECT a.n * 60 + b.n - 60 id, CONCAT('Note ', a.n * 60 + b.n - 60) name FROM n a, n b;
     CREATE TABLE bills_0 (id INT PRIMARY KEY) SELECT n id, CONCAT('Bill ', n) name FROM n WHERE n % 2 = 0;
     CREATE TABLE bills_1 LIKE bills_0; INSERT INTO bills_1 SELECT n, CONCAT('Bill ', n) FROM n WHERE n % 2 = 1;
     CREATE DATABASE site_1; CREATE TABLE site_1.pages (id INT PRIMARY KEY) SELECT n id, CONCAT('Home ', n) name FROM n;
@@ -119,7 +120,7 @@ const COPIES: [(&str, &str, &str); 28] = [
 ];
 
 /// SQL for keys and values that no live rule may take, though nearly all of them have a row.
-const NO_COPIES: [&str; 32] = [
+const NO_COPIES: [&str; 33] = [
     "CONCAT('seckill:stock:', id), stock FROM products",
     "CONCAT('product:', id, ':stock'), stock FROM products",
     "CONCAT('product:info:', id), JSON_OBJECT('id', id, 'stock', stock) FROM products",
@@ -147,6 +148,7 @@ const NO_COPIES: [&str; 32] = [
     "CONCAT('user:meta:', id), JSON_OBJECT('name', name, 'email', email, 'k', MD5(name)) FROM auth_user",
     "CONCAT('user:', id, ':compare'), (SELECT ROW FROM products p WHERE p.id = 61 - u.id) FROM auth_user u",
     "CONCAT('postPage::SimpleKey [', topic, ', 0, 10]'), JSON_ARRAYAGG(ROW) FROM posts GROUP BY topic",
+    "CONCAT('notePage::SimpleKey [', id % 300, ', 0, 10]'), JSON_ARRAYAGG(ROW) FROM notes WHERE id % 300 BETWEEN 1 AND 20 GROUP BY 1",
     "CONCAT('post:list:', topic, ':', topic % 2), JSON_ARRAYAGG(ROW) FROM posts GROUP BY topic",
     // Too few keys to tell whether `post:{id}:extra:*` would be a pattern or take other keys.
     "CONCAT('post:', id, ':extra:', ELT(id, 'en', 'de')), JSON_OBJECT('name', name, 'topic', topic, 'status', status) FROM posts WHERE id < 3",

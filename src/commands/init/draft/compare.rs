@@ -11,6 +11,8 @@ use crate::mysql::Table;
 const MIN_TEXT_BYTES: usize = 3;
 /// Of a longer text only the start is looked for, since the value may have been cut off.
 const MAX_TEXT_CHARS: usize = 100;
+/// An ORM's object may have each field twice: as it was loaded, and as it is now.
+const MIN_REPEATS_OF_A_LIST: usize = 3;
 
 /// A key with its value and its rows.
 pub struct Sample<'a> {
@@ -45,14 +47,14 @@ impl Sample<'_> {
         let (mut texts, mut numbers, mut present) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
         let (mut found_texts, mut row_text) = (Vec::new(), String::new());
         let (mut rows, mut differing) = (0, BTreeSet::new());
-        let (key, names) = (self.key.to_lowercase(), self.value.text.to_lowercase().replace('_', ""));
+        let (key, names) = (self.key.to_lowercase(), squash(&self.value.text));
         for (place, column) in table.rules.columns.iter().enumerate() {
             let own = Vec::from_iter(self.rows.iter().flat_map(|row| spellings(table, row, place)));
             row_text.extend(own.iter().flat_map(|text| [text, "\n"]));
             let found = Vec::from_iter(
                 own.iter().filter_map(|text| needle(text)).filter(|text| self.has(&self.value.text, text)),
             );
-            let name = column.name.to_lowercase().replace('_', "");
+            let name = squash(&column.name);
             if !found.is_empty() || name.len() >= MIN_TEXT_BYTES && names.contains(&name) {
                 present.insert(place);
             }
@@ -101,7 +103,7 @@ impl Sample<'_> {
             others.any(|other| needle(&other).is_some_and(is_foreign))
         };
         Comparison {
-            has_other_rows: controls.iter().any(has_text_of),
+            has_other_rows: controls.iter().any(has_text_of) || self.lists_more_rows(table, &present),
             explained_bytes: self.value.text.len() - remainder.len() + known.concat().len(),
             rest: rest.into_iter().map(str::to_owned).collect(),
             rows,
@@ -110,6 +112,17 @@ impl Sample<'_> {
             present,
             differing,
         }
+    }
+
+    /// Whether the key names one row, and the value repeats each of its fields as a list of rows does.
+    /// In a large table, the controls may have none of the listed rows.
+    fn lists_more_rows(&self, table: &Table, present: &BTreeSet<usize>) -> bool {
+        let text = squash(&self.value.text);
+        let count = |&place: &usize| {
+            text.matches(&format!("\"{}\"", squash(&table.rules.columns[place].name))).count()
+        };
+        let fewest = present.iter().map(count).filter(|&count| count > 0).min();
+        self.rows.len() == 1 && fewest.is_some_and(|count| count >= MIN_REPEATS_OF_A_LIST)
     }
 
     fn has_number(&self, table: &Table, place: usize, controls: &[&Row]) -> bool {
@@ -166,6 +179,11 @@ impl Sample<'_> {
 pub fn vocabulary(table: &Table) -> HashSet<String> {
     let names = table.rules.columns.iter().map(|column| &column.name);
     names.chain([&table.name().table]).flat_map(|name| words(name)).collect()
+}
+
+/// Gives `categoryId` and `category_id` one spelling.
+fn squash(text: &str) -> String {
+    text.to_lowercase().replace('_', "")
 }
 
 fn number_in(row: &Row, place: usize) -> Option<f64> {
