@@ -22,6 +22,7 @@ const SCHEMA: &str = "
         SELECT n id, n order_id, CONCAT('red-', n) slug, CONCAT('Gift ', n) name FROM n;
     CREATE TABLE devices (id BINARY(16) PRIMARY KEY) SELECT UNHEX(MD5(CONCAT(n))) id, CONCAT('Phone ', n) name FROM n;
     CREATE TABLE posts (id INT PRIMARY KEY, status INT, KEY (status)) SELECT n id, CONCAT('Post ', n) name, 1 + (n - 1) % 20 topic, 1 status FROM n;
+    CREATE TABLE notes (id INT PRIMARY KEY) SELECT a.n * 60 + b.n - 60 id, CONCAT('Note ', a.n * 60 + b.n - 60) name FROM n a, n b;
     CREATE TABLE bills_0 (id INT PRIMARY KEY) SELECT n id, CONCAT('Bill ', n) name FROM n WHERE n % 2 = 0;
     CREATE TABLE bills_1 LIKE bills_0; INSERT INTO bills_1 SELECT n, CONCAT('Bill ', n) FROM n WHERE n % 2 = 1;
     CREATE DATABASE site_1; CREATE TABLE site_1.pages (id INT PRIMARY KEY) SELECT n id, CONCAT('Home ', n) name FROM n;
@@ -30,7 +31,7 @@ const SCHEMA: &str = "
 
 /// SQL for the keys and their values, the table that the draft must find for them, and its template.
 /// `ROW` stands for a document with the row's name.
-const COPIES: [(&str, &str, &str); 24] = [
+const COPIES: [(&str, &str, &str); 28] = [
     (
         "CONCAT('site_1:page:', id), ROW FROM site_1.pages UNION SELECT CONCAT('site_2:page:', id), ROW FROM site_2.pages",
         "site_*.pages",
@@ -46,6 +47,17 @@ const COPIES: [(&str, &str, &str); 24] = [
     ("CONCAT('products::', id), ROW FROM products", "c.products", "products::{id}"),
     ("CONCAT('shop:sku:', LOWER(sku)), PRODUCT FROM products", "c.products", "shop:sku:{sku|lower}"),
     ("CONCAT('{product_', id, '}'), ROW FROM products", "c.products", "{{product_{id}}}"),
+    ("CONCAT('prod:', id), JSON_OBJECT('name', name, 'stock', stock) FROM products", "c.products", "prod:{id}"),
+    ("CONCAT('aisle:', id), JSON_OBJECT('id', id, 'name', name) FROM categories", "c.categories", "aisle:{id}"),
+    (
+        "CONCAT('member:', id), JSON_OBJECT('id', id, 'name', name, 'email', email) FROM auth_user",
+        "c.auth_user", "member:{id}",
+    ),
+    (
+        "CONCAT('product:brief:', id), JSON_OBJECT('stock', stock, 'categoryId', category_id) FROM products",
+        "c.products",
+        "product:brief:{id}",
+    ),
     ("CONCAT('w:', id), PRODUCT FROM products", "c.products", "w:{id}"),
     ("CONCAT('product:', id, ':name'), name FROM products", "c.products", "product:{id}:name"),
     ("CONCAT('cache:products:sku:', sku), id FROM products", "c.products", "cache:products:sku:{sku}"),
@@ -108,10 +120,15 @@ const COPIES: [(&str, &str, &str); 24] = [
 ];
 
 /// SQL for keys and values that no live rule may take, though nearly all of them have a row.
-const NO_COPIES: [&str; 24] = [
+const NO_COPIES: [&str; 33] = [
     "CONCAT('seckill:stock:', id), stock FROM products",
     "CONCAT('product:', id, ':stock'), stock FROM products",
     "CONCAT('product:info:', id), JSON_OBJECT('id', id, 'stock', stock) FROM products",
+    "CONCAT('flash:product:', id), JSON_OBJECT('name', name, 'stock', stock) FROM products",
+    "CONCAT('left:product:', id), JSON_OBJECT('sku', sku, 'stock', stock - 1) FROM products",
+    "CONCAT('product:sync:', id), JSON_SET(PRODUCT, '$.category_id', category_id, '$.round', 2) FROM products",
+    "CONCAT('user:info:', id), JSON_OBJECT('name', name, 'email', email, 'seen', 1700000000 + id) FROM auth_user",
+    "CONCAT('order_item:unpaid:', id), JSON_OBJECT('name', name, 'slug', slug) FROM order_items",
     "CONCAT('lock:product:', id), name FROM products",
     "CONCAT('busy:product:', id), id FROM products",
     "CONCAT('x:', id), 'cached' FROM products",
@@ -124,16 +141,22 @@ const NO_COPIES: [&str; 24] = [
     "CONCAT('sms:code:', email), 'x4711' FROM auth_user",
     "CONCAT('session:', MD5(CONCAT(-id))), JSON_OBJECT('name', name) FROM auth_user",
     "CONCAT('login:user:', id), JSON_OBJECT('name', name, 'email', email) FROM auth_user",
+    "CONCAT('usersession:', id), JSON_OBJECT('id', id, 'name', name, 'email', email) FROM auth_user",
     "CONCAT('ctx:', id), JSON_OBJECT('name', name, 'email', email, 'seen', 1700000000 + id) FROM auth_user",
     "CONCAT('auth:', id), JSON_OBJECT('name', name, 'email', email, 'tenant', tenant, 'ip', id) FROM auth_user",
     "CONCAT('user:data:', id), JSON_OBJECT('name', name, 'email', email, 'csrf', 'a') FROM auth_user",
     "CONCAT('user:meta:', id), JSON_OBJECT('name', name, 'email', email, 'k', MD5(name)) FROM auth_user",
     "CONCAT('user:', id, ':compare'), (SELECT ROW FROM products p WHERE p.id = 61 - u.id) FROM auth_user u",
     "CONCAT('postPage::SimpleKey [', topic, ', 0, 10]'), JSON_ARRAYAGG(ROW) FROM posts GROUP BY topic",
+    "CONCAT('notePage::SimpleKey [', id % 300, ', 0, 10]'), JSON_ARRAYAGG(ROW) FROM notes WHERE id % 300 BETWEEN 1 AND 20 GROUP BY 1",
     "CONCAT('post:list:', topic, ':', topic % 2), JSON_ARRAYAGG(ROW) FROM posts GROUP BY topic",
+    // Too few keys to tell whether `post:{id}:extra:*` would be a pattern or take other keys.
+    "CONCAT('post:', id, ':extra:', ELT(id, 'en', 'de')), JSON_OBJECT('name', name, 'topic', topic, 'status', status) FROM posts WHERE id < 3",
     "'user:token:Zk3vQ9xT7bLm2Rw8', 'JBSWY3DP'",
     // These are copies, but a sweep of `person:{email}` would take the counter `person:next`.
     "CONCAT('person:', email), JSON_OBJECT('name', name, 'tenant', tenant) FROM auth_user UNION SELECT 'person:next', 61",
+    // These too, but `check` would refuse `sku_{sku}` for the keys of another shape.
+    "CONCAT('sku_', sku), PRODUCT FROM products UNION SELECT CONCAT('sku_tmp_', ELT(id, 'a', 'b', 'c')), 'x' FROM products WHERE id < 4",
 ];
 
 /// Caches what the query gives, and returns the keys.
@@ -221,6 +244,7 @@ fn cache_no_copies(world: &mut World) -> Result<Vec<String>> {
             ),
             format!("HSET hot:product:{id} name Théière/{id} stock {}", 100 + id),
             format!("HSET product:card:{id} name Théière/{id} sku AB-{id} likes 3"),
+            format!("HSET product:data:{id} name Théière/{id} sku AB-{id} stock {id}"),
             format!("HSET product_stock {id} {}", 100 + id),
         ] {
             world.tell(&command)?;
@@ -263,6 +287,9 @@ fn a_draft_has_live_rules_for_proven_copies_and_spares_the_rest() -> Result<()> 
         "# keys = [\"seckill:stock:{id}\"]",
         "# keys = [\"person:{email}\"]",
         "# keys = [\"conj:products:category_id={category_id}\"]",
+        "# keys = [\"sku_{sku}\"]",
+        "keys of another shape",
+        "may stand for a fixed word",
         "may be counters",
         "other rows of the table",
         "60  session:*",

@@ -1,4 +1,4 @@
-//! Compares one cached value with the rows that its key names: what it has of them, and what else. Pure.
+//! Compares one cached value with the rows that its key names: what it has of them, and what else. It does no I/O.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -11,6 +11,8 @@ use crate::mysql::Table;
 const MIN_TEXT_BYTES: usize = 3;
 /// Of a longer text only the start is looked for, since the value may have been cut off.
 const MAX_TEXT_CHARS: usize = 100;
+/// An ORM's object may have each field twice: as it was loaded, and as it is now.
+const MIN_REPEATS_OF_A_LIST: usize = 3;
 
 /// A key with its value and its rows.
 pub struct Sample<'a> {
@@ -23,10 +25,12 @@ pub struct Sample<'a> {
 pub struct Comparison {
     /// Columns whose text it has, if that text is rare in the table.
     pub texts: BTreeSet<usize>,
-    /// Likewise for dates, and for numbers that follow their column's name.
+    /// Columns whose date or number it has, if that is rare. A number must follow its column's name.
     pub numbers: BTreeSet<usize>,
     /// Columns whose name or text it has, rare or not.
     pub present: BTreeSet<usize>,
+    /// Numeric columns for which it has a number that none of the rows has.
+    pub differing: BTreeSet<usize>,
     /// How many of the rows it has, as far as their text shows.
     pub rows: usize,
     /// How many bytes of it are text of the rows.
@@ -42,15 +46,15 @@ impl Sample<'_> {
     pub fn compare(&self, table: &Table, controls: &[&Row]) -> Comparison {
         let (mut texts, mut numbers, mut present) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
         let (mut found_texts, mut row_text) = (Vec::new(), String::new());
-        let mut rows = 0;
-        let (key, names) = (self.key.to_lowercase(), self.value.text.to_lowercase().replace('_', ""));
+        let (mut rows, mut differing) = (0, BTreeSet::new());
+        let (key, names) = (self.key.to_lowercase(), squash(&self.value.text));
         for (place, column) in table.rules.columns.iter().enumerate() {
             let own = Vec::from_iter(self.rows.iter().flat_map(|row| spellings(table, row, place)));
             row_text.extend(own.iter().flat_map(|text| [text, "\n"]));
             let found = Vec::from_iter(
                 own.iter().filter_map(|text| needle(text)).filter(|text| self.has(&self.value.text, text)),
             );
-            let name = column.name.to_lowercase().replace('_', "");
+            let name = squash(&column.name);
             if !found.is_empty() || name.len() >= MIN_TEXT_BYTES && names.contains(&name) {
                 present.insert(place);
             }
@@ -66,17 +70,22 @@ impl Sample<'_> {
             let telling = BTreeSet::from_iter(found.iter().copied().filter(is_telling));
             rows = rows.max(telling.len());
             if !telling.is_empty() {
-                let is_text = !matches!(column.kind, ColumnKind::Date | ColumnKind::DateTime);
-                if is_text {
-                    texts.insert(place)
+                if matches!(column.kind, ColumnKind::Date | ColumnKind::DateTime) {
+                    numbers.insert(place);
                 } else {
-                    numbers.insert(place)
-                };
+                    texts.insert(place);
+                }
             } else if self.has_number(table, place, controls) {
                 numbers.insert(place);
                 present.insert(place);
+            } else if self.has_other_number(table, place) {
+                differing.insert(place);
             }
             found_texts.extend(found.into_iter().map(str::to_owned));
+            // Taking out only the start of a long text would leave half a word that no row has.
+            let is_long = |text: &&String| text.chars().nth(MAX_TEXT_CHARS).is_some();
+            found_texts
+                .extend(own.iter().filter(is_long).filter(|text| self.has(&self.value.text, text)).cloned());
         }
 
         // The longest first, since one text may be a part of another.
@@ -94,18 +103,30 @@ impl Sample<'_> {
             others.any(|other| needle(&other).is_some_and(is_foreign))
         };
         Comparison {
-            has_other_rows: controls.iter().any(has_text_of),
+            has_other_rows: controls.iter().any(has_text_of) || self.lists_more_rows(table, &present),
             explained_bytes: self.value.text.len() - remainder.len() + known.concat().len(),
             rest: rest.into_iter().map(str::to_owned).collect(),
             rows,
             texts,
             numbers,
             present,
+            differing,
         }
     }
 
+    /// Whether the key names one row, and the value repeats each of its fields as a list of rows does.
+    /// In a large table, the controls may have none of the listed rows.
+    fn lists_more_rows(&self, table: &Table, present: &BTreeSet<usize>) -> bool {
+        let text = squash(&self.value.text);
+        let count = |&place: &usize| {
+            text.matches(&format!("\"{}\"", squash(&table.rules.columns[place].name))).count()
+        };
+        let fewest = present.iter().map(count).filter(|&count| count > 0).min();
+        self.rows.len() == 1 && fewest.is_some_and(|count| count >= MIN_REPEATS_OF_A_LIST)
+    }
+
     fn has_number(&self, table: &Table, place: usize, controls: &[&Row]) -> bool {
-        let number = |row: &Row| str::from_utf8(row.get(place).known()?).ok()?.parse::<f64>().ok();
+        let number = |row: &Row| number_in(row, place);
         if !self.rows.iter().any(|row| number(row).is_some()) {
             return false;
         }
@@ -115,6 +136,18 @@ impl Sample<'_> {
         let matches = |row: &Row| number(row).is_some_and(|number| cached.contains(&number));
         self.rows.iter().any(matches)
             && controls.iter().filter(|row| matches(row)).count() * 2 <= controls.len()
+    }
+
+    /// Only whole numbers count, since a price may be cached in cents and a float rounded.
+    fn has_other_number(&self, table: &Table, place: usize) -> bool {
+        let column = &table.rules.columns[place];
+        if column.kind != ColumnKind::Integer {
+            return false;
+        }
+        let names = [column.name.clone(), column.name.replace('_', "")];
+        let cached = names.map(|name| self.value.numbers_in_field(&name)).concat();
+        let mut own = self.rows.iter().filter_map(|row| number_in(row, place)).peekable();
+        !cached.is_empty() && own.peek().is_some() && own.all(|number| !cached.contains(&number))
     }
 
     fn has(&self, text: &str, needle: &str) -> bool {
@@ -146,6 +179,15 @@ impl Sample<'_> {
 pub fn vocabulary(table: &Table) -> HashSet<String> {
     let names = table.rules.columns.iter().map(|column| &column.name);
     names.chain([&table.name().table]).flat_map(|name| words(name)).collect()
+}
+
+/// Gives `categoryId` and `category_id` one spelling.
+fn squash(text: &str) -> String {
+    text.to_lowercase().replace('_', "")
+}
+
+fn number_in(row: &Row, place: usize) -> Option<f64> {
+    str::from_utf8(row.get(place).known()?).ok()?.parse().ok()
 }
 
 fn runs(text: &str) -> impl Iterator<Item = &str> {
