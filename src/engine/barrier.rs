@@ -1,4 +1,4 @@
-//! Barriers: proof that all which was committed before some moment has been applied.
+//! Barriers, which prove to a reader that everything committed before some moment has been applied.
 //!
 //! A barrier's number is written to the mark before MySQL is asked where its log ends. So whoever
 //! reads `begun = n` knows that barrier `n + 1` will cover every commit made until then.
@@ -11,22 +11,28 @@ use crate::change::{LogEnd, Position, Progress};
 
 /// However many readers ask, MySQL is asked no more often than this.
 const MIN_INTERVAL: Duration = Duration::from_millis(5);
-/// Barriers that wait for deletes, as during a long sweep. Past this the newest stands for more.
+/// The most barriers that may wait at once, as during a long sweep. Past this, a new one replaces the newest,
+/// whose commits it also covers.
 const MAX_WAITING: usize = 64;
 
 /// How far the newest barrier has got.
 enum Stage {
-    /// The log has been read to its end, or it was given up.
-    Over,
+    /// The log has been read up to the barrier's end, or the barrier was abandoned. The next may begin.
+    Idle,
+    /// Its number is being written to the mark.
     Announcing,
-    /// `floor` is how far the log had been read when MySQL was asked.
+    /// MySQL is being asked where its log ends.
     Asking {
-        floor: Option<Position>,
+        /// How far the log had been read when MySQL was asked. The answer can't lie before that.
+        read_so_far: Option<Position>,
     },
+    /// The reader has yet to reach this end.
     Reading(LogEnd),
+    /// The log ends before what was already read, so it must have been reset.
     LogWasReset,
 }
 
+/// A barrier whose end of the log has been read.
 #[derive(Clone, Copy)]
 struct Waiting {
     number: u64,
@@ -35,33 +41,48 @@ struct Waiting {
     step: u64,
 }
 
-/// Barriers whose end of the log has been read, and that wait for its work to land.
+/// Barriers that wait for the work of earlier steps to finish, oldest first.
 #[derive(Default)]
-struct Gate(VecDeque<Waiting>);
+struct WaitingBarriers(VecDeque<Waiting>);
 
-impl Gate {
+impl WaitingBarriers {
     fn push(&mut self, barrier: Waiting) {
         self.0.truncate(MAX_WAITING - 1);
         self.0.push_back(barrier);
     }
 
-    /// Passes those that lie before the oldest unfinished step, and returns the newest of them.
+    /// Removes the barriers that precede the oldest unfinished step, and returns the newest of them.
     fn pass(&mut self, oldest_unfinished: impl FnOnce() -> Option<u64>) -> Option<Waiting> {
-        let oldest = self.0.front().map(|_| oldest_unfinished().unwrap_or(u64::MAX))?;
-        std::iter::from_fn(|| self.0.pop_front_if(|barrier| barrier.step < oldest)).last()
+        // Finding the oldest step walks all the work, so it is skipped when no barrier waits.
+        if self.0.is_empty() {
+            return None;
+        }
+        let oldest = oldest_unfinished().unwrap_or(u64::MAX);
+        let mut newest = None;
+        while let Some(barrier) = self.0.pop_front_if(|barrier| barrier.step < oldest) {
+            newest = Some(barrier);
+        }
+        newest
     }
 }
 
+/// Begins barriers one after another, and tracks which have passed.
+///
+/// For each barrier, [`Self::poll`] begins it and, once the mark shows its number, asks for the log's end.
+/// [`Self::found_end`] takes the answer, [`Self::reached`] notices when the reader gets there, and
+/// [`Self::pass`] passes the barrier when the work up to there is done.
 pub struct Barriers {
     state: BarrierState,
     stage: Stage,
+    /// When the newest barrier began.
     began: Time,
+    /// Whether the next barrier should begin without waiting for [`BEAT`].
     hurried: bool,
-    for_deletes: Gate,
-    for_filters: Gate,
-    /// Whether the newest barrier's end of the log is a primary's. Any other may lack commits.
+    for_deletes: WaitingBarriers,
+    for_filters: WaitingBarriers,
+    /// Whether the newest barrier's end came from a primary. Any other server may lack commits.
     is_of_primary: bool,
-    /// All that was committed before this moment has had its first delete.
+    /// Everything committed before this moment has had its first delete.
     applied_until: Time,
 }
 
@@ -69,11 +90,11 @@ impl Barriers {
     pub fn new(applied_until: Time) -> Self {
         Self {
             state: BarrierState::default(),
-            stage: Stage::Over,
+            stage: Stage::Idle,
             began: Time::ZERO,
             hurried: false,
-            for_deletes: Gate::default(),
-            for_filters: Gate::default(),
+            for_deletes: WaitingBarriers::default(),
+            for_filters: WaitingBarriers::default(),
             is_of_primary: true,
             applied_until,
         }
@@ -91,11 +112,13 @@ impl Barriers {
         self.hurried = true;
     }
 
+    /// When the next barrier may begin, or `None` while the newest has yet to reach its end of the log.
     pub fn begin_at(&self) -> Option<Time> {
-        matches!(self.stage, Stage::Over).then(|| self.began + if self.hurried { MIN_INTERVAL } else { BEAT })
+        let interval = if self.hurried { MIN_INTERVAL } else { BEAT };
+        matches!(self.stage, Stage::Idle).then(|| self.began + interval)
     }
 
-    /// `marked` is what the mark is known to say.
+    /// Begins a barrier, or asks for its end of the log. `marked` is what the mark is known to say.
     pub fn poll(
         &mut self,
         now: Time,
@@ -104,12 +127,14 @@ impl Barriers {
         actions: &mut Vec<Action>,
     ) {
         match self.stage {
-            Stage::Over if self.begin_at().is_some_and(|at| at <= now) => {
+            Stage::Idle if self.begin_at().is_some_and(|at| at <= now) => {
                 self.state.begun += 1;
-                (self.stage, self.began, self.hurried) = (Stage::Announcing, now, false);
+                self.stage = Stage::Announcing;
+                self.began = now;
+                self.hurried = false;
             }
             Stage::Announcing if marked.begun == self.state.begun => {
-                self.stage = Stage::Asking { floor: progress.map(|progress| progress.edge.clone()) };
+                self.stage = Stage::Asking { read_so_far: progress.map(|progress| progress.edge.clone()) };
                 actions.push(Action::FindLogEnd);
             }
             _ => {}
@@ -119,23 +144,26 @@ impl Barriers {
     pub fn take_log_reset(&mut self) -> bool {
         let was_reset = matches!(self.stage, Stage::LogWasReset);
         if was_reset {
-            self.stage = Stage::Over;
+            self.stage = Stage::Idle;
         }
         was_reset
     }
 
+    /// Takes MySQL's answer to [`Action::FindLogEnd`]. An end in another server's log abandons the barrier.
     pub fn found_end(&mut self, end: LogEnd, is_of_primary: bool, progress: Option<&Progress>, step: u64) {
-        let Stage::Asking { floor } = &self.stage else { return };
+        let Stage::Asking { read_so_far } = &self.stage else { return };
         self.is_of_primary = is_of_primary;
-        self.stage = match floor {
+        self.stage = match read_so_far {
             // A reader that is connected to a log when it is reset may never be told.
-            Some(floor) if floor.file.server == end.server && end.point() < floor.point() => {
+            Some(read_so_far)
+                if read_so_far.file.server == end.server && end.point() < read_so_far.point() =>
+            {
                 Stage::LogWasReset
             }
-            Some(floor) if floor.file.server == end.server => Stage::Reading(end),
+            Some(read_so_far) if read_so_far.file.server == end.server => Stage::Reading(end),
             _ => {
-                self.hurried |= floor.is_none() && progress.is_some();
-                Stage::Over
+                self.hurried |= read_so_far.is_none() && progress.is_some();
+                Stage::Idle
             }
         };
         if let Some(progress) = progress {
@@ -143,21 +171,23 @@ impl Barriers {
         }
     }
 
-    /// The reader has moved to another log, of which an end found earlier says nothing.
+    /// Abandons the newest barrier's end, because the reader has moved to another log.
     pub fn forget_end(&mut self) {
         match &mut self.stage {
-            Stage::Asking { floor } => *floor = None,
-            Stage::Reading(_) | Stage::LogWasReset | Stage::Over => {
-                (self.stage, self.hurried) = (Stage::Over, true)
+            Stage::Asking { read_so_far } => *read_so_far = None,
+            Stage::Reading(_) | Stage::LogWasReset | Stage::Idle => {
+                self.stage = Stage::Idle;
+                self.hurried = true;
             }
             Stage::Announcing => {}
         }
     }
 
+    /// Notes the reader's progress. Once that reaches the barrier's end, the barrier waits only for work.
     pub fn reached(&mut self, progress: &Progress, step: u64) {
         if matches!(&self.stage, Stage::Reading(end) if progress.settled && progress.edge.point() >= end.point())
         {
-            self.stage = Stage::Over;
+            self.stage = Stage::Idle;
             let barrier = Waiting { number: self.state.begun, began: self.began, step };
             self.for_deletes.push(barrier);
             if self.is_of_primary {
@@ -166,10 +196,12 @@ impl Barriers {
         }
     }
 
-    /// Each argument gives the oldest step with such work still to land.
+    /// Passes the barriers whose work is done. The arguments give the oldest step with unfinished first
+    /// deletes, and the oldest with items that are not yet in the Bloom filters.
     pub fn pass(&mut self, first_deletes: impl FnOnce() -> Option<u64>, items: impl FnOnce() -> Option<u64>) {
         if let Some(barrier) = self.for_deletes.pass(first_deletes) {
-            (self.state.deletes, self.applied_until) = (barrier.number, barrier.began);
+            self.state.deletes = barrier.number;
+            self.applied_until = barrier.began;
         }
         if let Some(barrier) = self.for_filters.pass(items) {
             self.state.filters = barrier.number;

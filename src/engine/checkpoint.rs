@@ -6,14 +6,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::change::{Position, SourceState};
 
+/// Where a new leader must start reading the log and Kafka in order to redo all unfinished work.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checkpoint {
-    /// Without one, nothing in the cache can be trusted.
+    /// Where to resume the log. Without a position, nothing in the cache can be trusted.
     pub position: Option<Position>,
     /// How far the log has been read.
     pub seen: Option<Position>,
-    /// All that was committed before this time has had its first delete.
+    /// Everything committed before this time, in milliseconds since the epoch, has had its first delete.
     pub applied_ms: Option<u64>,
+    /// The unfinished records of each Kafka topic.
     #[serde(rename = "lanes")]
     pub topics: Vec<OffsetRange>,
     /// The MySQL server, as it was when its log's end was last asked for.
@@ -27,20 +29,21 @@ impl Checkpoint {
         self.position = self.position.take().and_then(|own| older(own, position.clone()));
     }
 
-    /// One from which a replay does all that a replay from either would.
+    /// Combines two checkpoints into one whose replay does all that a replay from either would.
     pub fn covering(mut self, other: Self) -> Self {
         for theirs in other.topics {
             match self.topics.iter_mut().find(|ours| ours.delay_ms == theirs.delay_ms) {
                 Some(ours) => {
-                    *ours = OffsetRange {
-                        start: ours.start.min(theirs.start),
-                        ..if theirs.end > ours.end { theirs } else { *ours }
+                    let start = ours.start.min(theirs.start);
+                    if theirs.end > ours.end {
+                        *ours = theirs;
                     }
+                    ours.start = start;
                 }
                 None => self.topics.push(theirs),
             }
         }
-        // What the older one has not seen may still need a sweep.
+        // Keep the older state of the server: a change since then may still need a sweep.
         let source = if self.applied_ms <= other.applied_ms { self.source } else { other.source };
         Self {
             source,
@@ -52,12 +55,12 @@ impl Checkpoint {
     }
 }
 
-/// `None` if neither surely lies before the other.
+/// The earlier of two positions, or `None` if neither is known to precede the other.
 fn older(a: Position, b: Position) -> Option<Position> {
     if a.is_within(&b) { Some(a) } else { b.is_within(&a).then_some(b) }
 }
 
-/// The second, unless it lies within the first.
+/// The later of two positions. If they can't be compared, the second wins.
 pub(super) fn furthest(first: Option<Position>, second: Option<Position>) -> Option<Position> {
     match (first, second) {
         (Some(first), Some(second)) if second.is_within(&first) => Some(first),
@@ -65,12 +68,13 @@ pub(super) fn furthest(first: Option<Position>, second: Option<Position>) -> Opt
     }
 }
 
-/// The records of one Kafka topic that are not done.
+/// The unfinished records of one Kafka topic, from `start` up to but excluding `end`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OffsetRange {
+    /// The delay that the topic serves.
     pub delay_ms: u64,
     pub start: i64,
     pub end: i64,
-    /// When the record before `end` is due. It shows if the topic was made anew and filled again.
+    /// When the record before `end` is due. A mismatch reveals that the topic was recreated and refilled.
     pub last_due_ms: u64,
 }

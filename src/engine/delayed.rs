@@ -1,10 +1,10 @@
-//! Second rounds that wait for their time: the embedded queue, and what Kafka takes off it.
+//! Work that waits out its delay before the second round, in memory or in Kafka.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::kafka_backlog::KafkaBacklog;
-use super::ready::Forgotten;
+use super::ready::LostDeletes;
 use super::work::{Work, WorkQueue};
 use super::{Action, Fetched, OffsetRange, Record, Time};
 use crate::change::Op;
@@ -13,32 +13,40 @@ const RECORDS_PER_STORE: usize = 64;
 /// How long Kafka is left alone after it failed to take records.
 const STORE_PAUSE: Duration = Duration::from_secs(1);
 
-/// When it is due, and a number that tells apart pieces that are due together.
-type Turn = (Time, u64);
+/// A work's place in a queue: when it is due, and a serial number that breaks ties.
+type Slot = (Time, u64);
 
+/// The delay queue.
+///
+/// Work enters by [`Self::extend`] and leaves by [`Self::pop_due`]. With Kafka, [`Self::poll`] asks to store
+/// it there and to fetch it back, and [`Self::stored`] and [`Self::fetched`] take the answers.
 pub struct Delayed {
     kafka: bool,
     /// Keys that wait in memory are packed once they take this many bytes.
     pack_above: usize,
     topics: BTreeMap<Duration, TopicQueue>,
-    /// Sweeps and refreshes never go to Kafka, which knows no rules, nor do keys too large for a record.
-    local: BTreeMap<Turn, Work>,
+    /// Work that never goes to Kafka: sweeps and refreshes, as records name no rules, and keys too large for
+    /// a record. Without Kafka, all work is here.
+    local: BTreeMap<Slot, Work>,
     last_number: u64,
     size: usize,
 }
 
-/// The keys of one delay. They fall due in the order in which they came.
+/// The keys of one delay, which share a Kafka topic. They fall due in the order in which they came.
 #[derive(Default)]
 struct TopicQueue {
-    embedded: BTreeMap<Turn, Work>,
-    /// These stay embedded until Kafka has acknowledged them.
-    storing: Vec<Turn>,
+    /// Work that is not yet in Kafka.
+    in_memory: BTreeMap<Slot, Work>,
+    /// The work that is being stored. It stays in memory until Kafka has acknowledged it.
+    storing: Vec<Slot>,
     /// Set while Kafka fails to take records: when to try again.
     store_at: Option<Time>,
     kafka: KafkaBacklog,
 }
 
 impl Delayed {
+    /// `memory` is the budget in bytes for waiting keys, and `ranges` are the records left by the last
+    /// leader.
     pub fn new(kafka: bool, memory: usize, ranges: &[OffsetRange]) -> Self {
         let topic = |range: &OffsetRange| {
             (
@@ -56,7 +64,7 @@ impl Delayed {
         }
     }
 
-    /// The memory that embedded keys take.
+    /// The bytes that keys take while they wait in memory.
     pub fn size(&self) -> usize {
         self.size
     }
@@ -72,7 +80,7 @@ impl Delayed {
     fn insert(&mut self, due: Time, mut work: Work) {
         let packed = (self.kafka || self.size > self.pack_above) && work.pack().is_some();
         let queue = if packed && self.kafka && !matches!(work.route.op, Op::Refresh { .. }) {
-            &mut self.topics.entry(work.route.delay).or_default().embedded
+            &mut self.topics.entry(work.route.delay).or_default().in_memory
         } else {
             &mut self.local
         };
@@ -82,13 +90,14 @@ impl Delayed {
     }
 
     pub fn next_due(&self) -> Option<Time> {
-        let embedded = self.queues().filter_map(|queue| queue.keys().next()).map(|(due, _)| *due);
-        embedded.chain(self.topics.values().filter_map(|topic| topic.kafka.next_due())).min()
+        let in_memory = self.queues().filter_map(|queue| queue.keys().next()).map(|(due, _)| *due);
+        in_memory.chain(self.topics.values().filter_map(|topic| topic.kafka.next_due())).min()
     }
 
+    /// Removes the work that is due first, if its time has come.
     pub fn pop_due(&mut self, now: Time) -> Option<Work> {
         let due = self.next_due().filter(|due| *due <= now)?;
-        let queues = self.topics.values_mut().map(|topic| &mut topic.embedded).chain([&mut self.local]);
+        let queues = self.topics.values_mut().map(|topic| &mut topic.in_memory).chain([&mut self.local]);
         if let Some(first) = queues.filter_map(BTreeMap::first_entry).find(|first| first.key().0 == due) {
             self.size -= first.get().size();
             return Some(first.remove());
@@ -96,60 +105,66 @@ impl Delayed {
         self.topics.values_mut().find(|topic| topic.kafka.next_due() == Some(due))?.kafka.pop()
     }
 
+    /// Asks to store waiting work in Kafka, and to fetch the next record of each topic.
     pub fn poll(&mut self, now: Time, actions: &mut Vec<Action>) {
         for (&delay, topic) in &mut self.topics {
             if topic.storing.is_empty()
-                && !topic.embedded.is_empty()
+                && !topic.in_memory.is_empty()
                 && topic.kafka.takes_records()
                 && topic.store_at.is_none_or(|at| at <= now)
             {
-                let record = |(turn, work): (&Turn, &mut Work)| {
+                let record = |(slot, work): (&Slot, &mut Work)| {
                     Some((
-                        *turn,
-                        Record { due: turn.0, db: work.route.db, op: work.route.op, keys: work.pack()? },
+                        *slot,
+                        Record { due: slot.0, db: work.route.db, op: work.route.op, keys: work.pack()? },
                     ))
                 };
-                let records;
-                (topic.storing, records) =
-                    topic.embedded.iter_mut().take(RECORDS_PER_STORE).filter_map(record).unzip();
+                let oldest = topic.in_memory.iter_mut().take(RECORDS_PER_STORE);
+                let (slots, records) = oldest.filter_map(record).unzip();
+                topic.storing = slots;
                 actions.push(Action::Store { delay, records });
             }
-            actions.extend(topic.kafka.fetch().map(|offset| Action::Fetch { delay, offset }));
+            if let Some(offset) = topic.kafka.fetch() {
+                actions.push(Action::Fetch { delay, offset });
+            }
         }
     }
 
+    /// Takes the answer to [`Action::Store`], and frees the memory of what Kafka now has. `is_unfinished`
+    /// tells whether a record that has already left this queue is still being deleted.
     pub fn stored(
         &mut self,
         delay: Duration,
         offsets: Option<Vec<i64>>,
         now: Time,
         is_unfinished: impl Fn() -> bool,
-    ) -> Result<(), Forgotten> {
+    ) -> Result<(), LostDeletes> {
         let topic = self.topics.entry(delay).or_default();
         topic.store_at = offsets.is_none().then_some(now + STORE_PAUSE);
         let mut result = Ok(());
-        for (turn, offset) in topic.storing.drain(..).zip(offsets.unwrap_or_default()) {
+        for (slot, offset) in topic.storing.drain(..).zip(offsets.unwrap_or_default()) {
             // Work that fell due in the meantime has left, and its record is not needed.
-            if let Some(work) = topic.embedded.remove(&turn) {
+            if let Some(work) = topic.in_memory.remove(&slot) {
                 self.size -= work.size();
-                result = topic.kafka.stored(offset, turn.0, &is_unfinished).and(result);
+                result = topic.kafka.stored(offset, slot.0, &is_unfinished).and(result);
             }
         }
         result
     }
 
+    /// Takes the answer to [`Action::Fetch`].
     pub fn fetched(
         &mut self,
         delay: Duration,
         offset: i64,
         fetched: Fetched,
         now: Time,
-    ) -> Result<(), Forgotten> {
+    ) -> Result<(), LostDeletes> {
         self.topics.entry(delay).or_default().kafka.fetched(delay, offset, fetched, now)
     }
 
-    /// Merges embedded work that is due after `limit` into sweeps, each due when its last key was,
-    /// unless enough will leave before then, to Redis or to Kafka.
+    /// Frees memory by merging the work that is due after `limit` into sweeps, each due when its last key
+    /// was. Does nothing if an eighth of the memory will be freed anyway, by deletes or by Kafka.
     ///
     /// Time is cut into fixed periods, each as long as the delay, and only work of one period is merged.
     /// However often the queue overflows, no work is then put off by more than its delay.
@@ -158,7 +173,7 @@ impl Delayed {
             .topics
             .values_mut()
             .filter(|topic| topic.store_at.is_some() || !topic.kafka.takes_records())
-            .map(|topic| &mut topic.embedded);
+            .map(|topic| &mut topic.in_memory);
         let queues: Vec<_> = stuck.chain([&mut self.local]).collect();
         let late = (limit, u64::MAX);
         let staying: usize =
@@ -175,12 +190,14 @@ impl Delayed {
             queue.push(work.collapse());
         }
         for (due, queue) in sweeps.into_values() {
-            queue.into_iter().for_each(|work| self.insert(due, work));
+            for work in queue {
+                self.insert(due, work);
+            }
         }
     }
 
-    fn queues(&self) -> impl Iterator<Item = &BTreeMap<Turn, Work>> {
-        self.topics.values().map(|topic| &topic.embedded).chain([&self.local])
+    fn queues(&self) -> impl Iterator<Item = &BTreeMap<Slot, Work>> {
+        self.topics.values().map(|topic| &topic.in_memory).chain([&self.local])
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Work> {
@@ -189,7 +206,8 @@ impl Delayed {
             .chain(self.topics.values().flat_map(|topic| topic.kafka.iter()))
     }
 
-    /// `unfinished` has, for each lane, the oldest record that was fetched and is not done.
+    /// The offsets for a checkpoint. `unfinished` has, for each topic, the oldest record that was fetched and
+    /// is not done.
     pub fn ranges(&self, unfinished: &BTreeMap<Duration, i64>) -> Vec<OffsetRange> {
         self.topics
             .iter()

@@ -4,9 +4,13 @@ use super::Action;
 use super::work::ResumePoint;
 use crate::change::Additions;
 
-/// Large batches are merged into a filter as bitmaps, which is far quicker than bit by bit.
+/// The bytes of items that may queue before the log is paused. It is generous because a large batch is merged
+/// into a filter as a bitmap, which is far quicker than bit by bit.
 const MAX_QUEUED: usize = 4 << 20;
 
+/// The queue of additions to the Bloom filters, with one write in flight at a time.
+///
+/// [`Self::push`] queues items, [`Self::poll`] starts a write, and [`Self::fed`] ends it.
 #[derive(Default)]
 pub struct Feed {
     queued: Option<(ResumePoint, Additions)>,
@@ -14,6 +18,7 @@ pub struct Feed {
 }
 
 impl Feed {
+    /// Whether the queue has room for another step of the log.
     pub fn takes_more(&self) -> bool {
         self.queued.as_ref().is_none_or(|(_, additions)| additions.size() < MAX_QUEUED)
     }
@@ -28,12 +33,15 @@ impl Feed {
     }
 
     pub fn poll(&mut self, actions: &mut Vec<Action>) {
-        if let Some((resume_point, additions)) = self.queued.take_if(|_| self.in_flight.is_none()) {
+        if self.in_flight.is_none()
+            && let Some((resume_point, additions)) = self.queued.take()
+        {
             self.in_flight = Some(resume_point);
             actions.push(Action::Feed(additions));
         }
     }
 
+    /// Notes that the write in flight has succeeded.
     pub fn fed(&mut self) {
         self.in_flight = None;
     }

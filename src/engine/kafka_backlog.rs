@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
-use super::ready::Forgotten;
+use super::ready::LostDeletes;
 use super::work::{Payload, ResumePoint, Work};
 use super::{Fetched, OffsetRange, Time};
 use crate::change::{Round, Route};
@@ -11,14 +11,20 @@ use crate::change::{Round, Route};
 /// Bytes of records that are fetched before they are due, so that a pause of Kafka's delays none.
 const READ_AHEAD: usize = 1 << 20;
 
+/// Tracks the unfinished offsets of one Kafka topic, and notices if its records are lost.
+///
+/// A record is [`Self::stored`], requested by [`Self::fetch`], delivered to [`Self::fetched`], and taken by
+/// [`Self::pop`] when it is due.
 #[derive(Default)]
 pub struct KafkaBacklog {
     /// The first offset that has not been fetched.
     next: i64,
-    /// Just past the last record that Kafka acknowledged. Later ones still hold the log's position.
+    /// Just past the last record that Kafka acknowledged. Work that is not acknowledged still keeps the log's
+    /// checkpoint back.
     end: i64,
+    /// When the record before `end` is due.
     last_due: Time,
-    /// The range is from a mark, and the topic has yet to show that it is still the same one.
+    /// Set when the offsets come from a checkpoint, until a fetch shows whether the topic was recreated.
     unverified: bool,
     fetching: bool,
     fetched: VecDeque<(Time, Work)>,
@@ -26,6 +32,7 @@ pub struct KafkaBacklog {
 }
 
 impl KafkaBacklog {
+    /// Continues with the records that a checkpoint lists.
     pub fn resume(range: &OffsetRange) -> Self {
         Self {
             next: range.start,
@@ -36,45 +43,52 @@ impl KafkaBacklog {
         }
     }
 
-    /// New records would hide that the topic was made anew.
+    /// Whether records may be stored. Before the topic is verified, they could hide that it was recreated.
     pub fn takes_records(&self) -> bool {
         !self.unverified
     }
 
-    /// An offset from before the end means that the topic was made anew. `is_unfinished` tells whether a
-    /// record that has left the lane is still unfinished.
+    /// Notes that Kafka acknowledged a record. An offset before `end` means that the topic was recreated,
+    /// which is an error if any of its records was unfinished. `is_unfinished` tells whether one that has
+    /// already left this backlog is.
     pub fn stored(
         &mut self,
         offset: i64,
         due: Time,
         is_unfinished: impl Fn() -> bool,
-    ) -> Result<(), Forgotten> {
+    ) -> Result<(), LostDeletes> {
         let lost = offset < self.end && (self.records() > 0 || is_unfinished());
         if lost || self.next >= self.end {
             self.next = offset;
         }
-        (self.end, self.last_due) = (offset + 1, due);
-        if lost { Err(Forgotten) } else { Ok(()) }
+        self.end = offset + 1;
+        self.last_due = due;
+        if lost { Err(LostDeletes) } else { Ok(()) }
     }
 
+    /// The offset to fetch next. An unverified topic is first checked by its last record.
     fn wanted(&self) -> i64 {
         if self.unverified { self.end - 1 } else { self.next }
     }
 
-    /// The offset to fetch now, if any.
+    /// Starts a fetch if one is needed, and returns its offset.
     pub fn fetch(&mut self) -> Option<i64> {
-        let starts = !self.fetching && self.wanted() < self.end && self.fetched_bytes < READ_AHEAD;
-        self.fetching |= starts;
-        starts.then(|| self.wanted())
+        if self.fetching || self.wanted() >= self.end || self.fetched_bytes >= READ_AHEAD {
+            return None;
+        }
+        self.fetching = true;
+        Some(self.wanted())
     }
 
+    /// Takes a fetched record. If it is missing, corrupt or not the one that was stored, the rest of the
+    /// topic is given up.
     pub fn fetched(
         &mut self,
         delay: Duration,
         offset: i64,
         fetched: Fetched,
         now: Time,
-    ) -> Result<(), Forgotten> {
+    ) -> Result<(), LostDeletes> {
         self.fetching = false;
         if offset != self.wanted() {
             return Ok(());
@@ -88,9 +102,10 @@ impl KafkaBacklog {
         };
         let Some((count, record)) = found else {
             self.next = self.end;
-            return Err(Forgotten);
+            return Err(LostDeletes);
         };
         if offset != self.next {
+            // The last record was fetched only to verify the topic.
             return Ok(());
         }
         self.next += 1;
@@ -102,7 +117,8 @@ impl KafkaBacklog {
             payload: Payload::Packed { keys: record.keys, count },
         };
         self.fetched_bytes += work.size();
-        // Its commit was visible before now, whatever the clock of an earlier leader said.
+        // The commit is already visible, so one delay from now is enough, whatever the clock of an earlier
+        // leader said.
         self.fetched.push_back((record.due.min(now + delay), work));
         Ok(())
     }
@@ -112,19 +128,23 @@ impl KafkaBacklog {
     }
 
     pub fn pop(&mut self) -> Option<Work> {
-        self.fetched.pop_front().map(|(_, work)| work).inspect(|work| self.fetched_bytes -= work.size())
+        let (_, work) = self.fetched.pop_front()?;
+        self.fetched_bytes -= work.size();
+        Some(work)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Work> {
         self.fetched.iter().map(|(_, work)| work)
     }
 
+    /// The offsets for a checkpoint, if any record is left. `unfinished` is the oldest one in progress.
     pub fn range(&self, delay: Duration, unfinished: Option<i64>) -> Option<OffsetRange> {
         let start = unfinished.map_or(self.next, |unfinished| unfinished.min(self.next));
         let (delay_ms, last_due_ms) = (delay.as_millis() as u64, self.last_due.as_millis() as u64);
         (start < self.end).then_some(OffsetRange { delay_ms, start, end: self.end, last_due_ms })
     }
 
+    /// How many records wait, fetched or not.
     pub fn records(&self) -> u64 {
         (self.end - self.next).max(0) as u64 + self.fetched.len() as u64
     }

@@ -1,9 +1,16 @@
-//! What is due, what is done, and what is safe to mark. Pure: steps of the log, outcomes and the
-//! time go in; actions come out.
+//! Decides what to delete and when, and how far the checkpoint may advance. The engine does no I/O and reads
+//! no clock: steps of the log, outcomes and the time go in, and actions come out.
 //!
-//! A piece of [`Work`] goes from `ready` through its first round, waits in `visibility` until readers
-//! can see its commit, waits in `delayed` (or in Kafka) for its delay, and goes through `ready`
-//! again. Wherever it is, it holds the place that it came from, and the mark gets the oldest.
+//! Every stale key is deleted twice: at once, and again after a delay, in case a reader has meanwhile cached
+//! a value that it loaded before the commit. So a piece of [`Work`] passes through four stages:
+//!
+//! 1. `ready` sends its first round of deletes.
+//! 2. `visibility` keeps it until readers can see its commit.
+//! 3. `delayed` keeps it, in memory or in Kafka, until its delay has passed.
+//! 4. `ready` sends its second round.
+//!
+//! At every stage the work carries a [`ResumePoint`], from which a replay would recreate it. The checkpoint
+//! is the oldest of these. It is derived from the work that exists, so it can't pass unfinished work.
 
 mod barrier;
 mod checkpoint;
@@ -35,51 +42,71 @@ use crate::change::{
     Additions, Batch, Cause, Position, Progress, Round, Route, RuleId, SourceState, Stale, Step, Sweep,
 };
 
-/// How often the mark is rewritten, and the log's end looked up, when nobody asks.
+/// How often the checkpoint is written, and how often a barrier begins if no reader asks for one.
 pub const BEAT: Duration = Duration::from_millis(500);
-/// Work that will be done within this time is worth pausing the log for. Other work, if it
-/// outgrows memory, becomes a sweep.
+/// When waiting keys outgrow their memory, the log is paused if they will be done within this time. Otherwise
+/// they are replaced by sweeps.
 const SOON: Duration = Duration::from_secs(5);
 
+/// The parts of the config that the engine needs.
 #[derive(Clone, Debug)]
 pub struct Settings {
+    /// The database and delay of each rule, for when every rule must be swept.
     pub routes: BTreeMap<RuleId, Route>,
+    /// The number of Bloom filters.
     pub filters: usize,
+    /// Whether second deletes wait in Kafka instead of in memory.
     pub kafka: bool,
     /// Bytes of keys that may wait for their second delete.
     pub memory: usize,
 }
 
+/// A snapshot of the engine's backlog, for metrics and health checks.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Gauges {
+    /// Keys in memory that wait for their second delete.
     pub waiting_keys: usize,
     pub waiting_bytes: usize,
+    /// Keys that Redis refused to delete, and that will be retried.
     pub parked_keys: usize,
-    /// Whether Redis has refused keys or a sweep that have yet to land.
+    /// Whether a delete or sweep that Redis refused has yet to succeed.
     pub refused: bool,
+    /// XA transactions that are prepared, and not yet committed or rolled back.
     pub prepared_xa: usize,
+    /// Records in Kafka that wait for their time.
     pub kafka_records: u64,
     /// Whether second deletes have waited long for a commit to become visible.
     pub visibility_is_stuck: bool,
-    /// Since the start of the newest barrier that has passed.
+    /// The time since the newest barrier that has passed began.
     pub lag: Duration,
-    /// Since the oldest commit whose unfinished work holds the position.
+    /// The age of the oldest commit whose unfinished work keeps the checkpoint back.
     pub oldest_hold: Duration,
 }
 
+/// The state machine that turns changes into deletes, sweeps and checkpoints, for one term of a leader.
+///
+/// Create it with [`Self::new`] from the checkpoint in the mark, and then loop:
+///
+/// 1. Call [`Self::poll`], and start each [`Action`] that it yields. Actions may run concurrently.
+/// 2. Wait for the next input: an action's [`Outcome`], which goes to [`Self::finish`]; a step of the log,
+///    which goes to [`Self::read`] while [`Self::has_room`]; or the time [`Self::wake_at`].
+///
+/// The engine may be dropped at any moment. A new one that starts from the last checkpoint written redoes all
+/// that was unfinished.
 pub struct Engine {
     settings: Settings,
-    /// Counts steps, so that "older" needs no comparison of positions from different logs.
+    /// The number of the latest step. Work is ordered by it, as positions in different logs don't compare.
     step: u64,
-    /// `None` until the reader has said where it starts.
+    /// How far the log has been read. `None` until the reader has said where it starts.
     progress: Option<Progress>,
-    /// How far earlier leaders read this log. Each XA transaction that ended before that, and whose
-    /// start is not read again, has had both of its deletes.
+    /// How far earlier leaders read this log. An XA transaction that ended before that, and whose start is
+    /// not replayed, has already had both of its deletes.
     seen: Option<Position>,
+    /// The MySQL server's state, to be stored in checkpoints.
     source: Option<Arc<SourceState>>,
     /// Why everything is swept when the reader next starts with no position.
     cause_of_jump: Cause,
-    /// Whether first deletes that this engine does not know of are still to land.
+    /// Whether first deletes that are sent outside this engine are still unfinished.
     awaits_other_deletes: bool,
     /// See [`Step::PinCheckpoint`].
     pinned_by_reader: Option<ResumePoint>,
@@ -89,13 +116,17 @@ pub struct Engine {
     visibility: VisibilityWaits,
     delayed: Delayed,
     barriers: Barriers,
-    /// What the mark that is being written says of barriers.
+    /// The barrier state that is being written to the mark, if a write is in flight.
     marking: Option<BarrierState>,
+    /// The barrier state that the mark is known to contain.
     marked: BarrierState,
+    /// When the next checkpoint is due.
     next_beat: Time,
 }
 
 impl Engine {
+    /// Starts from a stored checkpoint. If that refers to records in Kafka and Kafka is no longer configured,
+    /// those second deletes are lost, so every rule is swept.
     pub fn new(settings: Settings, from: Checkpoint, now: Time) -> Self {
         let mut engine = Self {
             step: 1,
@@ -131,6 +162,7 @@ impl Engine {
         self.ready.takes_more() && self.feed.takes_more() && self.waiting_bytes() <= self.settings.memory
     }
 
+    /// Takes in the next step of the log, and queues the work that it causes.
     pub fn read(&mut self, step: Step) {
         let resume_point = self.resume_point();
         self.step += 1;
@@ -150,39 +182,40 @@ impl Engine {
                 self.advance(progress);
             }
             Step::XaEnded { xid, committed, progress } => {
-                let is_news = self.seen.as_ref().is_none_or(|seen| !progress.edge.is_within(seen));
+                let is_past_seen = self.seen.as_ref().is_none_or(|seen| !progress.edge.is_within(seen));
                 match self.prepared.remove(&xid) {
                     Some(transaction) if committed => {
-                        // What is known is when it was prepared.
+                        // The work's time is that of the prepare, which says nothing of the commit.
                         let undated =
                             |work: Work| Work { resume_point: work.resume_point.dated(None), ..work };
                         self.ready.extend(transaction.work.into_iter().map(undated));
                         self.feed.push(&transaction.resume_point, transaction.additions);
                     }
-                    None if committed && is_news => self.invalidate_everything(Cause::UnseenXa),
+                    None if committed && is_past_seen => self.invalidate_everything(Cause::UnseenXa),
                     _ => {}
                 }
                 self.advance(progress);
             }
-            Step::PinCheckpoint(true) => _ = self.pinned_by_reader.get_or_insert(resume_point),
+            Step::PinCheckpoint(true) => {
+                self.pinned_by_reader.get_or_insert(resume_point);
+            }
             Step::PinCheckpoint(false) => self.pinned_by_reader = None,
             Step::Jumped(edge) => {
-                // Only a sweep that begins now covers all that lies before the new edge.
-                let before = self.progress.replace(Progress { edge, settled: false });
-                self.invalidate_everything(if before.is_some() {
-                    Cause::LostLog
-                } else {
-                    self.cause_of_jump
-                });
+                // The skipped changes are unknown, so only a sweep that begins now covers them.
+                let had_position = self.progress.is_some();
+                self.progress = Some(Progress { edge, settled: false });
+                let cause = if had_position { Cause::LostLog } else { self.cause_of_jump };
+                self.invalidate_everything(cause);
                 self.seen = None;
-                // Their ends may lie in the part that was skipped. A commit still to come will sweep.
+                // These transactions may have ended in the skipped part. If one commits later, it counts as
+                // unseen and causes a sweep.
                 self.prepared = Prepared::default();
                 self.barriers.forget_end();
             }
         }
     }
 
-    /// Takes on work that no step of the log caused. Barriers wait for it, but a replay would not restore it.
+    /// Queues work that no step of the log caused. Barriers wait for it, but a replay would not restore it.
     pub fn add(&mut self, stale: Stale) {
         let resume_point = self.resume_point();
         self.step += 1;
@@ -190,32 +223,37 @@ impl Engine {
         self.feed.push(&resume_point, stale.additions);
     }
 
-    /// The log lacks some changes. Nothing is trusted until a new reader has jumped to its end.
+    /// Forgets the position because the log lacks some changes. Checkpoints have no position until a new
+    /// reader has jumped to the log's end and the resulting sweep is done.
     pub fn abandon_position(&mut self, cause: Cause) {
-        (self.progress, self.cause_of_jump) = (None, cause);
+        self.progress = None;
+        self.cause_of_jump = cause;
         self.barriers.forget_end();
     }
 
-    /// What checkpoints say of the server from now on.
+    /// Sets the MySQL server's state that later checkpoints store.
     pub fn record_source(&mut self, source: SourceState) {
         self.source = Some(source.into());
     }
 
-    /// While this is set, no barrier passes for deletes.
+    /// Tells the engine whether first deletes are under way outside it. While they are, no barrier passes for
+    /// deletes.
     pub fn await_other_deletes(&mut self, awaits: bool) {
         self.awaits_other_deletes = awaits;
     }
 
-    /// True, once, when the log was reset under the reader, which must then jump to its end.
+    /// Returns true, once, if the log was reset under the reader. The caller must then restart the reader at
+    /// the log's end.
     pub fn take_log_reset(&mut self) -> bool {
         self.barriers.take_log_reset()
     }
 
-    /// A reader waits for a barrier.
+    /// Begins the next barrier early, because a reader is waiting for it.
     pub fn hurry_barrier(&mut self) {
         self.barriers.hurry();
     }
 
+    /// Takes in the outcome of an action that [`Self::poll`] yielded.
     pub fn finish(&mut self, outcome: Outcome, now: Time) {
         match outcome {
             Outcome::Deleted { ticket, refused } => {
@@ -246,7 +284,7 @@ impl Engine {
         }
     }
 
-    /// Appends what should be done now. Call it after each input, and at [`Self::wake_at`].
+    /// Appends the actions that should start now. Call it after each input, and at [`Self::wake_at`].
     pub fn poll(&mut self, now: Time, actions: &mut Vec<Action>) {
         self.collapse_if_stuck(now);
         while self.ready.takes_second_round()
@@ -259,14 +297,22 @@ impl Engine {
         self.delayed.poll(now, actions);
         self.visibility.poll(now, actions);
 
+        // Step 0 precedes every barrier, so it blocks them all.
         let oldest_first_round =
             || if self.awaits_other_deletes { Some(0) } else { self.ready.oldest_first_round() };
         self.barriers.pass(oldest_first_round, || self.feed.resume_points().map(ResumePoint::step).min());
         self.barriers.poll(now, self.marked, self.progress.as_ref(), actions);
+        self.poll_mark(now, actions);
+    }
+
+    /// Writes the mark when a checkpoint is due or the barriers have moved, one write at a time.
+    fn poll_mark(&mut self, now: Time, actions: &mut Vec<Action>) {
         let barrier = self.barriers.state();
-        if self.marking.is_none() && (now >= self.next_beat || barrier != self.marked) {
-            let checkpoint = (now >= self.next_beat).then(|| self.checkpoint());
-            if checkpoint.is_some() {
+        let is_checkpoint_due = now >= self.next_beat;
+        if self.marking.is_none() && (is_checkpoint_due || barrier != self.marked) {
+            let mut checkpoint = None;
+            if is_checkpoint_due {
+                checkpoint = Some(self.checkpoint());
                 self.next_beat = now + BEAT;
             }
             self.marking = Some(barrier);
@@ -274,6 +320,7 @@ impl Engine {
         }
     }
 
+    /// When to call [`Self::poll`] again if no input comes first.
     pub fn wake_at(&self, now: Time) -> Time {
         let times = [
             self.marking.is_none().then_some(self.next_beat),
@@ -306,19 +353,22 @@ impl Engine {
         }
     }
 
+    /// Whether any delete or sweep, of either round, is unfinished. Records still in Kafka don't count.
     pub fn has_work(&self) -> bool {
         self.work().next().is_some()
     }
 
+    /// Whether any work has yet to finish its first round.
     pub fn has_first_deletes(&self) -> bool {
         self.ready.oldest_first_round().is_some()
     }
 
-    /// Whether a sweep with a chosen cause has yet to end its second round.
+    /// Whether a sweep whose cause satisfies `is_chosen` has yet to finish its second round.
     pub fn is_sweeping(&self, is_chosen: impl Fn(Cause) -> bool) -> bool {
         self.work().filter_map(Work::sweep).flat_map(|sweep| &sweep.causes).any(|&cause| is_chosen(cause))
     }
 
+    /// The barriers' current state, which may be ahead of what the mark says.
     pub fn barrier(&self) -> BarrierState {
         self.barriers.state()
     }
@@ -343,6 +393,7 @@ impl Engine {
         self.visibility.iter().chain(self.ready.iter()).chain(self.delayed.iter())
     }
 
+    /// The resume points of everything that keeps the checkpoint back.
     fn resume_points(&self) -> impl Iterator<Item = &ResumePoint> {
         self.work()
             .map(|work| &work.resume_point)
@@ -356,7 +407,7 @@ impl Engine {
         self.progress.as_ref().map(|progress| &progress.edge)
     }
 
-    /// The hold of work that the next step causes.
+    /// The resume point for work that the next step causes.
     fn resume_point(&self) -> ResumePoint {
         self.edge().map_or(ResumePoint::Everything, |edge| ResumePoint::Log {
             step: self.step + 1,
@@ -373,10 +424,13 @@ impl Engine {
         self.progress = Some(progress);
     }
 
+    /// Sweeps every rule and has every Bloom filter rebuilt, because unknown rows have changed.
     fn invalidate_everything(&mut self, cause: Cause) {
         self.sweep_everything(cause);
         let mut additions = Additions::default();
-        (0..self.settings.filters).for_each(|filter| additions.to(filter).unknown = true);
+        for filter in 0..self.settings.filters {
+            additions.to(filter).unknown = true;
+        }
         self.feed.push(&ResumePoint::Everything, additions);
     }
 
@@ -403,7 +457,7 @@ impl Engine {
         self.visibility.size() + self.delayed.size()
     }
 
-    /// Trades keys for sweeps where the keys take too much memory and can't soon be let go.
+    /// Replaces keys by sweeps where the keys take too much memory and will not be done soon.
     fn collapse_if_stuck(&mut self, now: Time) {
         if self.ready.collapse_parked(self.settings.memory / 4).is_err() {
             self.sweep_everything(Cause::Overflow);

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::work::{ResumePoint, Work, WorkQueue};
 use crate::change::{Additions, Xid};
 
+/// The work that a prepared XA transaction will cause if it commits.
 pub struct Transaction {
     pub resume_point: ResumePoint,
     pub work: WorkQueue,
@@ -17,10 +18,11 @@ impl Transaction {
     }
 }
 
+/// Keeps the work of prepared XA transactions until they commit or roll back.
 #[derive(Default)]
 pub struct Prepared {
     transactions: BTreeMap<Xid, Transaction>,
-    /// Of all of them together.
+    /// The bytes that all the transactions take together.
     size: usize,
 }
 
@@ -29,7 +31,8 @@ impl Prepared {
         self.transactions.len()
     }
 
-    /// Past `limit` bytes in all, the largest transaction forgets its keys and items.
+    /// Adds work to a transaction. If all of them then take more than `limit` bytes, the largest trades its
+    /// keys for sweeps and its items for a rebuild of the Bloom filters.
     pub fn add(
         &mut self,
         xid: Xid,
@@ -59,7 +62,9 @@ impl Prepared {
     }
 
     pub fn remove(&mut self, xid: &Xid) -> Option<Transaction> {
-        self.transactions.remove(xid).inspect(|transaction| self.size -= transaction.size())
+        let transaction = self.transactions.remove(xid)?;
+        self.size -= transaction.size();
+        Some(transaction)
     }
 
     pub fn resume_points(&self) -> impl Iterator<Item = &ResumePoint> {

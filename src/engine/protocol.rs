@@ -1,4 +1,4 @@
-//! What the engine asks for, and what it is told.
+//! The messages between the engine and the code that does its I/O.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,14 +6,17 @@ use std::time::Duration;
 use super::Checkpoint;
 use crate::change::{Additions, Keys, LogEnd, Op, PackedKeys, Round, Route, RuleId, Stale, Sweep};
 
-/// Since the Unix epoch, on a clock that successive leaders share and that never jumps.
+/// The time since the Unix epoch, on a clock that successive leaders share and that never jumps.
 pub type Time = Duration;
 
+/// A number that pairs an [`Outcome`] with the [`Action`] that it answers.
 pub type Ticket = u64;
 
-/// Each action is answered by one [`Outcome`], however long that takes.
+/// I/O that the engine asks its caller to do. The caller answers each action with exactly one [`Outcome`],
+/// retrying for as long as that takes.
 #[derive(Debug)]
 pub enum Action {
+    /// Delete keys, or the parts of them that `op` names. Answered by [`Outcome::Deleted`].
     Delete {
         ticket: Ticket,
         db: u32,
@@ -23,68 +26,49 @@ pub enum Action {
         /// The oldest commit that the keys stem from, if that is known.
         committed: Option<Time>,
     },
-    LookUp {
-        ticket: Ticket,
-        rule: RuleId,
-        rows: Arc<Keys>,
-    },
-    /// Replace each key's value, or else delete it. The outcome is that of a delete.
-    Refresh {
-        ticket: Ticket,
-        route: Route,
-        entries: Arc<Keys>,
-        round: Round,
-    },
-    /// One pass over a database.
-    Sweep {
-        ticket: Ticket,
-        db: u32,
-        sweep: Sweep,
-        round: Round,
-    },
-    /// Wait until readers can see every commit that is in the log now.
-    AwaitVisibility {
-        ticket: Ticket,
-    },
-    Store {
-        delay: Duration,
-        records: Vec<Record>,
-    },
-    Fetch {
-        delay: Duration,
-        offset: i64,
-    },
-    /// Put items in the Bloom filters.
+    /// Run a rule's query to find the keys of changed rows. Answered by [`Outcome::LookedUp`].
+    LookUp { ticket: Ticket, rule: RuleId, rows: Arc<Keys> },
+    /// Replace each key's value, or else delete the key. Answered by [`Outcome::Deleted`].
+    Refresh { ticket: Ticket, route: Route, entries: Arc<Keys>, round: Round },
+    /// Scan one Redis database, and delete what the sweep matches. Answered by [`Outcome::Swept`].
+    Sweep { ticket: Ticket, db: u32, sweep: Sweep, round: Round },
+    /// Wait until readers can see every commit that is in the log now. Answered by [`Outcome::Visible`].
+    AwaitVisibility { ticket: Ticket },
+    /// Append records to the Kafka topic for this delay. Answered by [`Outcome::Stored`].
+    Store { delay: Duration, records: Vec<Record> },
+    /// Read one record from the Kafka topic for this delay. Answered by [`Outcome::Fetched`].
+    Fetch { delay: Duration, offset: i64 },
+    /// Add items to the Bloom filters. Answered by [`Outcome::Fed`].
     Feed(Additions),
+    /// Ask MySQL where its log ends. Answered by [`Outcome::LogEnd`].
     FindLogEnd,
-    /// Without a checkpoint, the last one stands.
-    Mark {
-        barrier: BarrierState,
-        checkpoint: Option<Checkpoint>,
-    },
+    /// Write the mark, keeping its last checkpoint if none is given. Answered by [`Outcome::Marked`].
+    Mark { barrier: BarrierState, checkpoint: Option<Checkpoint> },
 }
 
+/// The result of an [`Action`].
 #[derive(Debug)]
 pub enum Outcome {
     Deleted {
         ticket: Ticket,
+        /// The keys that Redis did not delete, in the order in which they were sent.
         refused: Keys,
     },
     LookedUp {
         ticket: Ticket,
         found: Vec<Stale>,
     },
-    /// Not complete if Redis refused a part of it.
     Swept {
         ticket: Ticket,
+        /// False if Redis refused a part of the sweep.
         complete: bool,
     },
     Visible {
         ticket: Ticket,
     },
-    /// The records' offsets, unless Kafka failed to take them all.
     Stored {
         delay: Duration,
+        /// The records' offsets, or `None` if Kafka did not take them all.
         offsets: Option<Vec<i64>>,
     },
     Fetched {
@@ -101,30 +85,31 @@ pub enum Outcome {
     Marked,
 }
 
-/// Second deletes, as Kafka keeps them.
+/// A batch of second deletes, as stored in Kafka.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Record {
-    /// In whole milliseconds.
+    /// When the deletes are due, in whole milliseconds.
     pub due: Time,
     pub db: u32,
     pub op: Op,
     pub keys: Arc<PackedKeys>,
 }
 
+/// What Kafka had at a requested offset.
 #[derive(Debug)]
 pub enum Fetched {
     Record(Record),
-    /// Expired, deleted or unreadable.
+    /// The record has expired, was deleted or is unreadable.
     Lost,
 }
 
-/// Barriers are numbered from 1 within a leader's term.
+/// The progress of barriers, as published in the mark. They are numbered from 1 within a leader's term.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct BarrierState {
-    /// No later barrier has yet asked MySQL where its log ends.
+    /// The newest barrier that has begun. No later one has yet asked MySQL where its log ends.
     pub begun: u64,
-    /// All that was committed before this barrier began has had its first delete or sweep.
+    /// Everything committed before this barrier began has had its first delete or sweep.
     pub deletes: u64,
-    /// The same for the filters, which do not wait for sweeps.
+    /// Everything committed before this barrier began is in the Bloom filters. It does not wait for sweeps.
     pub filters: u64,
 }

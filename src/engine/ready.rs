@@ -1,4 +1,4 @@
-//! Work whose time has come: waiting for Redis, with Redis, or refused by it.
+//! Work that is due: queued for Redis, in flight, or refused and waiting for a retry.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,31 +11,34 @@ use crate::change::{Keys, Op, Round, Route, RuleId, Stale, Sweep};
 
 /// Batches in flight, for each round. What arrives meanwhile merges into the next batch.
 const MAX_IN_FLIGHT: usize = 4;
-/// More of them once this many bytes wait, so that Redis has work while the daemon is at other things.
+/// Once this many bytes of first deletes wait, up to [`MAX_BULK_IN_FLIGHT`] batches are sent, so that Redis
+/// stays busy while the daemon reads the log.
 const BULK_BYTES: usize = 32 << 10;
 const MAX_BULK_IN_FLIGHT: usize = 16;
 /// Bytes of keys that wait for their turn, for each round.
 const MAX_QUEUED: usize = 128 << 10;
-/// The same for tags, which then pause the log, and for lookups, which then give way to sweeps.
+/// The bytes of tags that may wait before the log is paused.
 const MAX_QUEUED_TAGS: usize = 4 << 20;
+/// The bytes of lookups that may wait before further ones become sweeps.
 const MAX_QUEUED_LOOKUPS: usize = 16 << 20;
-/// Sweeps that come during a pass wait to share the next one. If the pass is long, and they are
-/// of other rules, that one starts beside it.
+/// Sweeps that arrive during a pass wait to share the next one. If the running pass takes longer than this,
+/// and they are for other rules, the next pass starts beside it.
 const LONG_PASS: Duration = Duration::from_secs(1);
 const MAX_PASSES: usize = 3;
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const MAX_RETRY: Duration = Duration::from_secs(2);
 
-/// Second deletes were forgotten, and no rule is known for them.
-pub struct Forgotten;
+/// The error that second deletes from Kafka were lost. Records name no rules, so every rule must be swept.
+pub struct LostDeletes;
 
+/// The queues of keys. Each has its own limit of actions in flight.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Queue {
     First,
     Second,
     /// Refused keys have a queue of their own, so that they hold up no others.
     Retry,
-    /// So do tags and lookups, of which one may take long.
+    /// Tags and lookups are also kept apart, because a single one may take long.
     Tags,
     Lookups,
     /// These wait in [`Refreshes`].
@@ -48,17 +51,22 @@ impl Queue {
     }
 }
 
+/// Batches the work that is due into actions, and retries what Redis refuses.
+///
+/// [`Self::extend`] queues work and [`Self::poll`] starts it. Outcomes go to [`Self::deleted`],
+/// [`Self::swept`] and [`Self::looked_up`].
 #[derive(Default)]
 pub struct Ready {
-    /// By [`Queue`].
+    /// Indexed by [`Queue`].
     queues: [WorkQueue; 5],
     refreshes: Refreshes,
     in_flight: BTreeMap<Ticket, (Queue, Work)>,
     last_ticket: Ticket,
     sweeps: WorkQueue,
-    /// What each running pass serves.
+    /// The work of each running pass. A pass is one scan of a database, shared by several sweeps.
     passes: BTreeMap<Ticket, Vec<Work>>,
     last_pass_began: Time,
+    /// Work that Redis refused, which waits until `retry_at`.
     parked: WorkQueue,
     sweep_refused: bool,
     retry_at: Time,
@@ -70,10 +78,12 @@ impl Ready {
         self.queues[queue as usize].size()
     }
 
+    /// Whether there is room for another step of the log.
     pub fn takes_more(&self) -> bool {
         self.queued(Queue::First) < MAX_QUEUED && self.queued(Queue::Tags) < MAX_QUEUED_TAGS
     }
 
+    /// Whether there is room for more work from the delay queue.
     pub fn takes_second_round(&self) -> bool {
         self.queued(Queue::Second) < MAX_QUEUED && self.queued(Queue::Tags) < 2 * MAX_QUEUED_TAGS
     }
@@ -98,6 +108,7 @@ impl Ready {
         }
     }
 
+    /// Starts as much of the queued work as the limits allow.
     pub fn poll(&mut self, now: Time, actions: &mut Vec<Action>) {
         if !self.parked.is_empty() && self.retry_at <= now {
             for work in std::mem::take(&mut self.parked) {
@@ -111,6 +122,7 @@ impl Ready {
         for work in self.refreshes.take_overdue(now) {
             self.queues[Queue::of(work.round) as usize].push(work);
         }
+        // Lookups yield more first deletes, so they pause while that queue is full.
         let lookups = if self.queued(Queue::First) < MAX_QUEUED { MAX_IN_FLIGHT } else { 0 };
         let limits = [
             (Queue::First, MAX_IN_FLIGHT),
@@ -149,7 +161,8 @@ impl Ready {
         }
     }
 
-    /// A rule has one lookup or refresh in flight at a time, so that a slow one leaves room for the others'.
+    /// Removes a queue's next batch, unless `limit` are in flight. A rule has one lookup or refresh in flight
+    /// at a time, so that a slow rule leaves room for the others.
     fn next_of(&mut self, queue: Queue, limit: usize) -> Option<Work> {
         let busy = || self.in_flight.values().filter(|(from, _)| *from == queue);
         if queue == Queue::Refreshes {
@@ -160,14 +173,15 @@ impl Ready {
             return self.refreshes.pop(is_free);
         }
         let is_bulk = queue == Queue::First && self.queued(queue) >= BULK_BYTES;
-        if self.queued(queue) == 0 || busy().count() >= if is_bulk { MAX_BULK_IN_FLIGHT } else { limit } {
+        let limit = if is_bulk { MAX_BULK_IN_FLIGHT } else { limit };
+        if self.queued(queue) == 0 || busy().count() >= limit {
             return None;
         }
         self.queues[queue as usize]
             .pop_keys(|work| queue != Queue::Lookups || busy().all(|(_, other)| other.route != work.route))
     }
 
-    /// What a lookup has found holds the place of the rows that it was for.
+    /// Queues the keys that a lookup found, with the resume point of the rows that it was for.
     pub fn looked_up(&mut self, ticket: Ticket, found: Vec<Stale>) {
         if let Some((_, lookup)) = self.in_flight.remove(&ticket) {
             self.extend(
@@ -202,27 +216,25 @@ impl Ready {
                 .flatten()
                 .any(|work| work.sweep().is_some_and(|sweep| sweep.rules.contains_key(rule)))
         };
-        let has_news = || {
+        let has_other_rules = || {
             self.sweeps
                 .iter()
                 .filter_map(Work::sweep)
                 .flat_map(|sweep| sweep.rules.keys())
                 .any(|rule| !is_running(rule))
         };
-        (self.passes.len() < MAX_PASSES && !self.sweeps.is_empty() && (self.passes.is_empty() || has_news()))
-            .then_some(at)
+        (self.passes.len() < MAX_PASSES
+            && !self.sweeps.is_empty()
+            && (self.passes.is_empty() || has_other_rules()))
+        .then_some(at)
     }
 
     pub fn wake_at(&self) -> Option<Time> {
-        (!self.parked.is_empty())
-            .then_some(self.retry_at)
-            .into_iter()
-            .chain(self.next_pass_at())
-            .chain(self.refreshes.wake_at())
-            .min()
+        let retry_at = (!self.parked.is_empty()).then_some(self.retry_at);
+        [retry_at, self.next_pass_at(), self.refreshes.wake_at()].into_iter().flatten().min()
     }
 
-    /// Returns the work that goes on to its second round.
+    /// Ends a delete or refresh, and parks the refused keys. Returns the work that goes on to a second round.
     pub fn deleted(&mut self, ticket: Ticket, refused: Keys, now: Time) -> Option<Work> {
         let (queue, mut work) = self.in_flight.remove(&ticket)?;
         if refused.is_empty() {
@@ -232,31 +244,31 @@ impl Ready {
             return next_round(work);
         }
         // Refused keys come in the order in which they were sent.
-        let mut rest = refused.iter().peekable();
-        let landed: Keys = work.unpack()?.iter().filter(|key| rest.next_if_eq(key).is_none()).collect();
-        drop(rest);
+        let mut unmatched = refused.iter().peekable();
+        let deleted: Keys = work.unpack()?.iter().filter(|key| unmatched.next_if_eq(key).is_none()).collect();
+        drop(unmatched);
         self.park(Work { payload: Payload::Keys(Arc::new(refused)), ..work.clone() }, now);
-        (!landed.is_empty())
-            .then(|| Work { payload: Payload::Keys(Arc::new(landed)), ..work })
-            .and_then(next_round)
+        if deleted.is_empty() {
+            return None;
+        }
+        next_round(Work { payload: Payload::Keys(Arc::new(deleted)), ..work })
     }
 
-    /// Returns the work that goes on to its second round.
+    /// Ends a pass, and parks its work if it was incomplete. Returns the work that goes on to a second round.
     pub fn swept(&mut self, ticket: Ticket, complete: bool, now: Time) -> Vec<Work> {
         let pass = self.passes.remove(&ticket).unwrap_or_default();
-        self.sweep_refused = !complete
-            || self
-                .parked
-                .iter()
-                .chain(self.sweeps.iter().filter(|_| self.sweep_refused))
-                .any(Work::is_sweep);
+        let is_retry_queued = self.sweep_refused && self.sweeps.iter().any(Work::is_sweep);
+        self.sweep_refused = !complete || is_retry_queued || self.parked.iter().any(Work::is_sweep);
         if complete {
             return pass.into_iter().filter_map(next_round).collect();
         }
-        pass.into_iter().for_each(|work| self.park(work, now));
+        for work in pass {
+            self.park(work, now);
+        }
         Vec::new()
     }
 
+    /// Sets refused work aside for a retry, with exponential backoff.
     fn park(&mut self, work: Work, now: Time) {
         if self.parked.is_empty() {
             self.retry_pause = (self.retry_pause * 2).clamp(FIRST_RETRY, MAX_RETRY);
@@ -266,7 +278,7 @@ impl Ready {
     }
 
     /// Turns refused keys into sweeps, once they take more than `limit` bytes.
-    pub fn collapse_parked(&mut self, limit: usize) -> Result<(), Forgotten> {
+    pub fn collapse_parked(&mut self, limit: usize) -> Result<(), LostDeletes> {
         let retrying = &mut self.queues[Queue::Retry as usize];
         if self.parked.size() + retrying.size() <= limit {
             return Ok(());
@@ -275,7 +287,7 @@ impl Ready {
         let (from_kafka, from_log): (Vec<_>, Vec<_>) =
             all.partition(|work| matches!(work.resume_point, ResumePoint::Kafka { .. }));
         self.parked.extend(from_log.into_iter().map(Work::collapse));
-        if from_kafka.is_empty() { Ok(()) } else { Err(Forgotten) }
+        if from_kafka.is_empty() { Ok(()) } else { Err(LostDeletes) }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Work> {
@@ -287,15 +299,17 @@ impl Ready {
             .chain(self.passes.values().flatten())
     }
 
-    /// The oldest step whose first deletes have not all landed.
+    /// The oldest step whose first deletes are not all done.
     pub fn oldest_first_round(&self) -> Option<u64> {
         self.iter().filter(|work| work.round == Round::First).map(|work| work.resume_point.step()).min()
     }
 
+    /// Whether a delete or sweep that Redis refused has yet to succeed.
     pub fn is_refused(&self) -> bool {
         self.sweep_refused || self.parked_keys() > 0
     }
 
+    /// How many refused keys have yet to be deleted, including those being retried now.
     pub fn parked_keys(&self) -> usize {
         let in_flight =
             self.in_flight.values().filter(|(queue, _)| *queue == Queue::Retry).map(|(_, work)| work);
@@ -308,8 +322,9 @@ impl Ready {
     }
 }
 
+/// The second round of finished work, or `None` if that was its second.
 fn next_round(mut work: Work) -> Option<Work> {
-    // Second deletes are not counted by rule, so they need no command for each.
+    // Second deletes are not counted by rule, so the keys of several rules can share a command.
     if let Payload::Keys(keys) = &mut work.payload {
         Arc::make_mut(keys).forget_rules();
     }

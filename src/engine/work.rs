@@ -1,4 +1,4 @@
-//! Deletes that have yet to land, and the places that they hold.
+//! Unfinished deletes and sweeps, and the points from which a replay would recreate them.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -9,28 +9,28 @@ use crate::change::{Cause, Job, Keys, Op, PackedKeys, Position, Round, Route, Ru
 
 /// Keys are merged into pieces of up to this many bytes.
 const PIECE_BYTES: usize = 64 << 10;
-/// What a piece costs beside its keys.
+/// The memory that a piece of work takes beside its keys.
 const OVERHEAD_BYTES: usize = 256;
 
-/// What would bring a piece of work back after a crash.
+/// Where a new leader would have to start in order to recreate a piece of work after a crash.
 #[derive(Clone, Debug)]
 pub enum ResumePoint {
-    /// Only a sweep of every rule.
+    /// No replay would recreate it. Only a sweep of every rule would cover it.
     Everything,
+    /// A position in the log, just before the change that caused the work.
     Log {
+        /// The number of the engine's step that read the change.
         step: u64,
         position: Position,
         /// When the first change after it was committed, if that is known.
         committed: Option<Time>,
     },
-    Kafka {
-        delay: Duration,
-        offset: i64,
-    },
+    /// A record in the Kafka topic for this delay.
+    Kafka { delay: Duration, offset: i64 },
 }
 
 impl ResumePoint {
-    /// Becomes the older of the two, if one hold can stand for both.
+    /// Becomes the older of the two points and returns true, if a replay from that one covers both.
     pub fn absorb(&mut self, other: &Self) -> bool {
         let other_is_older = match (&*self, other) {
             (Self::Kafka { delay, offset }, Self::Kafka { delay: other_delay, offset: other })
@@ -47,6 +47,7 @@ impl ResumePoint {
         true
     }
 
+    /// The step that caused the work. It is 0, before all steps, for work that did not come from the log.
     pub fn step(&self) -> u64 {
         match self {
             Self::Log { step, .. } => *step,
@@ -54,11 +55,12 @@ impl ResumePoint {
         }
     }
 
+    /// When the change was committed, if that is known.
     pub fn committed(&self) -> Option<Time> {
         if let Self::Log { committed, .. } = self { *committed } else { None }
     }
 
-    /// The same place, for changes that were committed at that time.
+    /// The same point, with this commit time.
     pub fn dated(mut self, time: Option<Time>) -> Self {
         if let Self::Log { committed, .. } = &mut self {
             *committed = time;
@@ -74,6 +76,7 @@ impl ResumePoint {
     }
 }
 
+/// What a piece of work deletes: keys, keys in their compact form, or whatever a sweep matches.
 #[derive(Clone, Debug)]
 pub enum Payload {
     Keys(Arc<Keys>),
@@ -81,17 +84,19 @@ pub enum Payload {
     Sweep(Sweep),
 }
 
+/// A batch of keys or a sweep, on its way through the two rounds.
 #[derive(Clone, Debug)]
 pub struct Work {
     pub resume_point: ResumePoint,
     pub route: Route,
     pub round: Round,
-    /// The rules that made the keys. Kafka does not keep them.
+    /// The rules that made the keys, to be swept if the keys must be dropped. Empty for work from Kafka.
     pub rules: BTreeSet<RuleId>,
     pub payload: Payload,
 }
 
 impl Work {
+    /// The first round of a job: one piece for its keys and one for its sweep, where it has them.
     pub fn of(job: Job, resume_point: ResumePoint) -> impl Iterator<Item = Self> {
         let work = |rules, payload| Self {
             resume_point: resume_point.clone(),
@@ -113,6 +118,7 @@ impl Work {
         self.sweep().is_some()
     }
 
+    /// The bytes of memory that it takes, roughly.
     pub fn size(&self) -> usize {
         OVERHEAD_BYTES
             + match &self.payload {
@@ -130,7 +136,7 @@ impl Work {
         }
     }
 
-    /// Takes on the other's load and hold, or gives it back.
+    /// Merges `other` into this piece, or returns it if the two can't be merged.
     pub fn absorb(&mut self, other: Self) -> Option<Self> {
         let fits = match (&self.payload, &other.payload) {
             (Payload::Keys(keys), Payload::Keys(more)) => keys.size() + more.size() <= PIECE_BYTES,
@@ -148,12 +154,12 @@ impl Work {
         match (&mut self.payload, other.payload) {
             (Payload::Keys(keys), Payload::Keys(more)) => Arc::make_mut(keys).append(&more),
             (Payload::Sweep(sweep), Payload::Sweep(more)) => sweep.merge(more),
-            _ => unreachable!("only loads of one kind fit together"),
+            _ => unreachable!("only payloads of one kind fit together"),
         }
         None
     }
 
-    /// The keys in their packed form, which they keep. `None` for a sweep, or for huge keys.
+    /// Packs the keys in place and returns them. `None` for a sweep, or for keys too large to pack.
     pub fn pack(&mut self) -> Option<Arc<PackedKeys>> {
         if let Payload::Keys(keys) = &self.payload
             && keys.size() <= PackedKeys::MAX_UNPACKED
@@ -166,7 +172,7 @@ impl Work {
         }
     }
 
-    /// The keys in their plain form, which they keep. `None` for a sweep.
+    /// Unpacks the keys in place and returns them. `None` for a sweep.
     pub fn unpack(&mut self) -> Option<Arc<Keys>> {
         if let Payload::Packed { keys, .. } = &self.payload {
             self.payload =
@@ -178,12 +184,15 @@ impl Work {
         }
     }
 
-    /// Forgets the keys, for a sweep of the rules that made them.
+    /// Frees the keys' memory by replacing them with a sweep of the rules that made them.
     pub fn collapse(mut self) -> Self {
         if !self.is_sweep() {
             let mut sweep = Sweep::default();
-            std::mem::take(&mut self.rules).into_iter().for_each(|rule| sweep.add_all(rule, Cause::Overflow));
-            (self.payload, self.route.op) = (Payload::Sweep(sweep), Op::Unlink);
+            for rule in std::mem::take(&mut self.rules) {
+                sweep.add_all(rule, Cause::Overflow);
+            }
+            self.payload = Payload::Sweep(sweep);
+            self.route.op = Op::Unlink;
         }
         self
     }
@@ -211,12 +220,16 @@ impl WorkQueue {
         self.keys.iter().chain(&self.sweeps)
     }
 
+    /// Adds work, merging it into an existing piece if one fits.
     pub fn push(&mut self, work: Work) {
-        /// Enough for the routes of any usual config to take turns.
+        /// How many of the newest pieces are tried. It covers the interleaved routes of any usual config.
         const RECENT: usize = 16;
         if work.is_sweep() {
-            let left = self.sweeps.iter_mut().try_fold(work, |work, sweep| sweep.absorb(work));
-            return self.sweeps.extend(left);
+            let unmerged = self.sweeps.iter_mut().try_fold(work, |work, sweep| sweep.absorb(work));
+            if let Some(work) = unmerged {
+                self.sweeps.push(work);
+            }
+            return;
         }
         self.key_bytes += work.size();
         match self.keys.iter_mut().rev().take(RECENT).try_fold(work, |work, piece| piece.absorb(work)) {
@@ -225,17 +238,21 @@ impl WorkQueue {
         }
     }
 
-    /// The oldest piece of keys that is wanted.
+    /// Removes the oldest piece of keys for which `wanted` holds.
     pub fn pop_keys(&mut self, wanted: impl Fn(&Work) -> bool) -> Option<Work> {
-        self.keys.remove(self.keys.iter().position(wanted)?).inspect(|work| self.key_bytes -= work.size())
+        let index = self.keys.iter().position(wanted)?;
+        let work = self.keys.remove(index)?;
+        self.key_bytes -= work.size();
+        Some(work)
     }
 
-    /// The sweeps that can share a pass with the one that has waited longest.
+    /// Removes the oldest sweep and all others of its database, which can share one pass.
     pub fn pop_sweeps(&mut self) -> Vec<Work> {
         let db = self.sweeps.first().map(|work| work.route.db);
         self.sweeps.extract_if(.., |work| Some(work.route.db) == db).collect()
     }
 
+    /// Replaces all keys by sweeps.
     pub fn collapse(&mut self) {
         while let Some(work) = self.pop_keys(|_| true) {
             self.push(work.collapse());

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use world::{Plan, World};
 
+/// Runs one world for each seed. Every run checks that no delete is lost, and `check` adds to that.
 fn simulate(
     seeds: u64,
     plan: impl Fn(&mut fastrand::Rng) -> Plan,
@@ -22,6 +23,7 @@ fn simulate(
     }
 }
 
+/// Memory budgets in bytes: one that is never reached, and one that overflows often.
 const ROOMY: usize = 1 << 20;
 const TIGHT: usize = 3000;
 const PLAIN: Plan = Plan {
@@ -79,7 +81,7 @@ fn keep_overflowing(delay: Duration, lag: Duration) {
         if !world.has_swept() {
             return Err("the queue never overflowed".into());
         }
-        // The log may pause for a fence, and then for work that is about to be due.
+        // The log may pause for a visibility wait, and then for work that is about to be due.
         world.check_lateness(2 * super::SOON)
     });
 }

@@ -7,15 +7,18 @@ use std::time::Duration;
 use crate::change::{LogFile, Position, RuleId};
 use crate::engine::{Checkpoint, Fetched, Record, Time};
 
+/// The kinds of transaction in the model log. Each changes one key, which is the index of its entry.
 #[derive(Clone, Copy, PartialEq)]
 pub enum LogEntry {
-    /// Each key is the number of the entry that made it.
+    /// An ordinary transaction.
     Commit,
+    /// The prepare of an XA transaction.
     Prepare,
-    /// Of the transaction that this earlier entry prepared.
+    /// The commit of the XA transaction that was prepared at this index.
     XaCommit(usize),
 }
 
+/// An entry of the log, with when it was written and when readers can first see it.
 pub struct Logged {
     pub entry: LogEntry,
     pub rule: RuleId,
@@ -23,6 +26,7 @@ pub struct Logged {
     pub visible_at: Time,
 }
 
+/// A model of MySQL's binlog, in which a position is the index of an entry.
 #[derive(Default)]
 pub struct Log {
     pub entries: Vec<Logged>,
@@ -49,22 +53,25 @@ impl Log {
     }
 }
 
+/// Something that the daemon did to Redis.
 pub enum Effect {
     Deleted(usize),
-    /// By a pass that began at this time.
+    /// A rule was swept, by a pass that began at this time.
     Swept(RuleId, Time),
+    /// An item was added to the Bloom filter.
     Added(usize),
     /// The filter was withdrawn, to come back with every row that the table has.
     Rebuilt,
     Marked(Checkpoint),
 }
 
-/// All that has happened to Redis, so that a rollback can take back the end of it.
+/// A model of Redis as a history of effects, so that a rollback can drop the latest ones.
 pub struct Redis {
     pub history: Vec<(Time, Effect)>,
 }
 
 impl Redis {
+    /// The checkpoint that was written last.
     pub fn checkpoint(&self) -> Checkpoint {
         let mark = self.history.iter().rev().find_map(|(_, effect)| {
             if let Effect::Marked(checkpoint) = effect { Some(checkpoint) } else { None }
@@ -76,6 +83,7 @@ impl Redis {
         &self.history[self.history.partition_point(|(at, _)| *at < time)..]
     }
 
+    /// Whether the Bloom filter has received the change's item.
     pub fn filter_has(&self, key: usize, logged: &Logged) -> bool {
         self.since(logged.at).iter().any(|(_, effect)| {
             matches!(effect, Effect::Rebuilt) || matches!(effect, Effect::Added(added) if *added == key)
@@ -92,6 +100,7 @@ impl Redis {
     }
 }
 
+/// A model of Kafka, with one topic for each delay.
 #[derive(Default)]
 pub struct Kafka {
     pub topics: BTreeMap<Duration, Vec<Record>>,

@@ -1,4 +1,4 @@
-//! Plays the daemon's part around the engine, and checks the promises.
+//! Runs the engine against the model servers, as the pipeline would, and checks its guarantees.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -10,8 +10,10 @@ use crate::change::{Batch, Keys, LogEnd, Op, Progress, Route, Stale, Step};
 use crate::engine::{Action, BarrierState, Checkpoint, Engine, Outcome, Settings, Time};
 
 const START: Time = Duration::from_secs(1000);
+/// A run that is still going at this time has failed.
 const GIVE_UP: Time = Duration::from_secs(2000);
 
+/// The conditions of one simulated run.
 pub struct Plan {
     pub faults: bool,
     pub kafka: bool,
@@ -23,7 +25,7 @@ pub struct Plan {
     pub lag: Duration,
 }
 
-/// What a crash wipes out.
+/// The state of one leader's term, all of which a crash loses.
 struct Term {
     engine: Engine,
     /// The next entry to read.
@@ -32,15 +34,18 @@ struct Term {
     running: BTreeMap<(Time, u64), (Time, Action)>,
     /// For each barrier, the length of the log when its number first showed in the mark.
     announced: BTreeMap<u64, usize>,
+    /// The newest barriers that have been checked.
     checked: BarrierState,
 }
 
+/// One simulated run: the engine, the model servers, a clock and a seeded source of writes and faults.
 pub struct World {
     plan: Plan,
     settings: Settings,
     rng: Rng,
     now: Time,
     log: Log,
+    /// The log entries of XA transactions that have yet to commit.
     prepared: Vec<usize>,
     redis: Redis,
     kafka: Kafka,
@@ -99,10 +104,10 @@ impl World {
     /// Runs until the mark says that all is done, and checks that it is.
     pub fn run(&mut self) -> Result<(), String> {
         let mut next_event = START;
-        while self.now < self.calm_at() || !self.prepared.is_empty() || !self.is_all_marked_done() {
-            if self.now >= next_event && (self.now < self.calm_at() || !self.prepared.is_empty()) {
+        while self.now < self.quiet_at() || !self.prepared.is_empty() || !self.is_all_marked_done() {
+            if self.now >= next_event && (self.now < self.quiet_at() || !self.prepared.is_empty()) {
                 self.write();
-                if self.plan.faults && self.now < self.calm_at() && self.rng.u32(0..8) == 0 {
+                if self.plan.faults && self.now < self.quiet_at() && self.rng.u32(0..8) == 0 {
                     self.fault();
                 }
                 next_event = self.now + millis(self.rng.u64(1..500));
@@ -129,6 +134,7 @@ impl World {
         Ok(())
     }
 
+    /// Checks that each key was deleted exactly twice: promptly, and just after its delay.
     pub fn check_punctual(&self) -> Result<(), String> {
         for (key, logged) in self.log.committed() {
             let due = logged.visible_at + self.settings.routes[&logged.rule].delay;
@@ -156,7 +162,8 @@ impl World {
         Ok(())
     }
 
-    fn calm_at(&self) -> Time {
+    /// When new writes and faults stop.
+    fn quiet_at(&self) -> Time {
         START + self.plan.busy_for
     }
 
@@ -169,9 +176,10 @@ impl World {
         mark.position == Some(Log::position(self.log.entries.len())) && mark.topics.is_empty()
     }
 
+    /// Appends a random transaction to the log.
     fn write(&mut self) {
         let (index, mut rule) = (self.log.entries.len(), self.rng.usize(0..2));
-        let entry = if !self.prepared.is_empty() && (self.now >= self.calm_at() || self.rng.u32(0..4) == 0) {
+        let entry = if !self.prepared.is_empty() && (self.now >= self.quiet_at() || self.rng.u32(0..4) == 0) {
             let key = self.prepared.swap_remove(self.rng.usize(0..self.prepared.len()));
             rule = self.log.entries[key].rule;
             LogEntry::XaCommit(key)
@@ -193,21 +201,25 @@ impl World {
         }
     }
 
+    /// Injects a random fault.
     fn fault(&mut self) {
-        let a_while = self.now + millis(self.rng.u64(0..5000));
+        let recovers_at = self.now + millis(self.rng.u64(0..5000));
         match self.rng.u32(0..8) {
             0 | 1 => self.restart(),
+            // Redis loses its latest writes, as in a failover.
             2 => {
                 self.redis.history.truncate(self.rng.usize(0..=self.redis.history.len()));
                 self.restart();
             }
-            3 => self.kafka_back_at = a_while,
+            3 => self.kafka_back_at = recovers_at,
             4 => self.kafka.topics.clear(),
-            5 => self.refusing_until = a_while,
+            5 => self.refusing_until = recovers_at,
+            // MySQL purges its log.
             6 => {
                 self.log.first = self.log.entries.len();
                 self.restart();
             }
+            // Kafka is turned on or off in the config.
             _ => {
                 self.settings.kafka = self.rng.bool();
                 self.restart();
@@ -215,7 +227,7 @@ impl World {
         }
     }
 
-    /// Some of what was under way takes effect, unacknowledged.
+    /// Crashes the leader and starts a new term. Some writes to Kafka in flight succeed, unacknowledged.
     fn restart(&mut self) {
         for (_, action) in std::mem::take(&mut self.term.running).into_values() {
             if let Action::Store { delay, records } = action
@@ -228,6 +240,7 @@ impl World {
         self.reader_back_at = self.now + millis(if self.rng.bool() { 0 } else { self.rng.u64(0..4000) });
     }
 
+    /// Completes the actions whose time has come, and reads as much of the log as the engine takes.
     fn drive(&mut self) -> Result<(), String> {
         while let Some(entry) = self.term.running.first_entry().filter(|entry| entry.key().0 <= self.now) {
             let (began, action) = entry.remove();
@@ -295,14 +308,15 @@ impl World {
         }
     }
 
+    /// Applies an action to the model servers.
     fn perform(&mut self, action: Action, began: Time) -> Result<Outcome, String> {
         let is_refusing = self.now < self.refusing_until;
         Ok(match action {
             Action::Delete { ticket, keys, .. } | Action::Refresh { ticket, entries: keys, .. } => {
-                let (refused, landed): (Vec<_>, Vec<_>) =
+                let (refused, deleted): (Vec<_>, Vec<_>) =
                     keys.iter().partition(|key| is_refusing && key[0] % 3 != 0);
                 self.redis.history.extend(
-                    landed.into_iter().map(|key| {
+                    deleted.into_iter().map(|key| {
                         (self.now, Effect::Deleted(usize::from_le_bytes(key.try_into().unwrap())))
                     }),
                 );
@@ -326,7 +340,9 @@ impl World {
                 self.redis
                     .history
                     .extend(addition.hashes.iter().map(|key| (self.now, Effect::Added(*key as usize))));
-                self.redis.history.extend(addition.unknown.then_some((self.now, Effect::Rebuilt)));
+                if addition.unknown {
+                    self.redis.history.push((self.now, Effect::Rebuilt));
+                }
                 Outcome::Fed
             }
             Action::AwaitVisibility { ticket } => Outcome::Visible { ticket },
@@ -345,16 +361,16 @@ impl World {
                 }
             }
             Action::Mark { barrier, checkpoint } => {
-                self.redis
-                    .history
-                    .extend(checkpoint.map(|checkpoint| (self.now, Effect::Marked(checkpoint))));
+                if let Some(checkpoint) = checkpoint {
+                    self.redis.history.push((self.now, Effect::Marked(checkpoint)));
+                }
                 self.check_barrier(barrier)?;
                 Outcome::Marked
             }
         })
     }
 
-    /// A reader who asked just before a barrier was announced relies on it.
+    /// Checks that each barrier which has just passed covers every commit made before it was announced.
     fn check_barrier(&mut self, barrier: BarrierState) -> Result<(), String> {
         self.term.announced.entry(barrier.begun).or_insert(self.log.entries.len());
         let before = std::mem::replace(&mut self.term.checked, barrier);
