@@ -12,6 +12,7 @@ use tokio::net::TcpListener;
 
 use crate::telemetry::Status;
 
+/// Answers HTTP requests about `status` until the future is dropped.
 pub async fn serve(listener: TcpListener, status: Arc<Status>) -> std::io::Result<()> {
     const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
     let ready = async |State(status): State<Arc<Status>>| match status.health.report() {

@@ -5,6 +5,7 @@ use std::sync::MutexGuard;
 
 use super::Shared;
 
+/// Where this process stands in the election of a leader.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
@@ -14,6 +15,7 @@ pub enum Role {
     Leader,
 }
 
+/// A server or a function of the daemon whose health is reported separately. Users see it as `part`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Component {
     Mysql,
@@ -23,6 +25,7 @@ pub enum Component {
     Deletes,
     /// A rule is not being applied, or is not enough to keep its keys fresh.
     Rules,
+    /// The Bloom filters.
     Filters,
 }
 
@@ -30,6 +33,7 @@ impl Component {
     pub const ALL: [Self; 6] =
         [Self::Mysql, Self::Redis, Self::Kafka, Self::Deletes, Self::Rules, Self::Filters];
 
+    /// The name in logs, metrics and `/readyz`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Mysql => "mysql",
@@ -45,12 +49,14 @@ impl Component {
 #[derive(Default)]
 struct State {
     role: Role,
+    /// Components that are still being prepared.
     awaited: BTreeSet<Component>,
-    /// For each part at fault, the reason that each [`Fault`] gives, by its number.
+    /// For each faulty component, the reason that each raised [`Fault`] gives, by its number.
     faults: BTreeMap<Component, BTreeMap<u64, String>>,
     faults_raised: u64,
 }
 
+/// The daemon's role and current faults, from which its readiness follows. Clones share their state.
 #[derive(Clone, Default)]
 pub struct Health(Shared<State>);
 
@@ -67,26 +73,27 @@ impl Health {
         self.state().role = role;
     }
 
-    /// A part that is not there yet keeps the daemon from being ready, without being a fault.
+    /// Sets whether a component is still being prepared. That keeps the daemon from being ready, but is not a
+    /// fault.
     pub fn awaits(&self, part: Component, awaits: bool) {
         let awaited = &mut self.state().awaited;
         if awaits {
-            awaited.insert(part)
+            awaited.insert(part);
         } else {
-            awaited.remove(&part)
-        };
+            awaited.remove(&part);
+        }
     }
 
     pub fn is_faulty(&self, part: Component) -> bool {
         self.state().faults.contains_key(&part)
     }
 
-    /// Each part that is at fault, with its reasons.
+    /// Each faulty component, with its reasons.
     pub fn faults(&self) -> Vec<(Component, String)> {
         self.state().faults.iter().map(|(part, reasons)| (*part, distinct(reasons).join(". "))).collect()
     }
 
-    /// A fault that has not been raised yet.
+    /// A handle with which one task can report a fault of this component. It starts out cleared.
     pub fn fault(&self, part: Component) -> Fault {
         Fault { health: self.clone(), part, number: None }
     }
@@ -98,9 +105,9 @@ impl Health {
         let role = format!("{:?}", state.role).to_lowercase();
         let mut text = format!("{}: {role}\n", if ready { "ready" } else { "not ready" });
         for (part, reasons) in &state.faults {
-            text.extend(
-                distinct(reasons).iter().map(|why| format!("{}: {}\n", part.name(), why.replace('\n', " "))),
-            );
+            for why in distinct(reasons) {
+                text += &format!("{}: {}\n", part.name(), why.replace('\n', " "));
+            }
         }
         let awaited = state.awaited.iter().filter(|part| !state.faults.contains_key(part));
         text.extend(awaited.map(|part| format!("{}: being prepared\n", part.name())));
@@ -108,25 +115,31 @@ impl Health {
     }
 }
 
-/// The first few that differ. Many tasks may be held up by one server.
+/// The first few different reasons. When a server is down, many tasks report the same one.
 fn distinct(reasons: &BTreeMap<u64, String>) -> Vec<&str> {
     const MAX_SHOWN: usize = 3;
     let mut seen = BTreeSet::new();
     reasons.values().map(String::as_str).filter(|why| seen.insert(*why)).take(MAX_SHOWN).collect()
 }
 
-/// One task's view of a part. The part is faulty while any such view is raised.
+/// One task's report on a component, which is faulty while any such report is raised.
+///
+/// Get one from [`Health::fault`], [`Self::raise`] it on a failure and [`Self::clear`] it on success.
+/// Dropping it withdraws the report without logging a recovery.
 pub struct Fault {
     health: Health,
     part: Component,
-    /// Set while it is raised.
+    /// Identifies the report while it is raised.
     number: Option<u64>,
 }
 
 impl Fault {
+    /// Reports the fault, or updates its reason.
     pub fn raise(&mut self, why: impl ToString) {
-        let (mut state, why) = (self.health.state(), why.to_string());
-        // Rules fail for reasons of their own, while a server that is away holds up many tasks at once.
+        let mut state = self.health.state();
+        let why = why.to_string();
+        // An unavailable server fails many tasks at once, so only the first is logged. Each rule fails for a
+        // reason of its own.
         if !state.faults.contains_key(&self.part) || self.part == Component::Rules && self.number.is_none() {
             tracing::warn!(part = self.part.name(), why, "fault");
         }
@@ -137,6 +150,7 @@ impl Fault {
         state.faults.entry(self.part).or_default().insert(number, why);
     }
 
+    /// Withdraws the report, and logs the recovery if no other task reports a fault of the component.
     pub fn clear(&mut self) {
         if self.release() {
             tracing::info!(part = self.part.name(), "recovered");
@@ -155,7 +169,7 @@ impl Fault {
         }
     }
 
-    /// Returns whether this was the last view to be raised.
+    /// Withdraws the report. Returns true if it was raised and was the component's last.
     fn release(&mut self) -> bool {
         let Some(number) = self.number.take() else { return false };
         let mut state = self.health.state();

@@ -14,47 +14,56 @@ const CAPACITY: usize = 1024;
 /// Keys are told apart by this many bytes.
 const KEY_BYTES: usize = 200;
 
+/// Estimates which keys are invalidated most often, in bounded memory, for the status page.
 #[derive(Default)]
 pub struct HotKeys {
-    /// Those of the current period, and of the one before it.
-    periods: [HashMap<Vec<u8>, Seen>; 2],
+    /// The counts of the current period, and of the one before it.
+    periods: [HashMap<Vec<u8>, KeyCount>; 2],
 }
 
-struct Seen {
+/// How often a key was invalidated, by estimate.
+struct KeyCount {
     times: u64,
+    /// Whether the entry is a key with a hash field or a stream item.
     is_pair: bool,
 }
 
 impl HotKeys {
+    /// Counts a few keys of a batch, each standing for those that were skipped.
     pub fn sample(&mut self, op: Op, keys: &Keys) {
         let (counts, stride) = (&mut self.periods[0], keys.len().div_ceil(SAMPLES_PER_BATCH).max(1));
-        // A fixed start would always meet the same one of a row's keys.
+        // With a fixed start, the stride could always pick the same one of each row's keys.
         for key in keys.iter().skip(fastrand::usize(..stride)).step_by(stride) {
             let key = if matches!(op, Op::Refresh { .. }) { Keys::split_pair(key).0 } else { key };
             let key = &key[..key.len().min(KEY_BYTES)];
-            if let Some(seen) = counts.get_mut(key) {
-                seen.times += stride as u64;
+            if let Some(count) = counts.get_mut(key) {
+                count.times += stride as u64;
                 continue;
             }
             if counts.len() >= CAPACITY {
                 let mut all = Vec::from_iter(counts.drain());
-                all.select_nth_unstable_by_key(CAPACITY / 2, |(_, seen)| Reverse(seen.times));
+                all.select_nth_unstable_by_key(CAPACITY / 2, |(_, count)| Reverse(count.times));
                 counts.extend(all.into_iter().take(CAPACITY / 2));
             }
-            // Met once, a key stands only for itself: else every sample would look hot.
-            counts.insert(key.to_vec(), Seen { times: 1, is_pair: matches!(op, Op::HashField | Op::Stream) });
+            // The first sighting counts as 1, not as a stride, or every sampled key would look hot.
+            counts.insert(
+                key.to_vec(),
+                KeyCount { times: 1, is_pair: matches!(op, Op::HashField | Op::Stream) },
+            );
         }
     }
 
+    /// Starts a new period, and forgets the one before the last.
     pub fn begin_period(&mut self) {
         self.periods.swap(0, 1);
         self.periods[0].clear();
     }
 
+    /// The `most` keys with the highest counts over both periods, as JSON for the page.
     pub fn hottest(&self, most: usize) -> Vec<Value> {
         let mut both = HashMap::<_, u64>::new();
-        for (key, seen) in self.periods.iter().flatten() {
-            *both.entry((&key[..], seen.is_pair)).or_default() += seen.times;
+        for (key, count) in self.periods.iter().flatten() {
+            *both.entry((&key[..], count.is_pair)).or_default() += count.times;
         }
         let mut both = Vec::from_iter(both);
         both.sort_unstable_by_key(|&(key, times)| (Reverse(times), key));

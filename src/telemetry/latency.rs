@@ -1,4 +1,4 @@
-//! A histogram that takes a whole batch in one step, which the library's does not.
+//! A histogram that records many equal observations in one step, which the library's can't.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use prometheus_client::metrics::MetricType;
 
 use super::Shared;
 
-/// In seconds. The encoder prints the last as `+Inf`.
+/// The buckets' upper bounds in seconds. The encoder prints the last as `+Inf`.
 const BOUNDS: [f64; 18] = [
     0.0005,
     0.001,
@@ -35,17 +35,20 @@ struct Counts {
     buckets: [u64; BOUNDS.len()],
 }
 
+/// A histogram of the time from a commit to the first delete of its keys. Clones share their counts.
 #[derive(Clone, Debug, Default)]
 pub struct Latency(Shared<Counts>);
 
 impl Latency {
+    /// Records that `keys` keys each took `time`.
     pub fn observe(&self, time: Duration, keys: usize) {
-        let (mut counts, seconds) = (self.0.lock(), time.as_secs_f64());
+        let mut counts = self.0.lock();
+        let seconds = time.as_secs_f64();
         counts.seconds += seconds * keys as f64;
         counts.buckets[BOUNDS.partition_point(|bound| *bound < seconds)] += keys as u64;
     }
 
-    /// The sum of the seconds, and the keys.
+    /// The sum of all observations in seconds, and their number.
     pub fn totals(&self) -> (f64, u64) {
         let counts = self.0.lock();
         (counts.seconds, counts.buckets.iter().sum())

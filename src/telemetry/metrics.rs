@@ -1,3 +1,5 @@
+//! The Prometheus metrics.
+
 use std::sync::atomic::AtomicU64;
 
 use prometheus_client::metrics::counter::Counter;
@@ -5,16 +7,17 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::{Metric, Registry};
 
-use super::FilterGauges;
 use super::latency::Latency;
 use super::rule_counts::RuleCounts;
 use super::summary::Totals;
-use super::{Component, Health, Role};
+use super::{Component, FilterGauges, Health, Role};
 use crate::change::{Cause, Round};
 use crate::engine::Gauges;
 
+/// A gauge for each Bloom filter.
 type ByFilter = Family<[(&'static str, String); 1], Gauge<f64, AtomicU64>>;
-type By<M> = Family<[(&'static str, &'static str); 1], M>;
+/// A metric with one label, whose values are fixed.
+type Labeled<M> = Family<[(&'static str, &'static str); 1], M>;
 
 const FILTER_GAUGES: [(&str, &str); 7] = [
     ("bloom_ready", "1 while the filter can answer absent"),
@@ -26,19 +29,20 @@ const FILTER_GAUGES: [(&str, &str); 7] = [
     ("bloom_false_positive_rate", "Estimated from the filter's fill"),
 ];
 
+/// Every metric that `/metrics` serves, with a method for each event that is counted.
 pub struct Metrics {
     registry: Registry,
-    deletes: By<Counter>,
-    deletes_found: By<Counter>,
+    deletes: Labeled<Counter>,
+    deletes_found: Labeled<Counter>,
     pub(super) by_rule: RuleCounts,
     pub(super) commit_to_delete: Latency,
-    sweeps: By<Counter>,
+    sweeps: Labeled<Counter>,
     swept_keys: Counter,
-    values: By<Counter>,
-    audited: By<Counter>,
+    values: Labeled<Counter>,
+    audited: Labeled<Counter>,
     stale_ratio: Gauge<f64, AtomicU64>,
-    retries: By<Counter>,
-    faults: By<Gauge>,
+    retries: Labeled<Counter>,
+    faults: Labeled<Gauge>,
     leader: Gauge,
     reload_failed: Gauge,
     lag: Gauge<f64, AtomicU64>,
@@ -52,6 +56,7 @@ pub struct Metrics {
     filters: [ByFilter; FILTER_GAUGES.len()],
 }
 
+/// Creates a metric and registers it.
 pub(super) fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
     let metric = M::default();
     registry.register(name, help, metric.clone());
@@ -99,15 +104,17 @@ impl Default for Metrics {
             registry,
         };
         // A series that appears only with its first event shows no increase for it.
-        [Round::First, Round::Second].into_iter().for_each(|round| metrics.deleted(round, 0, 0));
-        Cause::ALL
-            .into_iter()
-            .for_each(|cause| drop(metrics.sweeps.get_or_create(&[("cause", cause.name())])));
+        for round in [Round::First, Round::Second] {
+            metrics.deleted(round, 0, 0);
+        }
+        for cause in Cause::ALL {
+            metrics.sweeps.get_or_create(&[("cause", cause.name())]).inc_by(0);
+        }
         metrics.refreshed(0, 0);
         metrics.audited(0, 0, 0.0);
-        Component::ALL
-            .into_iter()
-            .for_each(|part| drop(metrics.retries.get_or_create(&[("part", part.name())])));
+        for part in Component::ALL {
+            metrics.retries.get_or_create(&[("part", part.name())]).inc_by(0);
+        }
         metrics
     }
 }
@@ -123,25 +130,30 @@ impl Metrics {
         self.sweeps.get_or_create(&[("cause", cause.name())]).inc();
     }
 
+    /// Counts keys that a sweep removed.
     pub fn swept(&self, keys: u64) {
         self.swept_keys.inc_by(keys);
     }
 
+    /// Counts values that were stored, and those whose keys were deleted instead.
     pub fn refreshed(&self, stored: usize, given_up: usize) {
         self.values.get_or_create(&[("result", "stored")]).inc_by(stored as u64);
         self.values.get_or_create(&[("result", "given_up")]).inc_by(given_up as u64);
     }
 
+    /// Counts audited entries. `ratio` is the share of stale ones among those audited lately.
     pub fn audited(&self, checked: usize, stale: usize, ratio: f64) {
         self.audited.get_or_create(&[("result", "fresh")]).inc_by((checked - stale) as u64);
         self.audited.get_or_create(&[("result", "stale")]).inc_by(stale as u64);
         self.stale_ratio.set(ratio);
     }
 
+    /// Records whether the latest reload of the config was refused.
     pub fn reloaded(&self, failed: bool) {
         self.reload_failed.set(failed.into());
     }
 
+    /// Counts a call that failed and will be tried again.
     pub fn retried(&self, part: Component) {
         self.retries.get_or_create(&[("part", part.name())]).inc();
     }
@@ -177,7 +189,8 @@ impl Metrics {
     }
 
     pub(super) fn totals(&self) -> Totals {
-        let of = |family: &By<Counter>, round: Round| family.get_or_create(&[("round", round.name())]).get();
+        let of =
+            |family: &Labeled<Counter>, round: Round| family.get_or_create(&[("round", round.name())]).get();
         Totals {
             first_deletes: of(&self.deletes, Round::First),
             first_found: of(&self.deletes_found, Round::First),
@@ -187,6 +200,7 @@ impl Metrics {
         }
     }
 
+    /// All metrics, in the OpenMetrics text format.
     pub fn render(&self, health: &Health) -> String {
         self.leader.set((health.role() == Role::Leader).into());
         for part in Component::ALL {

@@ -17,7 +17,7 @@ pub use health::{Component, Fault, Health, Role};
 pub use status::Status;
 pub use summary::Summary;
 
-/// What the daemon writes and a request reads.
+/// State behind a mutex, which a pipeline writes and HTTP requests read.
 #[derive(Debug, Default)]
 struct Shared<T>(Arc<Mutex<T>>);
 

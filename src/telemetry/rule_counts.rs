@@ -17,24 +17,27 @@ const SHOWN_TARGETS: usize = 8;
 
 type ByRule = Family<[(&'static str, String); 2], Counter>;
 
+/// How a rule is named in the metrics and on the page.
 #[derive(PartialEq)]
 struct Name {
-    /// Its place in the config, from 1.
+    /// Its number in the config, counting from 1.
     rule: String,
     table: String,
     targets: Vec<String>,
 }
 
+/// The counters of one rule.
 struct Row {
     name: Name,
     deletes: Counter,
     found: Counter,
 }
 
+/// Counts each rule's first deletes, and how many of them found their key.
 pub struct RuleCounts {
     deletes: ByRule,
     found: ByRule,
-    /// By [`RuleId`], up to the one that stands for the rest.
+    /// Indexed by [`RuleId`]. The rules from [`COUNTED_RULES`] on share the last row.
     rows: Shared<Vec<Row>>,
 }
 
@@ -47,7 +50,8 @@ impl RuleCounts {
         }
     }
 
-    /// If the rules have changed, a number may mean another rule, so all counts start again.
+    /// Sets the rules to count. If they have changed, a number may now mean another rule, so all counts start
+    /// again.
     pub fn describe(&self, rules: &Rules) {
         let names = Vec::from_iter(rules.iter().take(COUNTED_RULES + 1).map(name));
         let mut rows = self.rows.lock();
@@ -66,6 +70,7 @@ impl RuleCounts {
         *rows = names.into_iter().map(row).collect();
     }
 
+    /// Adds to the counts. Each item is a rule, its deletes, and how many of those found their key.
     pub fn count(&self, counts: &[(RuleId, u64, u64)]) {
         let rows = self.rows.lock();
         for &(rule, deletes, found) in counts {
@@ -76,6 +81,7 @@ impl RuleCounts {
         }
     }
 
+    /// The `most` rules with the most deletes, as JSON for the page.
     pub fn busiest(&self, most: usize) -> Vec<Value> {
         let rows = self.rows.lock();
         let mut rows = Vec::from_iter(rows.iter());
@@ -102,6 +108,8 @@ fn name((id, rule): (RuleId, &Rule)) -> Name {
         TargetKind::Key => key.to_string(),
     };
     let mut targets = Vec::from_iter(rule.targets.iter().take(SHOWN_TARGETS).map(|each| clip(&target(each))));
-    targets.extend((rule.targets.len() > SHOWN_TARGETS).then(|| "…".into()));
+    if rule.targets.len() > SHOWN_TARGETS {
+        targets.push("…".into());
+    }
     Name { rule: (id + 1).to_string(), table: clip(&rule.table.to_string()), targets }
 }

@@ -1,4 +1,4 @@
-//! What the daemon shows of itself.
+//! Gathers what the daemon reports about itself.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant, UNIX_EPOCH};
@@ -6,12 +6,11 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::FilterGauges;
 use super::hot_keys::HotKeys;
 use super::metrics::Metrics;
 use super::summary::{FilterLine, Queue, Summary, Totals};
 use super::sweeps::Sweeps;
-use super::{Component, Health, Shared};
+use super::{Component, FilterGauges, Health, Shared};
 use crate::change::{COUNTED_RULES, Keys, Op, Round, Route};
 use crate::config::PipelineConfig;
 use crate::engine::{Gauges, Time};
@@ -24,6 +23,8 @@ const HOT_PERIOD: Duration = Duration::from_secs(60);
 const SHOWN_RULES: usize = 50;
 const SHOWN_KEYS: usize = 10;
 
+/// All that the daemon reports about itself. The pipeline writes to it, and the HTTP endpoints and the
+/// summary in the mark are made from it.
 pub struct Status {
     pub health: Health,
     pub metrics: Metrics,
@@ -37,18 +38,19 @@ struct State {
     name: String,
     servers: Vec<(Component, String)>,
     rules: usize,
-    work: Work,
+    leader: LeaderState,
 }
 
 /// What only a leader has to show.
 #[derive(Default)]
-struct Work {
+struct LeaderState {
     gauges: Gauges,
     filters: BTreeMap<String, FilterGauges>,
     history: VecDeque<Sample>,
     hot_keys: HotKeys,
 }
 
+/// One point of the page's charts.
 #[derive(Serialize)]
 struct Sample {
     /// Seconds since the process started.
@@ -56,7 +58,7 @@ struct Sample {
     lag: f64,
     #[serde(flatten)]
     totals: Totals,
-    /// The sum of the times from commit to delete, and how many they are.
+    /// The sum of the times from commit to delete, and their number.
     timed: (f64, u64),
 }
 
@@ -68,32 +70,37 @@ impl Default for Status {
 }
 
 impl Status {
-    /// Takes the servers and the rules from the config that holds from now on.
+    /// Takes the name, servers and rules from a config that has just come into force.
     pub fn describe(&self, config: &PipelineConfig) {
         self.metrics.by_rule.describe(&config.rules);
         self.metrics.forget_filters();
         let mut state = self.state.lock();
-        state.work.filters.clear();
-        (state.name, state.rules) = (config.name.clone(), config.rules.rules.len());
+        state.leader.filters.clear();
+        state.name = config.name.clone();
+        state.rules = config.rules.rules.len();
         state.servers =
             vec![(Component::Mysql, config.mysql.to_string()), (Component::Redis, config.redis.to_string())];
-        state.servers.extend(config.kafka.as_ref().map(|kafka| (Component::Kafka, kafka.to_string())));
+        if let Some(kafka) = &config.kafka {
+            state.servers.push((Component::Kafka, kafka.to_string()));
+        }
     }
 
+    /// Records the result of a batch of deletes. `committed` is the time of its oldest commit.
     pub fn deleted(&self, op: Op, round: Round, keys: &Keys, committed: Option<Time>, deleted: &Deleted) {
-        let landed = keys.len() - deleted.refused.len();
-        self.metrics.deleted(round, landed, deleted.found);
-        if round == Round::Second || landed == 0 {
+        let accepted = keys.len() - deleted.refused.len();
+        self.metrics.deleted(round, accepted, deleted.found);
+        if round == Round::Second || accepted == 0 {
             return;
         }
         self.metrics.by_rule.count(&deleted.by_rule);
         if let Some(committed) = committed {
             let now = UNIX_EPOCH.elapsed().unwrap_or_default();
-            self.metrics.commit_to_delete.observe(now.saturating_sub(committed), landed);
+            self.metrics.commit_to_delete.observe(now.saturating_sub(committed), accepted);
         }
-        self.state.lock().work.hot_keys.sample(op, keys);
+        self.state.lock().leader.hot_keys.sample(op, keys);
     }
 
+    /// Records a batch of refreshes: values that were stored, and keys that were deleted instead.
     pub fn replaced(&self, route: Route, round: Round, stored: usize, given_up: usize) {
         self.metrics.refreshed(stored, given_up);
         if let (Op::Refresh { rule, .. }, Round::First) = (route.op, round) {
@@ -101,38 +108,43 @@ impl Status {
         }
     }
 
+    /// Publishes the engine's gauges, and adds a point to the charts once a second.
     pub fn show(&self, gauges: &Gauges) {
         self.metrics.show(gauges);
-        let (work, at) = (&mut self.state.lock().work, self.started.elapsed().as_secs_f64());
-        work.gauges = *gauges;
-        let before = work.history.back().map_or(0, |last| last.at as u64);
+        let leader = &mut self.state.lock().leader;
+        let at = self.started.elapsed().as_secs_f64();
+        leader.gauges = *gauges;
+        let before = leader.history.back().map_or(0, |last| last.at as u64);
         if at as u64 / HOT_PERIOD.as_secs() != before / HOT_PERIOD.as_secs() {
-            work.hot_keys.begin_period();
+            leader.hot_keys.begin_period();
         }
         if at as u64 != before {
-            work.history.retain(|sample| sample.at >= at - HISTORY.as_secs_f64());
+            leader.history.retain(|sample| sample.at >= at - HISTORY.as_secs_f64());
             let (totals, timed) = (self.metrics.totals(), self.metrics.commit_to_delete.totals());
-            work.history.push_back(Sample { at, lag: gauges.lag.as_secs_f64(), totals, timed });
+            leader.history.push_back(Sample { at, lag: gauges.lag.as_secs_f64(), totals, timed });
         }
     }
 
+    /// Publishes the gauges of one Bloom filter.
     pub fn show_filter(&self, name: &str, gauges: &FilterGauges) {
         self.metrics.show_filter(name, gauges);
-        self.state.lock().work.filters.insert(name.into(), *gauges);
+        self.state.lock().leader.filters.insert(name.into(), *gauges);
     }
 
+    /// Clears what only a leader reports, when this process stops leading.
     pub fn stand_by(&self) {
         self.metrics.show(&Gauges::default());
         self.metrics.forget_filters();
-        self.state.lock().work = Work::default();
+        self.state.lock().leader = LeaderState::default();
     }
 
+    /// The [`Summary`], encoded for the mark.
     pub fn summary_for_mark(&self) -> String {
         self.summary().encode()
     }
 
     fn summary(&self) -> Summary {
-        let Work { gauges, filters, .. } = &self.state.lock().work;
+        let LeaderState { gauges, filters, .. } = &self.state.lock().leader;
         let mut filters = Vec::from_iter(filters.iter().map(|(name, filter)| FilterLine {
             name: name.clone(),
             ready: filter.ready,
@@ -165,7 +177,7 @@ impl Status {
     /// All that the page shows.
     pub fn for_page(&self) -> Value {
         let summary = self.summary();
-        let State { name, servers, rules, work } = &*self.state.lock();
+        let State { name, servers, rules, leader } = &*self.state.lock();
         let servers = servers.iter().map(|(part, place)| json!({ "part": part.name(), "place": place }));
         json!({
             "name": name,
@@ -173,10 +185,10 @@ impl Status {
             "ready": self.health.report().0,
             "servers": Vec::from_iter(servers),
             "summary": summary,
-            "history": work.history,
+            "history": leader.history,
             "rule_count": rules,
             "rules": self.metrics.by_rule.busiest(SHOWN_RULES),
-            "hot_keys": work.hot_keys.hottest(SHOWN_KEYS),
+            "hot_keys": leader.hot_keys.hottest(SHOWN_KEYS),
         })
     }
 }

@@ -1,4 +1,4 @@
-//! What a daemon says of its work, on its page and in its mark. Its fields are a stored format.
+//! The summary of a daemon's work, for its page and its mark. The fields are a stored format.
 
 use std::collections::BTreeMap;
 
@@ -9,22 +9,27 @@ const MAX_TEXT: usize = 300;
 const SWEEPS_IN_MARK: usize = 5;
 const FILTERS_IN_MARK: usize = 20;
 
+/// A leader's report on its work. It is stored in the mark, where `unstale status` reads it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Summary {
+    /// The daemon's version.
     pub release: String,
     pub uptime_seconds: u64,
+    /// The age of the oldest commit whose unfinished work keeps the checkpoint back.
     pub oldest_hold_seconds: f64,
     pub queue: Queue,
     pub refused_keys: usize,
     pub totals: Totals,
-    /// By the part at fault.
+    /// The reasons, by the name of the faulty component.
     pub faults: BTreeMap<String, String>,
     pub sweeps: Vec<SweepLine>,
-    /// Those that can't answer come first.
+    /// The Bloom filters, beginning with those that are not ready.
     pub filters: Vec<FilterLine>,
+    /// How many filters did not fit in the mark.
     pub filters_left_out: usize,
 }
 
+/// The work that waits: second deletes in memory and in Kafka, and prepared XA transactions.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Queue {
     pub keys: usize,
@@ -33,7 +38,7 @@ pub struct Queue {
     pub prepared_xa: usize,
 }
 
-/// Since the process started.
+/// Counts of keys since the process started. A delete is "found" if its key was in Redis.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Totals {
     pub first_deletes: u64,
@@ -43,20 +48,22 @@ pub struct Totals {
     pub swept_keys: u64,
 }
 
+/// The record of recent sweep passes that have the same causes and tables.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct SweepLine {
     pub causes: Vec<String>,
-    /// Those of the first few of its rules.
+    /// The tables of its first few rules.
     pub tables: Vec<String>,
     pub rules: usize,
     pub passes: u64,
     pub running: u64,
     pub deleted: u64,
     pub last_pass_seconds: Option<f64>,
-    /// Since a pass began or ended.
+    /// The time since a pass last began or ended.
     pub seconds_ago: u64,
 }
 
+/// The state of one Bloom filter, as the summary stores it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct FilterLine {
     pub name: String,
@@ -76,7 +83,7 @@ struct VersionedSummary {
 }
 
 impl Summary {
-    /// Cut down to a size that suits two writes a second.
+    /// The JSON for the mark, cut down to a size that suits two writes a second.
     pub(super) fn encode(mut self) -> String {
         self.sweeps.truncate(SWEEPS_IN_MARK);
         self.filters_left_out = self.filters.len().saturating_sub(FILTERS_IN_MARK);
@@ -86,13 +93,14 @@ impl Summary {
             .expect("it is text and numbers")
     }
 
-    /// `None` if it is not of the version that this release writes.
+    /// Parses a stored summary. `None` if it is not in the format that this release writes.
     pub fn decode(text: &str) -> Option<Self> {
         let stored: VersionedSummary = serde_json::from_str(text).ok()?;
         (stored.version == FORMAT).then_some(stored.summary)
     }
 }
 
+/// Shortens a text to about [`MAX_TEXT`] bytes.
 pub(super) fn clip(text: &str) -> String {
     if text.len() <= MAX_TEXT {
         text.into()

@@ -12,11 +12,11 @@ use crate::rules::Rules;
 const KEPT: usize = 20;
 const NAMED_TABLES: usize = 3;
 
-/// The latest first, each with when a pass last began or ended.
+/// The recent sweeps, latest first, each with when a pass last began or ended.
 #[derive(Default)]
 pub struct Sweeps(Shared<VecDeque<(SweepLine, Instant)>>);
 
-/// Shows as running until it is ended or dropped.
+/// One pass of a sweep, which shows as running until it is ended or dropped.
 pub struct Pass<'a> {
     sweeps: &'a Sweeps,
     line: SweepLine,
@@ -24,6 +24,7 @@ pub struct Pass<'a> {
 }
 
 impl Sweeps {
+    /// Records that a pass begins. Call [`Pass::end`] when it is done.
     pub fn begin(&self, sweep: &Sweep, rules: &Rules) -> Pass<'_> {
         let table = |&rule: &RuleId| clip(&rules.rules[rule].table.to_string());
         let mut tables = Vec::from_iter(sweep.rules.keys().take(NAMED_TABLES).map(table));
@@ -34,10 +35,14 @@ impl Sweeps {
             rules: sweep.rules.len(),
             ..SweepLine::default()
         };
-        self.update(&line, |line| (line.passes, line.running) = (line.passes + 1, line.running + 1));
+        self.update(&line, |line| {
+            line.passes += 1;
+            line.running += 1;
+        });
         Pass { sweeps: self, line, began: Instant::now() }
     }
 
+    /// Changes the line with the same causes and tables as `like`, adding it if there is none.
     fn update(&self, like: &SweepLine, change: impl FnOnce(&mut SweepLine)) {
         let mut lines = self.0.lock();
         let is_alike = |(line, _): &(SweepLine, _)| {
@@ -47,11 +52,12 @@ impl Sweeps {
         let mut line = known.map_or_else(|| like.clone(), |(line, _)| line);
         change(&mut line);
         lines.push_front((line, Instant::now()));
-        // Only a few passes run at once, and they come first.
+        // Running passes come first, so that they are never cut off. Only a few run at once.
         lines.make_contiguous().sort_by_key(|(line, _)| line.running == 0);
         lines.truncate(KEPT);
     }
 
+    /// The recent sweeps, beginning with those that are running.
     pub fn latest(&self) -> Vec<SweepLine> {
         let line = |(line, at): &(SweepLine, Instant)| SweepLine {
             seconds_ago: at.elapsed().as_secs(),
@@ -62,10 +68,12 @@ impl Sweeps {
 }
 
 impl Pass<'_> {
+    /// Records that the pass is done, and how many keys it deleted.
     pub fn end(self, deleted: u64) {
         let seconds = self.began.elapsed().as_secs_f64();
         self.sweeps.update(&self.line, |line| {
-            (line.deleted, line.last_pass_seconds) = (line.deleted + deleted, Some(seconds))
+            line.deleted += deleted;
+            line.last_pass_seconds = Some(seconds);
         });
     }
 }

@@ -1,4 +1,4 @@
-//! The status page: three files from the binary, and the figures that they poll.
+//! The status page: three static files built into the binary, and the JSON that they poll.
 
 use std::sync::Arc;
 
@@ -10,14 +10,19 @@ use axum::routing::get;
 
 use super::Status;
 
-/// Keys come from users' rows. Nothing may load from elsewhere, and no text may become markup.
+/// The content security policy. The page shows keys, which come from users' rows, so nothing may load from
+/// elsewhere and no text may become markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
                       img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
                       require-trusted-types-for 'script'; trusted-types 'none'";
 
-fn file<T: IntoResponse>(kind: &'static str, body: T) -> ([(header::HeaderName, &'static str); 4], T) {
+/// A response with its content type and the security headers.
+fn file<T: IntoResponse>(
+    content_type: &'static str,
+    body: T,
+) -> ([(header::HeaderName, &'static str); 4], T) {
     let headers = [
-        (header::CONTENT_TYPE, kind),
+        (header::CONTENT_TYPE, content_type),
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::CACHE_CONTROL, "no-store"),
