@@ -9,7 +9,7 @@ use crate::deployment::{Link, Node};
 use crate::{Redis, mark};
 
 const MAX_PAUSE: Duration = Duration::from_millis(10);
-/// A mark that is silent for this many polls may be on a server that no longer leads.
+/// After this many polls without a barrier, check that the server is still a primary.
 const POLLS_PER_CHECK: u32 = 100;
 
 /// Returns once all that was committed before the call has had its first delete or sweep.
@@ -19,18 +19,19 @@ pub async fn wait_for_deletes(redis: &Redis, name: &str) -> RedisResult<()> {
     wait_for_deletes_in(redis, redis.home_db(), name).await
 }
 
-/// `db` is the database of the marks.
+/// Like [`wait_for_deletes`], for marks that are in database `db`.
 pub(crate) async fn wait_for_deletes_in(redis: &Redis, db: u32, name: &str) -> RedisResult<()> {
     let on_node = async |node: &Node| {
-        let (mut link, read) =
-            (redis.link(&node.address, db).await?, Reading::command(name, node, mark::BARRIER_DELETES, ""));
+        let mut link = redis.link(&node.address, db).await?;
+        let read = Reading::command(name, node, mark::BARRIER_DELETES, "");
         let first = redis.ask(&mut link, read.clone()).await?;
         wait(redis, node, &mut link, name, &read, first).await
     };
-    try_join_all(redis.refresh().await?.nodes.iter().map(on_node)).await.map(drop)
+    try_join_all(redis.refresh().await?.nodes.iter().map(on_node)).await?;
+    Ok(())
 }
 
-/// What a mark says of barriers, with one more of its fields. All empty if there is no mark.
+/// One read of a mark's barrier fields, and of one extra field. All are empty if there is no mark.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Reading {
     pub term: String,
@@ -40,7 +41,7 @@ pub(crate) struct Reading {
 }
 
 impl Reading {
-    /// `passed` is the field of the kind of barrier that is of interest.
+    /// The command whose reply is a `Reading`. `passed` names the field of the barrier to wait for.
     pub fn command(name: &str, node: &Node, passed: &str, extra: &str) -> Cmd {
         redis::cmd("HMGET")
             .arg(mark::key(name, node))
@@ -48,9 +49,9 @@ impl Reading {
             .take()
     }
 
-    /// Whether a barrier has passed that began after `question` was read.
-    pub fn answers(&self, question: &Self) -> bool {
-        self.term == question.term && self.passed > question.begun
+    /// Whether a barrier has passed that began after `start` was read.
+    pub fn has_passed_since(&self, start: &Self) -> bool {
+        self.term == start.term && self.passed > start.begun
     }
 }
 
@@ -67,29 +68,30 @@ impl FromRedisValue for Reading {
     }
 }
 
-/// Waits for a barrier that begins after `question`. Returns the reading that it answers.
+/// Polls the mark until a barrier passes that began after the reading `start`. If the term changes, the wait
+/// starts over from a new reading. Returns the reading from which it last started.
 pub(crate) async fn wait(
     redis: &Redis,
     node: &Node,
     link: &mut Link,
     name: &str,
     read: &Cmd,
-    mut question: Reading,
+    mut start: Reading,
 ) -> RedisResult<Reading> {
     loop {
-        // Only a hint. If it is refused, the next barrier is half a second away.
+        // Asks for a barrier now. If this is refused, the next one comes within half a second anyway.
         let _ = redis
             .ask::<()>(link, redis::cmd("PUBLISH").arg(mark::barrier_channel(name)).arg("").take())
             .await;
         for polls in 0.. {
             tokio::time::sleep(MAX_PAUSE.min(Duration::from_micros(100) * polls)).await;
             let reading: Reading = redis.ask(link, read.clone()).await?;
-            if reading.answers(&question) {
-                return Ok(question);
+            if reading.has_passed_since(&start) {
+                return Ok(start);
             }
-            // Another term's barriers may be from before the question: a rollback brings them back.
-            if reading.term != question.term {
-                question = reading;
+            // Barriers of different terms don't compare: a rollback of Redis can bring back an old term.
+            if reading.term != start.term {
+                start = reading;
                 break;
             }
             if polls % POLLS_PER_CHECK == POLLS_PER_CHECK - 1

@@ -1,4 +1,4 @@
-//! The mark: the leader's record in Redis, a hash. These are the parts that readers use.
+//! The mark is a Redis hash in which the leader records its progress. These are the parts that readers use.
 
 use std::sync::LazyLock;
 
@@ -16,18 +16,22 @@ pub const BARRIER_DELETES: &str = "barrier_deletes";
 /// The number of the last barrier before which every commit is in the filters.
 pub const BARRIER_FILTERS: &str = "barrier_filters";
 
-/// The key of a primary's mark. `name` is the daemon's, from its config.
+/// The key of the mark on one primary. `name` is the daemon's `name` setting.
 ///
-/// In a Cluster, the key ends in the least number in braces that lands in the node's last slot.
+/// In a Cluster, the key ends in a hash tag: the smallest number that hashes to the node's last slot.
 pub fn key(name: &str, node: &Node) -> String {
     static TAGS: LazyLock<Vec<u32>> = LazyLock::new(|| {
         let mut tags = vec![0; 1 << 14];
-        // Every slot has a number below this.
-        (0..120_000_u32).rev().for_each(|tag| tags[usize::from(slot_of(tag.to_string().as_bytes()))] = tag);
+        // Every slot has a tag below this bound. Counting down leaves the smallest.
+        for tag in (0..120_000_u32).rev() {
+            tags[usize::from(slot_of(tag.to_string().as_bytes()))] = tag;
+        }
         tags
     });
-    node.last_slot
-        .map_or_else(|| format!("{name}:mark"), |slot| format!("{name}:mark:{{{}}}", TAGS[usize::from(slot)]))
+    match node.last_slot {
+        None => format!("{name}:mark"),
+        Some(slot) => format!("{name}:mark:{{{}}}", TAGS[usize::from(slot)]),
+    }
 }
 
 /// Whether this is the key of one of the daemon's marks.

@@ -1,17 +1,21 @@
+//! Rate limiting.
+
 use std::sync::Mutex;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-/// Spreads work over time, with a little slack for coarse timers and for small jobs.
+/// A rate limiter. Each caller books the time that its work is worth, and waits until earlier bookings have
+/// run out.
 pub struct Pace {
-    /// When all that has been booked will have had its time.
+    /// When the bookings made so far run out.
     booked_until: Mutex<Option<Instant>>,
     /// Idle time that may be caught up on.
     slack: Duration,
 }
 
 impl Pace {
+    /// Up to `slack` of idle time may be caught up on, which allows for coarse timers and small jobs.
     pub fn new(slack: Duration) -> Self {
         Self { booked_until: Mutex::default(), slack }
     }
@@ -21,21 +25,21 @@ impl Pace {
         self.book_by(time, None).await;
     }
 
-    /// The same, unless the wait would pass the deadline. Returns whether it has booked.
+    /// Like [`Self::book`], but returns false at once, booking nothing, if the wait would pass the deadline.
     pub async fn book_by(&self, time: Duration, deadline: impl Into<Option<Instant>>) -> bool {
         let now = Instant::now();
         let earliest = now.checked_sub(self.slack).unwrap_or(now);
-        let turn = {
+        let start = {
             let mut until = self.booked_until.lock().expect("no holder panics");
-            let turn = until.map_or(earliest, |until| until.max(earliest));
-            if turn > now && deadline.into().is_some_and(|deadline| turn > deadline) {
+            let start = until.map_or(earliest, |until| until.max(earliest));
+            if start > now && deadline.into().is_some_and(|deadline| start > deadline) {
                 return false;
             }
-            *until = Some(turn + time);
-            turn
+            *until = Some(start + time);
+            start
         };
-        if turn > now {
-            sleep_until(turn).await;
+        if start > now {
+            sleep_until(start).await;
         }
         true
     }

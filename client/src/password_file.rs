@@ -6,11 +6,11 @@ use std::sync::{Mutex, MutexGuard};
 /// Servers take a new password one after another, so a few earlier ones may still be in use.
 const MAX_REMEMBERED: usize = 3;
 
-/// Gives the password for each new connection. The file and a server never change at the same moment,
-/// so it falls back on the passwords that worked last.
+/// A password that is read from a file for each new connection. The file and a server never change at the
+/// same moment, so it falls back on the passwords that worked last.
 pub struct PasswordFile {
     path: PathBuf,
-    /// Never empty, and the latest first.
+    /// The passwords that worked, latest first. Never empty.
     accepted: Mutex<Vec<String>>,
 }
 
@@ -48,9 +48,12 @@ impl PasswordFile {
         }
     }
 
-    /// `None` while the file is missing or empty. A pipe can be read only once.
+    /// The file's password now. `None` if it is missing or empty, or is a pipe, which can be read only once.
     fn read_again(&self) -> Option<String> {
-        let text = self.path.is_file().then(|| std::fs::read_to_string(&self.path))?.ok()?;
+        if !self.path.is_file() {
+            return None;
+        }
+        let text = std::fs::read_to_string(&self.path).ok()?;
         Some(password_in(&text)).filter(|password| !password.is_empty())
     }
 
@@ -66,7 +69,7 @@ impl PasswordFile {
     }
 }
 
-/// Editors add a byte-order mark and a line ending.
+/// Strips the byte-order mark and the line ending that editors add.
 fn password_in(text: &str) -> String {
     text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned()
 }

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
-use super::asker::{Asker, Doubt};
+use super::prober::{Doubt, Prober};
 use crate::Redis;
 
 const ITEMS_PER_BATCH: usize = 2048;
 const MAX_BATCHES: usize = 32;
 
+/// What a Bloom filter says of an item.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Answer {
     /// There may be such a row, or the filter can't tell just now. Ask MySQL.
@@ -27,36 +28,37 @@ struct Question {
 /// A handle on one `[[bloom]]` of the daemon's config. Clones share their batches.
 #[derive(Clone)]
 pub struct Filter {
-    asker: Arc<Asker>,
+    prober: Arc<Prober>,
     questions: mpsc::Sender<Question>,
 }
 
 impl Filter {
-    /// `name` is the daemon's. Waits a second at most for a barrier. Needs a Tokio runtime.
+    /// Opens the Bloom filter called `filter`, of the daemon whose `name` setting is `name`. It waits at most
+    /// a second for a barrier. Needs a Tokio runtime.
     pub fn new(redis: &Redis, name: &str, filter: &str) -> Self {
         Self::with_patience(redis, name, filter, Duration::from_secs(1))
     }
 
-    /// A barrier or a look at the bits that takes longer than `patience` gives [`Answer::Maybe`].
+    /// Like [`Self::new`], but a barrier or a read that takes longer than `patience` gives [`Answer::Maybe`].
     pub fn with_patience(redis: &Redis, name: &str, filter: &str, patience: Duration) -> Self {
-        let (asker, (questions, queue)) =
-            (Arc::new(Asker::new(redis.clone(), name, filter, patience)), mpsc::channel(ITEMS_PER_BATCH));
-        tokio::spawn(serve(asker.clone(), queue));
-        Self { asker, questions }
+        let prober = Arc::new(Prober::new(redis.clone(), name, filter, patience));
+        let (questions, queue) = mpsc::channel(ITEMS_PER_BATCH);
+        tokio::spawn(serve(prober.clone(), queue));
+        Self { prober, questions }
     }
 
-    /// `item` is spelled as the filter's `item` template spells it.
+    /// Whether a row with this item may exist. Write `item` as the filter's `item` template renders it.
     pub async fn ask(&self, item: impl AsRef<[u8]>) -> Answer {
         self.ask_all([item]).await[0]
     }
 
     /// One answer for each item, in order.
     pub async fn ask_all(&self, items: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Vec<Answer> {
-        let (mut items, mut replies) =
-            (items.into_iter().map(|item| item.as_ref().to_vec()).peekable(), Vec::new());
+        let mut items = items.into_iter().map(|item| item.as_ref().to_vec()).peekable();
+        let mut replies = Vec::new();
         while items.peek().is_some() {
-            let (items, (reply, answers)) =
-                (Vec::from_iter(items.by_ref().take(ITEMS_PER_BATCH)), oneshot::channel());
+            let items = Vec::from_iter(items.by_ref().take(ITEMS_PER_BATCH));
+            let (reply, answers) = oneshot::channel();
             replies.push((items.len(), answers));
             let _ = self.questions.send(Question { items, reply }).await;
         }
@@ -67,27 +69,30 @@ impl Filter {
         all
     }
 
-    /// The latest reason for a `Maybe` that was not the filter's own word, since the last call.
+    /// The latest reason, since the last call, why a `Maybe` was given without consulting the filter.
     pub fn take_doubt(&self) -> Option<Doubt> {
-        self.asker.take_doubt()
+        self.prober.take_doubt()
     }
 }
 
-async fn serve(asker: Arc<Asker>, mut queue: mpsc::Receiver<Question>) {
-    let turns = Arc::new(Semaphore::new(MAX_BATCHES));
-    while let Ok(turn) = turns.clone().acquire_owned().await
+/// Merges waiting questions into batches, and answers up to [`MAX_BATCHES`] of them at once.
+async fn serve(prober: Arc<Prober>, mut queue: mpsc::Receiver<Question>) {
+    let permits = Arc::new(Semaphore::new(MAX_BATCHES));
+    while let Ok(permit) = permits.clone().acquire_owned().await
         && let Some(first) = queue.recv().await
     {
-        let (mut items, mut replies, mut next) = (Vec::new(), Vec::new(), Some(first));
+        let mut items = Vec::new();
+        let mut replies = Vec::new();
+        let mut next = Some(first);
         while let Some(question) = next {
             replies.push((question.items.len(), question.reply));
             items.extend(question.items);
             next = if items.len() < ITEMS_PER_BATCH { queue.try_recv().ok() } else { None };
         }
-        let asker = asker.clone();
+        let prober = prober.clone();
         tokio::spawn(async move {
-            let mut answers = asker.answer(&items).await.into_iter();
-            drop(turn);
+            let mut answers = prober.answer(&items).await.into_iter();
+            drop(permit);
             for (count, reply) in replies {
                 let _ = reply.send(answers.by_ref().take(count).collect());
             }

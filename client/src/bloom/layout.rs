@@ -4,23 +4,24 @@ use std::fmt;
 
 const VERSION: &str = "1";
 
-/// Set when a shard is made, so one that was evicted and half written again lacks it.
+/// Set when a shard is created. A shard that was evicted and then recreated by a later write lacks it.
 pub const BORN_BIT: u32 = 0;
-/// Set once a shard that has the first bit is full. Without it, the shard says nothing.
+/// Set once a shard that has [`BORN_BIT`] has all its items. Readers don't trust a shard without it.
 pub const READY_BIT: u32 = 1;
 const HEADER_BITS: u32 = 8;
 const MAX_SHARD_BITS: u32 = 8 * (256 << 10) - 256;
 
-/// How readers spell an item.
+/// Whether case matters when items are compared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Spelling {
-    /// As it is stored.
+    /// Items match byte for byte.
     Exact,
-    /// In any case.
+    /// Items are lowercased first.
     Lower,
 }
 
 impl Spelling {
+    /// The name in a stored layout.
     pub fn name(self) -> &'static str {
         match self {
             Self::Exact => "exact",
@@ -28,12 +29,12 @@ impl Spelling {
         }
     }
 
-    /// Spaces at the end are left out, because most of MySQL's collations ignore them.
+    /// Hashes an item. Trailing spaces are left out, because most of MySQL's collations ignore them.
     pub fn hash(self, item: &[u8]) -> u128 {
         let item = &item[..item.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1)];
         match self {
             Self::Lower if let Ok(text) = str::from_utf8(item) => {
-                // Which sigma a word ends in depends on where it is cut, and on who lowers it.
+                // Lowercasing gives a final or a medial sigma by context and by language, so both become one.
                 xxhash_rust::xxh3::xxh3_128(text.to_lowercase().replace('ς', "σ").as_bytes())
             }
             _ => xxhash_rust::xxh3::xxh3_128(item),
@@ -41,13 +42,14 @@ impl Spelling {
     }
 }
 
-/// One build of a filter.
+/// The shape of one build of a Bloom filter, which says where in Redis each item's bits are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Layout {
     /// Random, and part of each shard's key.
     pub generation: u64,
+    /// How many Redis keys the bits are split over.
     pub shards: u32,
-    /// In each shard, after its first byte.
+    /// The number of bits in each shard, after its header byte.
     pub bits: u32,
     /// How many bits each item sets.
     pub hashes: u32,
@@ -55,7 +57,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// The smallest that gives this rate of false positives with this many items.
+    /// The smallest layout that gives this rate of false positives with this many items.
     pub fn sized_for(items: u64, rate: f64, spelling: Spelling, generation: u64) -> Self {
         let hashes = (-rate.log2()).round().max(1.0);
         let bits = (-hashes * items as f64 / (1.0 - rate.powf(1.0 / hashes)).ln()).max(8.0);
@@ -69,7 +71,7 @@ impl Layout {
         }
     }
 
-    /// `None` if the text is of another version, or makes no sense.
+    /// Parses the stored form. `None` if it is of another version, or malformed.
     pub fn parse(text: &str) -> Option<Self> {
         let [VERSION, generation, shards, bits, hashes, spelling] = text.split(' ').collect::<Vec<_>>()[..]
         else {
@@ -87,11 +89,12 @@ impl Layout {
         })
     }
 
+    /// The size of each shard, with its header.
     pub fn shard_bytes(&self) -> usize {
         (HEADER_BITS + self.bits).div_ceil(8) as usize
     }
 
-    /// Hashes in order have their shards in order.
+    /// The shard that has an item's bits. Sorting items by hash also sorts them by shard.
     pub fn shard_of(&self, hash: u128) -> u32 {
         scale((hash >> 64) as u64, self.shards)
     }
@@ -103,7 +106,8 @@ impl Layout {
             .map(move |index| HEADER_BITS + scale(start.wrapping_add(index.wrapping_mul(step)), bits))
     }
 
-    /// `name` is the daemon's. The braces keep a shard and its scratch key in one slot of a Cluster.
+    /// The Redis key of a shard. `name` is the daemon's `name` setting. The braces keep a shard and its
+    /// scratch key in one slot of a Cluster.
     pub fn shard_key(&self, name: &str, filter: &str, shard: u32) -> String {
         format!("{}{filter}:{{{:016x}.{shard}}}", key_prefix(name), self.generation)
     }
@@ -133,7 +137,7 @@ pub fn key_prefix(name: &str) -> String {
     format!("{name}:bloom:")
 }
 
-/// The generation of the shard that has this key, if a shard does.
+/// The generation in a shard's key, or `None` if this is not a shard's key.
 pub fn parse_shard_key(name: &str, key: &[u8]) -> Option<u64> {
     let rest = key.strip_prefix(name.as_bytes())?.strip_prefix(b":bloom:")?;
     let (generation, shard) =

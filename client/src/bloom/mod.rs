@@ -13,10 +13,10 @@
 //! # }
 //! ```
 
-mod asker;
 mod filter;
 mod layout;
+mod prober;
 
-pub use asker::Doubt;
 pub use filter::{Answer, Filter};
 pub use layout::{BORN_BIT, Layout, READY_BIT, Spelling, key_prefix, parse_shard_key};
+pub use prober::Doubt;

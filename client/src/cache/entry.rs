@@ -7,10 +7,11 @@ use bytes::Bytes;
 pub(super) const LEASE: &str = include_str!("../../lua/lease.lua");
 pub(super) const FILL: &str = include_str!("../../lua/fill.lua");
 
-/// No UTF-8 has the first byte. The version follows.
+/// Begins every header, before the version. Its first byte never occurs in UTF-8.
 const MAGIC: &[u8] = b"\xFFus";
 const TIME_DIGITS: usize = 13;
 
+/// The random identifier of a lease.
 pub(super) type Token = [u8; 16];
 
 /// What one Redis key holds.
@@ -18,13 +19,13 @@ pub(super) type Token = [u8; 16];
 pub struct Entry {
     /// `None` while its first load runs, and `Some(None)` for "not found".
     pub found: Option<Option<Bytes>>,
-    /// When it needs a refresh, or its lease ends, since 1970.
+    /// When it needs a refresh or its lease ends, as the time since the Unix epoch.
     due: Duration,
     pub(super) lease: Option<Token>,
 }
 
 impl Entry {
-    /// A string without a header is a value as it stands. `None` if it is of another version.
+    /// Parses a Redis string. One without a header is a plain value. `None` if it is of another version.
     pub fn parse(raw: Vec<u8>) -> Option<Self> {
         let raw = Bytes::from(raw);
         let Some(rest) = raw.strip_prefix(MAGIC) else {
@@ -46,13 +47,14 @@ impl Entry {
         Some(Self { found, due, lease })
     }
 
-    /// By this machine's clock, which only decides whether the script is asked.
+    /// The time until it is due, by this machine's clock. That only decides whether to run the lease script,
+    /// which goes by Redis's clock.
     pub(super) fn time_left(&self) -> Duration {
         self.due.saturating_sub(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default())
     }
 }
 
-/// Up to a fifth shorter, so that entries which were written together do not expire together.
+/// Shortens a TTL by up to a fifth at random, so that entries written together do not expire together.
 pub fn jittered(ttl: Duration) -> Duration {
     ttl.min(Duration::from_secs(u32::MAX.into()))
         .mul_f64(1.0 - fastrand::f64() / 5.0)

@@ -1,4 +1,5 @@
-//! The way of a read: the local copy, Redis, the filter, a lease, and then a load or a wait for one.
+//! The steps of a read: the local copy, Redis, the Bloom filter, a lease, and then a load or a wait for
+//! another caller's load.
 
 use std::time::Duration;
 
@@ -11,25 +12,30 @@ use super::store::Unusable;
 use super::{Cache, Entry, Error, Found, Key};
 use crate::bloom::Answer;
 
-/// How long before it returned a commit may have been logged, and so had its first delete.
+/// How long before a commit returned it may already have been logged, and had its first delete.
 const COMMIT_WINDOW: Duration = Duration::from_secs(10);
 
-/// Loads that keep failing, hanging or being overtaken must not keep a caller for ever.
+/// How often a caller waits for others' loads, which may keep failing, before it loads without a lease.
 const MAX_WAITS: usize = 3;
 
 /// How far the read of one key has got.
 pub(super) enum Step {
     Done(Found),
+    /// Not cached, or due for a refresh. The next step is to claim a lease.
     Missing,
+    /// This caller has the lease, and must load.
     Leased(Lease),
+    /// Another caller has the lease with this token.
     Waiting(Token),
     /// To be loaded without a lease.
     Unusable,
 }
 
 impl Cache {
-    pub(super) async fn look(&self, key: &Key<'_>) -> Step {
-        let (shared, stats) = (&self.shared, &self.shared.stats);
+    /// Tries to answer without a load: from the local copy, Redis or the Bloom filter.
+    pub(super) async fn read_cached(&self, key: &Key<'_>) -> Step {
+        let shared = &self.shared;
+        let stats = &shared.stats;
         if self.synced_at.is_none() {
             if let Some(found) = shared.store.local_copy(&key.name) {
                 stats.local_hits.add(1);
@@ -55,8 +61,8 @@ impl Cache {
         }
     }
 
-    /// `load` gets some places in `keys`, and returns what it found for each. No lease is held during a
-    /// wait, so batches can't block each other.
+    /// Takes each key from its step to a value. `load` gets indexes into `keys`, and returns what it found
+    /// for each. No lease is held during a wait, so batches can't block each other.
     pub(super) async fn finish<E, F: Future<Output = Result<Vec<Found>, E>>>(
         &self,
         keys: &[Key<'_>],
@@ -68,9 +74,8 @@ impl Cache {
             steps = join_all(keys.iter().zip(steps).map(|(key, step)| self.claim(key, step))).await;
             self.load_leased(keys, &mut steps, &mut load).await?;
             waits += 1;
-            let is_patient = waits <= MAX_WAITS;
-            steps =
-                join_all(keys.iter().zip(steps).map(|(key, step)| self.wait(key, step, is_patient))).await;
+            let may_wait = waits <= MAX_WAITS;
+            steps = join_all(keys.iter().zip(steps).map(|(key, step)| self.wait(key, step, may_wait))).await;
         }
         self.load_unleased(keys, &mut steps, &mut load).await?;
         Ok(steps.into_iter().map(|step| if let Step::Done(found) = step { found } else { None }).collect())
@@ -79,8 +84,8 @@ impl Cache {
     async fn claim(&self, key: &Key<'_>, step: Step) -> Step {
         let Step::Missing = step else { return step };
         // A reader may have loaded between a commit's first delete and the moment when it became visible.
-        let doubted = self.synced_at.map(|at| at.elapsed()).map(|age| age..age + COMMIT_WINDOW);
-        match self.shared.leases.claim(&key.name, doubted).await {
+        let distrusted_ages = self.synced_at.map(|at| at.elapsed()).map(|age| age..age + COMMIT_WINDOW);
+        match self.shared.leases.claim(&key.name, distrusted_ages).await {
             Ok(Claim::Found(found)) => {
                 self.shared.stats.hits.add(1);
                 Step::Done(found)
@@ -91,9 +96,9 @@ impl Cache {
         }
     }
 
-    async fn wait(&self, key: &Key<'_>, step: Step, is_patient: bool) -> Step {
+    async fn wait(&self, key: &Key<'_>, step: Step, may_wait: bool) -> Step {
         let Step::Waiting(token) = step else { return step };
-        if !is_patient {
+        if !may_wait {
             return Step::Unusable;
         }
         match self.shared.leases.wait(&key.name, token).await {
@@ -112,34 +117,32 @@ impl Cache {
         steps: &mut [Step],
         load: &mut impl FnMut(Vec<usize>) -> F,
     ) -> Result<(), Error<E>> {
-        let places = places_of(steps, |step| matches!(step, Step::Leased(_)));
-        if places.is_empty() {
+        let indexes = indexes_of(steps, |step| matches!(step, Step::Leased(_)));
+        if indexes.is_empty() {
             return Ok(());
         }
-        self.shared.stats.loads.add(places.len());
-        let found = match load(places.clone()).await {
+        self.shared.stats.loads.add(indexes.len());
+        let found = match load(indexes.clone()).await {
             Ok(found) => found,
             // A refresh that fails leaves a value that is still good.
             Err(error) => {
-                for place in places {
-                    let Step::Leased(Lease { old: Some(old), .. }) = &steps[place] else {
+                for index in indexes {
+                    let Step::Leased(Lease { old: Some(old), .. }) = &steps[index] else {
                         return Err(Error::Load(error));
                     };
-                    steps[place] = Step::Done(old.clone());
+                    steps[index] = Step::Done(old.clone());
                 }
                 return Ok(());
             }
         };
         let mut fills = Vec::new();
-        for (place, found) in places.into_iter().zip(&found) {
-            if let Step::Leased(lease) = std::mem::replace(&mut steps[place], Step::Done(found.clone())) {
-                fills.push(lease.fill(&keys[place], found));
+        for (index, found) in indexes.into_iter().zip(&found) {
+            if let Step::Leased(lease) = std::mem::replace(&mut steps[index], Step::Done(found.clone())) {
+                fills.push(lease.fill(&keys[index], found));
             }
         }
-        self.shared
-            .stats
-            .refused_fills
-            .add(join_all(fills).await.into_iter().filter(|filled| !filled).count());
+        let refused = join_all(fills).await.into_iter().filter(|filled| !filled).count();
+        self.shared.stats.refused_fills.add(refused);
         Ok(())
     }
 
@@ -149,10 +152,11 @@ impl Cache {
         steps: &mut [Step],
         load: &mut impl FnMut(Vec<usize>) -> F,
     ) -> Result<(), Error<E>> {
-        let (places, stats) = (places_of(steps, |step| matches!(step, Step::Unusable)), &self.shared.stats);
-        let only_key = match places[..] {
+        let indexes = indexes_of(steps, |step| matches!(step, Step::Unusable));
+        let stats = &self.shared.stats;
+        let only_key = match indexes[..] {
             [] => return Ok(()),
-            [place] => Some(&*keys[place].name),
+            [index] => Some(&*keys[index].name),
             _ => None,
         };
         let found = match self.shared.fallback.admit(only_key).await {
@@ -161,20 +165,24 @@ impl Cache {
                 vec![found]
             }
             Admission::Load(permit) => {
-                stats.loads.add(places.len());
-                stats.fallbacks.add(places.len());
-                load(places.clone()).await.inspect(|found| permit.share(found)).map_err(Error::Load)?
+                stats.loads.add(indexes.len());
+                stats.fallbacks.add(indexes.len());
+                let found = load(indexes.clone()).await.map_err(Error::Load)?;
+                permit.share(&found);
+                found
             }
             Admission::Overloaded => {
-                stats.overloads.add(places.len());
+                stats.overloads.add(indexes.len());
                 return Err(Error::Overloaded);
             }
         };
-        places.into_iter().zip(found).for_each(|(place, found)| steps[place] = Step::Done(found));
+        for (index, found) in indexes.into_iter().zip(found) {
+            steps[index] = Step::Done(found);
+        }
         Ok(())
     }
 }
 
-fn places_of(steps: &[Step], chosen: impl Fn(&Step) -> bool) -> Vec<usize> {
-    (0..steps.len()).filter(|&place| chosen(&steps[place])).collect()
+fn indexes_of(steps: &[Step], chosen: impl Fn(&Step) -> bool) -> Vec<usize> {
+    (0..steps.len()).filter(|&index| chosen(&steps[index])).collect()
 }

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use crate::bloom::Filter;
 
-/// A Redis key, with what is particular to it. Text and bytes turn into one by themselves.
+/// A Redis key, with an optional Bloom filter and TTL of its own. Strings and bytes convert into one.
 #[derive(Clone)]
 pub struct Key<'a> {
     pub(super) name: Cow<'a, [u8]>,
@@ -16,12 +16,12 @@ impl<'a> Key<'a> {
         Self { name: name.into().into(), guard: None, ttl: None }
     }
 
-    /// On a miss, nothing is loaded if the filter says that it lacks the item.
+    /// Asks `filter` about `item` on a miss, and skips the load if it is absent.
     pub fn guarded(self, filter: &'a Filter, item: impl Into<Vec<u8>>) -> Self {
         Self { guard: Some((filter, item.into())), ..self }
     }
 
-    /// Instead of [`Options::ttl`](super::Options::ttl).
+    /// Keeps the value this long, instead of [`Options::ttl`](super::Options::ttl).
     pub fn ttl(self, ttl: Duration) -> Self {
         Self { ttl: Some(ttl), ..self }
     }

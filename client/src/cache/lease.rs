@@ -1,4 +1,4 @@
-//! The right to fill one key. It is stored in that key, so a delete takes it away.
+//! A lease is the right to fill one key. It is stored in that key, so a delete revokes it.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -18,29 +18,34 @@ const REFRESH_AFTER: f64 = 0.8;
 const MAX_POLL: Duration = Duration::from_millis(20);
 
 /// What came of a lease; `None` if it ended with nothing loaded.
-type Ending = Option<Found>;
+type LoadResult = Option<Found>;
 
-/// Tasks share a load only by having seen its lease in Redis. So none joins one that a delete overtook
-/// before it asked.
+/// Claims leases, and waits for those of other callers.
+///
+/// Call [`Self::claim`], and then either load and [`Lease::fill`], or [`Self::wait`]. Tasks share a load only
+/// after seeing its lease in Redis, so none joins a load whose lease was already revoked.
 pub struct Leases {
     store: Arc<Store>,
-    flights: Flights<Token, Ending>,
+    flights: Flights<Token, LoadResult>,
 }
 
+/// The result of asking for a lease.
 pub enum Claim {
+    /// The key has a usable value.
     Found(Found),
+    /// The caller has the lease, and must load.
     Won(Lease),
     /// Another caller is loading.
     Taken(Token),
 }
 
-/// Dropping it gives it up.
+/// The right to fill one key. Dropping it without a fill releases it.
 pub struct Lease {
     store: Arc<Store>,
     key: Vec<u8>,
     token: Token,
-    /// `None` once there is nothing to give up.
-    turn: Option<Turn<Token, Ending>>,
+    /// `None` once there is nothing to release.
+    turn: Option<Turn<Token, LoadResult>>,
     /// What others are served meanwhile, if this is a refresh.
     pub old: Option<Found>,
 }
@@ -50,15 +55,20 @@ impl Leases {
         Self { store, flights: Flights::default() }
     }
 
-    /// An entry of a `doubted` age counts as missing.
-    pub async fn claim(&self, key: &[u8], doubted: Option<Range<Duration>>) -> Result<Claim, Unusable> {
+    /// Asks for the lease on a key. An entry whose age is in `distrusted_ages` counts as missing.
+    pub async fn claim(
+        &self,
+        key: &[u8],
+        distrusted_ages: Option<Range<Duration>>,
+    ) -> Result<Claim, Unusable> {
         let token = [(); _].map(|()| fastrand::alphanumeric() as u8);
-        // Made first, in case the caller is cancelled while the script is on its way.
+        // The `Lease` exists before the script is sent, so that it is released if the caller is cancelled
+        // meanwhile.
         let turn = Some(self.flights.turn(token).await);
         let mut lease = Lease { store: self.store.clone(), key: key.to_vec(), token, turn, old: None };
         let mut command = script(LEASE, &[key]);
         command.arg(&token).arg(milliseconds(self.store.options.lease).max(1));
-        command.arg(doubted.map(|ages| (milliseconds(ages.start), milliseconds(ages.end))));
+        command.arg(distrusted_ages.map(|ages| (milliseconds(ages.start), milliseconds(ages.end))));
         let entry = self.store.entry(command).await?.ok_or(Unusable)?;
         if entry.lease == Some(token) {
             lease.old = entry.found;
@@ -69,7 +79,7 @@ impl Leases {
     }
 
     /// Waits for another caller's lease to end. One task polls for all, unless the load runs here.
-    pub async fn wait(&self, key: &[u8], token: Token) -> Result<Ending, Unusable> {
+    pub async fn wait(&self, key: &[u8], token: Token) -> Result<LoadResult, Unusable> {
         let follow = async {
             let (mut turn, mut pause) = (self.flights.turn(token).await, Duration::ZERO);
             while turn.answer.is_none() {
@@ -77,7 +87,7 @@ impl Leases {
                 sleep(pause).await;
                 *turn.answer = match self.store.entry(Cmd::get(key)).await? {
                     Some(entry) if entry.lease == Some(token) => None,
-                    // An entry that has taken its place has yet to be judged.
+                    // The lease has ended. The caller checks whatever replaced it by claiming again.
                     _ => Some(None),
                 };
             }
@@ -88,18 +98,19 @@ impl Leases {
 }
 
 impl Lease {
-    fn end(&self) -> Cmd {
+    /// The command that ends the lease. With no further arguments, it stores nothing.
+    fn end_command(&self) -> Cmd {
         script(FILL, &[&self.key]).arg(&self.token).take()
     }
 
-    /// Returns false if the lease was gone.
+    /// Stores what was loaded, and shares it with waiting tasks. Returns false if the lease was revoked.
     pub async fn fill(mut self, key: &Key<'_>, found: &Found) -> bool {
         let options = &self.store.options;
         let (kind, ttl) = match found {
             Some(_) => ("v", key.ttl.unwrap_or(options.ttl)),
             None => ("n", options.not_found_ttl),
         };
-        let (ttl, mut command) = (jittered(ttl), self.end());
+        let (ttl, mut command) = (jittered(ttl), self.end_command());
         command
             .arg(kind)
             .arg(milliseconds(ttl))
@@ -109,7 +120,9 @@ impl Lease {
         if let Some(turn) = &mut self.turn {
             *turn.answer = Some(Some(found.clone()));
         }
-        self.turn.take_if(|_| reply.is_ok());
+        if reply.is_ok() {
+            self.turn = None;
+        }
         !matches!(reply, Ok(Value::Int(0)))
     }
 }
@@ -117,7 +130,7 @@ impl Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         if let Some((mut turn, runtime)) = self.turn.take().zip(tokio::runtime::Handle::try_current().ok()) {
-            let (store, give_up) = (self.store.clone(), self.end());
+            let (store, give_up) = (self.store.clone(), self.end_command());
             runtime.spawn(async move {
                 let _ = store.send(give_up).await;
                 turn.answer.get_or_insert(None);

@@ -1,4 +1,4 @@
-//! Copies of one server's hot entries, which that server takes back as they change.
+//! In-process copies of hot entries, which Redis invalidates through client-side tracking.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -18,6 +18,7 @@ const MAX_AGE: Duration = Duration::from_secs(1);
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 const OVERHEAD_BYTES: usize = 160;
 
+/// The local copies of one server's hot entries, and the connection on which it invalidates them.
 pub struct Local {
     redis: Redis,
     address: Address,
@@ -29,12 +30,13 @@ pub struct Local {
 struct State {
     connection: Option<MultiplexedConnection>,
     last_connected: Option<Instant>,
-    copies: HashMap<Vec<u8>, Copy>,
+    copies: HashMap<Vec<u8>, LocalCopy>,
     bytes: usize,
 }
 
-/// It is put in place before the key is read, so that a change meanwhile has something to take away.
-struct Copy {
+/// A local copy. An empty one is inserted before the key is read, so that an invalidation which arrives
+/// during the read has something to remove.
+struct LocalCopy {
     asked: Instant,
     until: Instant,
     found: Option<Found>,
@@ -47,7 +49,8 @@ impl State {
     }
 
     fn clear(&mut self) {
-        (self.copies, self.bytes) = Default::default();
+        self.copies = HashMap::new();
+        self.bytes = 0;
     }
 
     fn disconnect(&mut self) {
@@ -65,13 +68,13 @@ impl Local {
         self.state.write().expect("no holder panics")
     }
 
+    /// The key's copy, if it has one that has not expired.
     pub fn get(&self, key: &[u8]) -> Option<Found> {
         let state = self.state.read().expect("no holder panics");
         state.copies.get(key).filter(|copy| copy.until > Instant::now())?.found.clone()
     }
 
-    /// Reads a key so that Redis tells of its next change, and keeps a copy. `None` if it has not
-    /// found an entry that way.
+    /// Reads a key with tracking, and keeps a copy. `None` if that gave no entry, for whatever reason.
     pub async fn fetch(self: &Arc<Self>, key: &[u8], limit: Duration) -> Option<Entry> {
         let asked = Instant::now();
         let mut connection = self.reserve(key, asked)?;
@@ -89,13 +92,14 @@ impl Local {
             state.remove(key);
             let (found, time_left) = entry.as_ref().map(|entry| (entry.found.clone(), entry.time_left()))?;
             let bytes = found.iter().flatten().map(|value| value.len()).sum::<usize>();
-            let copy = Copy { asked, until: asked + time_left.min(MAX_AGE), found, bytes };
+            let copy = LocalCopy { asked, until: asked + time_left.min(MAX_AGE), found, bytes };
             self.insert(&mut state, key, copy);
         }
         entry
     }
 
-    /// `None` if there is no connection yet, or no room, or another task is reading the key.
+    /// Inserts an empty copy, and returns the connection to read it over. `None` if there is no connection
+    /// yet, or no room, or another task is reading the key.
     fn reserve(self: &Arc<Self>, key: &[u8], asked: Instant) -> Option<MultiplexedConnection> {
         let mut state = self.state();
         if state.connection.is_none() && state.last_connected.is_none_or(|at| at + RETRY_PAUSE < asked) {
@@ -107,12 +111,12 @@ impl Local {
             return None;
         }
         state.remove(key);
-        let copy = Copy { asked, until: asked + MAX_AGE, found: None, bytes: 0 };
+        let copy = LocalCopy { asked, until: asked + MAX_AGE, found: None, bytes: 0 };
         self.insert(&mut state, key, copy).then_some(connection)
     }
 
     /// Returns whether there was room.
-    fn insert(&self, state: &mut State, key: &[u8], mut copy: Copy) -> bool {
+    fn insert(&self, state: &mut State, key: &[u8], mut copy: LocalCopy) -> bool {
         copy.bytes += OVERHEAD_BYTES + key.len();
         let fits = state.bytes + copy.bytes <= self.max_bytes;
         if fits {
@@ -124,18 +128,20 @@ impl Local {
 
     async fn connect(self: Arc<Self>) {
         let weak = Arc::downgrade(&self);
-        let hear = move |push| {
-            weak.upgrade().inspect(|local| local.hear(&push));
+        let on_push = move |push| {
+            if let Some(local) = weak.upgrade() {
+                local.on_push(&push);
+            }
             Ok::<_, Infallible>(())
         };
-        if let Ok(connection) = self.redis.tracking(&self.address, hear).await {
+        if let Ok(connection) = self.redis.tracking(&self.address, on_push).await {
             let mut state = self.state();
             state.clear();
             state.connection = Some(connection);
         }
     }
 
-    fn hear(&self, push: &PushInfo) {
+    fn on_push(&self, push: &PushInfo) {
         let mut state = self.state();
         match (&push.kind, &push.data[..]) {
             (PushKind::Invalidate, [Value::Array(keys)]) => {
@@ -146,13 +152,14 @@ impl Local {
                 }
             }
             (PushKind::Disconnection, _) => state.disconnect(),
-            // A flush.
+            // The database was flushed.
             _ => state.clear(),
         }
     }
 
     pub fn remove_expired(&self) {
-        let (mut state, now) = (self.state(), Instant::now());
+        let mut state = self.state();
+        let now = Instant::now();
         state.bytes -=
             state.copies.extract_if(|_, copy| copy.until <= now).map(|(_, copy)| copy.bytes).sum::<usize>();
     }

@@ -1,4 +1,5 @@
-//! Reads through Redis, so that no race, crowd or outage leaves a stale value or floods the database.
+//! A read-through cache on Redis, in which no race, burst or outage leaves a stale value or floods the
+//! database.
 //!
 //! ```no_run
 //! # async fn select_product(id: u64) -> std::io::Result<Option<String>> { Ok(None) }
@@ -19,11 +20,11 @@ mod entry;
 mod fallback;
 mod flights;
 mod get;
-mod heat;
 mod key;
 mod lease;
 mod local;
 mod options;
+mod read_counts;
 mod stats;
 mod store;
 
@@ -34,34 +35,39 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-pub use entry::{Entry, jittered};
-use fallback::Fallback;
 use futures_util::TryFutureExt;
 use futures_util::future::join_all;
-use get::Step;
-pub use key::Key;
-use lease::Leases;
-pub use options::Options;
 use redis::RedisResult;
-pub use stats::Stats;
-use store::Store;
 use tokio::time::Instant;
 
+pub use self::entry::{Entry, jittered};
+use self::fallback::Fallback;
+use self::get::Step;
+pub use self::key::Key;
+use self::lease::Leases;
+pub use self::options::Options;
+pub use self::stats::Stats;
+use self::store::Store;
 use crate::{Redis, barrier};
 
 /// A value, or `None` for "not found".
 pub type Found = Option<Bytes>;
 
-/// Trouble with Redis is not among these: the loader then answers.
+/// Why a read failed. A failure of Redis is not an error: the loader is called instead.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error<E> {
+    /// The loader failed.
     #[error("{0}")]
     Load(E),
+    /// Redis can't be used, and the fallback limits in [`Options`] allow no more loads.
     #[error("the cache can't be used, and the database has all the loads that the caps allow")]
     Overloaded,
 }
 
-/// A handle that many tasks can share. Make one for a process, and clone it.
+/// A read-through cache on Redis. Make one for the process, and clone it for each task.
+///
+/// Read with [`Self::get`] or [`Self::get_many`]. A request that must see its own write calls [`Self::sync`]
+/// after its commit, and reads through the handle that this returns.
 #[derive(Clone)]
 pub struct Cache {
     shared: Arc<Shared>,
@@ -77,13 +83,15 @@ struct Shared {
 }
 
 impl Cache {
-    /// Needs a Tokio runtime.
+    /// A cache with the default [`Options`]. Needs a Tokio runtime.
     pub fn new(redis: &Redis) -> Self {
         Self::with_options(redis, Options::default())
     }
 
+    /// A cache with these options. Needs a Tokio runtime.
     pub fn with_options(redis: &Redis, options: Options) -> Self {
-        let (fallback, store) = (Fallback::new(&options), Store::start(redis, options));
+        let fallback = Fallback::new(&options);
+        let store = Store::start(redis, options);
         let shared = Shared { leases: Leases::new(store.clone()), store, fallback, stats: Stats::default() };
         Self { shared: Arc::new(shared), synced_at: None }
     }
@@ -101,7 +109,7 @@ impl Cache {
         F: Future<Output = Result<Option<V>, E>>,
     {
         let key = key.into();
-        let step = match self.look(&key).await {
+        let step = match self.read_cached(&key).await {
             Step::Done(found) => return Ok(found),
             step => step,
         };
@@ -125,12 +133,12 @@ impl Cache {
         F: Future<Output = Result<HashMap<I, V>, E>>,
     {
         let keys = Vec::from_iter(ids.iter().map(|id| key_of(id).into()));
-        let steps = join_all(keys.iter().map(|key| self.look(key))).await;
-        let load = |places: Vec<usize>| {
-            load(places.iter().map(|&place| ids[place].clone()).collect()).map_ok(move |found| {
+        let steps = join_all(keys.iter().map(|key| self.read_cached(key))).await;
+        let load = |indexes: Vec<usize>| {
+            load(indexes.iter().map(|&index| ids[index].clone()).collect()).map_ok(move |found| {
                 let found: HashMap<I, Bytes> =
                     found.into_iter().map(|(id, value)| (id, value.into())).collect();
-                places.into_iter().map(|place| found.get(&ids[place]).cloned()).collect()
+                indexes.into_iter().map(|index| found.get(&ids[index]).cloned()).collect()
             })
         };
         self.finish(&keys, steps, load).await
@@ -139,7 +147,8 @@ impl Cache {
     /// Waits until the daemon has caught up, and returns a handle whose reads show all that was
     /// committed before this call. Use it for the request that wrote, and then let it go.
     pub async fn sync(&self, timeout: Duration) -> RedisResult<Self> {
-        let (store, synced_at) = (&self.shared.store, Some(Instant::now()));
+        let store = &self.shared.store;
+        let synced_at = Some(Instant::now());
         let Options { name, daemon_db, .. } = &store.options;
         let wait =
             barrier::wait_for_deletes_in(&store.redis, daemon_db.unwrap_or(store.redis.home_db()), name);
@@ -150,6 +159,7 @@ impl Cache {
         Ok(Self { shared: self.shared.clone(), synced_at })
     }
 
+    /// The counts so far, of this cache and all its clones.
     pub fn stats(&self) -> Stats {
         stats::read(&self.shared.stats)
     }

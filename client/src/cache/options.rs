@@ -1,7 +1,8 @@
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-/// Start from [`Default`]. Limits hold for one [`Cache`](super::Cache) and its clones together.
+/// The settings of a [`Cache`](super::Cache). Start from [`Default`]. Limits hold for the cache and its
+/// clones together.
 #[derive(Clone, Debug)]
 pub struct Options {
     /// The daemon's `name`, for [`sync`](super::Cache::sync). `unstale` by default.

@@ -6,43 +6,46 @@ use std::time::Duration;
 use redis::{Cmd, Value};
 use tokio::sync::Semaphore;
 
-use super::heat::Heat;
 use super::local::Local;
+use super::read_counts::ReadCounts;
 use super::{Entry, Found, Options};
 use crate::Redis;
 use crate::deployment::Map;
 
-/// Further calls wait their turn outside of the time limit, so that a crowd is not taken for an outage.
+/// The most calls in flight. Others queue before their time limit starts, so that a burst is not taken for an
+/// outage.
 const MAX_CALLS: usize = 512;
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Redis is down, or refuses the key, or has an entry that this release can't read.
+/// The error that Redis is down, refuses the key, or has an entry that this release can't read.
 pub struct Unusable;
 
 /// A set of copies for each of the map's nodes.
 type Locals = (Arc<Map>, Vec<Arc<Local>>);
 
+/// The cache's access to Redis, which keeps local copies of hot keys.
 pub struct Store {
     pub redis: Redis,
     pub options: Options,
     calls: Semaphore,
-    heat: Heat,
+    read_counts: ReadCounts,
     locals: RwLock<Option<Locals>>,
 }
 
 impl Store {
+    /// Creates the store, and a task that maintains it for as long as it lives.
     pub fn start(redis: &Redis, options: Options) -> Arc<Self> {
         let store = Arc::new(Self {
-            redis: redis.impatient(options.redis_timeout),
+            redis: redis.failing_fast(options.redis_timeout),
             options,
             calls: Semaphore::new(MAX_CALLS),
-            heat: Heat::default(),
+            read_counts: ReadCounts::default(),
             locals: RwLock::default(),
         });
         let weak = Arc::downgrade(&store);
         tokio::spawn(async move {
             while let Some(store) = weak.upgrade() {
-                store.keep_up().await;
+                store.maintain().await;
                 drop(store);
                 tokio::time::sleep(UPKEEP_INTERVAL).await;
             }
@@ -50,8 +53,9 @@ impl Store {
         store
     }
 
-    async fn keep_up(&self) {
-        self.heat.cool();
+    /// Decays the read counts, follows changes of the primaries, and drops expired copies.
+    async fn maintain(&self) {
+        self.read_counts.decay();
         // A primary that has been replaced may go on answering, and gets no more deletes.
         let map = self.redis.refresh().await;
         let mut locals = self.locals.write().expect("no holder panics");
@@ -63,7 +67,9 @@ impl Store {
                 map.nodes.iter().map(|node| Local::new(self.redis.clone(), node.address.clone(), share));
             *locals = Some((map.clone(), new.collect()));
         }
-        locals.iter().flat_map(|(_, locals)| locals).for_each(|local| local.remove_expired());
+        for local in locals.iter().flat_map(|(_, locals)| locals) {
+            local.remove_expired();
+        }
     }
 
     fn with_local<T>(&self, key: &[u8], call: impl FnOnce(&Arc<Local>) -> T) -> Option<T> {
@@ -75,10 +81,10 @@ impl Store {
         self.with_local(key, |local| local.get(key))?
     }
 
-    /// A read that counts toward the key's heat.
+    /// Reads an entry, and keeps a local copy if the key is hot.
     pub async fn read(&self, key: &[u8]) -> Result<Option<Entry>, Unusable> {
         if self.options.local_bytes > 0
-            && self.heat.count(key) >= self.options.hot_reads_per_second
+            && self.read_counts.count(key) >= self.options.hot_reads_per_second
             && let Some(local) = self.with_local(key, Arc::clone)
             && let Some(entry) = Box::pin(local.fetch(key, self.options.redis_timeout)).await
         {
@@ -95,8 +101,9 @@ impl Store {
         }
     }
 
+    /// Sends a command to the primary that has its key.
     pub async fn send(&self, command: Cmd) -> Result<Value, Unusable> {
-        let _turn = self.calls.acquire().await;
+        let _permit = self.calls.acquire().await;
         let replies = self.redis.route(self.redis.home_db(), vec![command]).await;
         replies.ok().and_then(|mut replies| replies.pop()?.ok()).ok_or(Unusable)
     }

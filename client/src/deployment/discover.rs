@@ -16,21 +16,24 @@ enum Kind {
     Cluster,
 }
 
+/// Finds a deployment's primaries, and remembers the latest result.
 #[derive(Default)]
 pub(super) struct Discovery {
     kind: Option<Kind>,
-    /// Who answered last. Asking the same one again keeps views that differ from taking turns.
-    informant: Option<Address>,
-    /// When it last began to ask, and what came of that.
+    /// The server that answered last. It is asked first, so that servers whose views differ don't alternate.
+    last_responder: Option<Address>,
+    /// When the latest discovery began.
     pub asked: Option<Instant>,
+    /// The latest discovery's result.
     pub answer: Option<RedisResult<Arc<Map>>>,
 }
 
-fn unfit(why: &'static str) -> RedisError {
+fn config_error(why: &'static str) -> RedisError {
     (ErrorKind::InvalidClientConfig, why).into()
 }
 
 impl Discovery {
+    /// Asks the known servers and the seeds, one after another, until one names the primaries.
     pub async fn find(&mut self, links: &Links, known: Option<&Map>) -> RedisResult<Map> {
         let seeds = links.options().seeds.iter().map(|seed| Address::of(seed.addr()));
         let nodes = known
@@ -39,16 +42,16 @@ impl Discovery {
             .flat_map(|map| &map.nodes)
             .map(|node| node.address.clone());
         let mut candidates = Vec::new();
-        for address in self.informant.take().into_iter().chain(nodes).chain(seeds) {
+        for address in self.last_responder.take().into_iter().chain(nodes).chain(seeds) {
             if !candidates.contains(&address) {
                 candidates.push(address);
             }
         }
-        let mut result = Err(unfit("there is no address"));
+        let mut result = Err(config_error("there is no address"));
         for address in candidates {
             result = self.ask(links, &address).await;
             if result.is_ok() {
-                self.informant = Some(address);
+                self.last_responder = Some(address);
                 break;
             }
         }
@@ -80,7 +83,7 @@ impl Discovery {
             },
         };
         match self.kind.insert(kind) {
-            Kind::Single if links.options().seeds.len() > 1 => Err(unfit(
+            Kind::Single if links.options().seeds.len() > 1 => Err(config_error(
                 "this is neither a Sentinel nor a node of a Cluster; give one address, the primary's",
             )),
             Kind::Single => Ok(Map::of_one(address.clone())),
@@ -89,7 +92,7 @@ impl Discovery {
                     send(&["SENTINEL", "GET-MASTER-ADDR-BY-NAME", master]).await?.extract_error()?,
                 )?;
                 let (host, port) = primary.ok_or_else(|| {
-                    unfit("the Sentinels watch no primary of that name; check `sentinel_master`")
+                    config_error("the Sentinels watch no primary of that name; check `sentinel_master`")
                 })?;
                 Ok(Map::of_one(Address { host, port }))
             }
@@ -106,5 +109,7 @@ impl Discovery {
 fn only_master(masters: Value) -> RedisResult<String> {
     let mut masters: Vec<HashMap<String, String>> = redis::from_redis_value(masters)?;
     let name = masters.pop().filter(|_| masters.is_empty()).and_then(|mut master| master.remove("name"));
-    name.ok_or_else(|| unfit("the Sentinels do not watch just one primary; name it with `sentinel_master`"))
+    name.ok_or_else(|| {
+        config_error("the Sentinels do not watch just one primary; name it with `sentinel_master`")
+    })
 }

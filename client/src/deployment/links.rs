@@ -17,12 +17,13 @@ use crate::PasswordFile;
 
 const PROBE_PAUSE: Duration = Duration::from_millis(100);
 
-/// Whether an error code is about the server's state, and not about the command.
+/// Whether an error code reports a temporary state of the server, and not a fault of the command.
 pub fn is_passing(code: &str) -> bool {
     ["LOADING", "BUSY", "READONLY", "MASTERDOWN", "MISCONF", "NOREPLICAS", "CLUSTERDOWN", "NOAUTH"]
         .contains(&code)
 }
 
+/// A connection to one database of one Redis server.
 #[derive(Clone)]
 pub struct Link {
     pub address: Address,
@@ -31,12 +32,13 @@ pub struct Link {
     connection: MultiplexedConnection,
 }
 
-/// A server's connections stand and fall together, so that all of them lead to one process.
+/// One server's connections. They are all dropped when one fails, so that all lead to the same process.
 struct Server {
     generation: u64,
     by_db: HashMap<u32, MultiplexedConnection>,
     /// Why it last failed, until it answers again.
     failure: Option<RedisError>,
+    /// Whether a reconnection is being tried in the background.
     is_probed: bool,
     connecting: Arc<tokio::sync::Mutex<()>>,
 }
@@ -45,15 +47,16 @@ fn random() -> u64 {
     RandomState::new().hash_one(())
 }
 
+/// The pool of connections to a deployment's servers, with a circuit breaker for each server.
 #[derive(Clone)]
 pub(super) struct Links(Arc<Shared>);
 
 struct Shared {
     options: Options,
-    /// It wins over the password in the options.
+    /// Overrides the password in the options.
     password_file: Option<Arc<PasswordFile>>,
-    /// Set for readers, who have the database to fall back on: their time limit.
-    patience: Option<Duration>,
+    /// A reader's own time limit. It also makes calls fail fast, as a reader can fall back on the database.
+    reader_time_limit: Option<Duration>,
     is_cluster: AtomicBool,
     servers: Mutex<HashMap<Address, Server>>,
 }
@@ -71,14 +74,14 @@ impl Links {
     pub fn new(
         options: Options,
         password_file: Option<Arc<PasswordFile>>,
-        patience: Option<Duration>,
+        reader_time_limit: Option<Duration>,
     ) -> Self {
         let (is_cluster, servers) = Default::default();
-        Self(Arc::new(Shared { options, password_file, patience, is_cluster, servers }))
+        Self(Arc::new(Shared { options, password_file, reader_time_limit, is_cluster, servers }))
     }
 
     /// The same servers, over connections of their own with this time limit.
-    pub fn with_patience(&self, limit: Duration) -> Self {
+    pub fn with_time_limit(&self, limit: Duration) -> Self {
         Self::new(self.0.options.clone(), self.0.password_file.clone(), Some(limit))
     }
 
@@ -95,11 +98,15 @@ impl Links {
     }
 
     fn time_limit(&self) -> Duration {
-        self.0.patience.unwrap_or(if self.is_cluster() { CLUSTER_TIME_LIMIT } else { TIME_LIMIT })
+        self.0.reader_time_limit.unwrap_or(if self.is_cluster() { CLUSTER_TIME_LIMIT } else { TIME_LIMIT })
     }
 
     /// Limits the call's time. Where there are several servers, a failure says which it was.
-    async fn at<T>(&self, address: &Address, call: impl Future<Output = RedisResult<T>>) -> RedisResult<T> {
+    async fn call_server<T>(
+        &self,
+        address: &Address,
+        call: impl Future<Output = RedisResult<T>>,
+    ) -> RedisResult<T> {
         let is_named = Address::of(self.options().seeds[0].addr()) == *address;
         in_time(self.time_limit(), call).await.map_err(|error| {
             if error.is_io_error() && !is_named {
@@ -171,7 +178,8 @@ impl Links {
         seeds[0].clone().set_addr(place).set_redis_settings(settings).set_tcp_settings(tcp)
     }
 
-    fn open(&self, address: &Address, db: u32) -> Option<Link> {
+    /// The connection that is already open, if there is one.
+    fn existing_link(&self, address: &Address, db: u32) -> Option<Link> {
         self.with_server(address, |server| {
             Some(Link {
                 address: address.clone(),
@@ -181,13 +189,14 @@ impl Links {
         })
     }
 
+    /// A connection to this database of this server, opened if need be.
     pub async fn get(&self, address: &Address, db: u32) -> RedisResult<Link> {
-        if let Some(link) = self.open(address, db) {
+        if let Some(link) = self.existing_link(address, db) {
             return Ok(link);
         }
-        // The circuit breaker: nobody waits for a server that has failed, if there is another place to
-        // turn. It is tried again in the background.
-        let fails_fast = self.is_cluster() || self.0.patience.is_some();
+        // The circuit breaker: where there is another node or the database to turn to, calls to a failed
+        // server fail at once. It is tried again in the background.
+        let fails_fast = self.is_cluster() || self.0.reader_time_limit.is_some();
         match self.with_server(address, |server| server.failure.clone()).filter(|_| fails_fast) {
             Some(failure) => {
                 self.probe(address, db);
@@ -200,8 +209,8 @@ impl Links {
     async fn connect(&self, address: &Address, db: u32) -> RedisResult<Link> {
         let connecting = self.with_server(address, |server| server.connecting.clone());
         let connect = async {
-            let _alone = connecting.lock().await;
-            if let Some(link) = self.open(address, db) {
+            let _guard = connecting.lock().await;
+            if let Some(link) = self.existing_link(address, db) {
                 return Ok(link);
             }
             let config =
@@ -216,7 +225,7 @@ impl Links {
             });
             Ok(Link { address: address.clone(), generation, connection })
         };
-        self.at(address, connect).await.inspect_err(|error| {
+        self.call_server(address, connect).await.inspect_err(|error| {
             // A database that does not exist says nothing against the server.
             if error.code().is_none() {
                 self.with_server(address, |server| server.failure = Some(error.clone()));
@@ -224,20 +233,24 @@ impl Links {
         })
     }
 
+    /// Tries to reconnect in the background, unless that is already under way.
     fn probe(&self, address: &Address, db: u32) {
-        if !self.with_server(address, |server| std::mem::replace(&mut server.is_probed, true)) {
-            let (links, address) = (self.clone(), address.clone());
-            tokio::spawn(async move {
-                let _ = links.connect(&address, db).await;
-                tokio::time::sleep(PROBE_PAUSE).await;
-                links.with_server(&address, |server| server.is_probed = false);
-            });
+        let was_probed = self.with_server(address, |server| std::mem::replace(&mut server.is_probed, true));
+        if was_probed {
+            return;
         }
+        let (links, address) = (self.clone(), address.clone());
+        tokio::spawn(async move {
+            let _ = links.connect(&address, db).await;
+            tokio::time::sleep(PROBE_PAUSE).await;
+            links.with_server(&address, |server| server.is_probed = false);
+        });
     }
 
+    /// Sends a pipeline. A failure, or a temporary error in any reply, drops all the server's connections.
     pub async fn send(&self, link: &mut Link, pipeline: &Pipeline) -> RedisResult<Vec<Value>> {
         let replies = self
-            .at(&link.address, link.connection.send_packed_commands(pipeline, 0, pipeline.len()))
+            .call_server(&link.address, link.connection.send_packed_commands(pipeline, 0, pipeline.len()))
             .await
             .and_then(|replies| {
                 let passing = replies.iter().find_map(|reply| {
@@ -252,9 +265,10 @@ impl Links {
         self.with_server(&link.address, |server| {
             if server.generation == link.generation {
                 server.failure = replies.as_ref().err().cloned();
-                // The name may lead to another server by now.
+                // Reconnect from scratch, as the host name may lead to another server by now.
                 if replies.is_err() {
-                    (server.generation, server.by_db) = (random(), HashMap::new());
+                    server.generation = random();
+                    server.by_db = HashMap::new();
                 }
             }
         });

@@ -6,9 +6,10 @@ use redis::{ConnectionAddr, Value};
 
 pub(super) const SLOTS: usize = 16384;
 
+/// Where a Redis server listens.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Address {
-    /// Or the path of a Unix socket, if the port is 0.
+    /// The host, or the path of a Unix socket if the port is 0.
     pub host: String,
     pub port: u16,
 }
@@ -23,7 +24,7 @@ impl Address {
         }
     }
 
-    /// From `host:port`. Without a host, it is on the same one as `near`.
+    /// Parses `host:port`. An empty host means the host of `near`.
     pub fn parse(text: &str, near: &Self) -> Option<Self> {
         let (host, port) = text.rsplit_once(':')?;
         Some(Self {
@@ -39,6 +40,7 @@ impl fmt::Display for Address {
     }
 }
 
+/// One primary of a deployment.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Node {
     pub address: Address,
@@ -46,11 +48,12 @@ pub struct Node {
     pub last_slot: Option<u16>,
 }
 
+/// The primaries of a deployment, and which of them has each key.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Map {
     /// At least one, in the order of their first slots.
     pub nodes: Vec<Node>,
-    /// In a Cluster, each slot's place in `nodes`.
+    /// In a Cluster, the index in `nodes` of each slot's owner. Otherwise empty.
     owners: Vec<Option<u16>>,
 }
 
@@ -99,12 +102,13 @@ impl Map {
         !self.owners.contains(&None)
     }
 
-    /// The place in `nodes` of the key's owner. The first node answers for a slot that has none.
+    /// The index in `nodes` of the key's owner. A slot with no owner goes to the first node.
     pub fn owner_of(&self, key: &[u8]) -> usize {
         if self.is_cluster() { self.owners[usize::from(slot_of(key))].map_or(0, usize::from) } else { 0 }
     }
 
-    /// Each pair of nodes of which the second has a slot that the first had in `before`.
+    /// Yields the old and the new owner of each slot that has moved since `before`. Outside a Cluster, it
+    /// yields the old and the new primary if they differ.
     pub fn moves_since<'a>(&'a self, before: &'a Self) -> impl Iterator<Item = (&'a Address, &'a Address)> {
         let address =
             |map: &'a Self, owner: &Option<u16>| owner.map(|owner| &map.nodes[usize::from(owner)].address);
@@ -118,7 +122,7 @@ impl Map {
     }
 }
 
-/// A Cluster goes by what is in a key's first braces, if anything is.
+/// A key's slot in a Cluster. If the key has a hash tag in braces, only that is hashed.
 pub fn slot_of(key: &[u8]) -> u16 {
     static CRC: crc::Crc<u16> = crc::Crc::<u16>::new(&crc::CRC_16_XMODEM);
     let after_brace = key.iter().position(|&byte| byte == b'{').map(|at| &key[at + 1..]);

@@ -1,5 +1,5 @@
 //! One Redis deployment: a single server, a primary that Sentinels name, or a Cluster. The first
-//! two are a cluster of one.
+//! two are treated as a cluster with one node.
 
 mod discover;
 mod links;
@@ -10,17 +10,17 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-pub use links::{Link, is_passing};
-use links::{Links, in_time};
-pub use map::{Address, Map, Node, slot_of};
 use redis::aio::{AsyncPushSender, MultiplexedConnection};
 use redis::{
     AsyncConnectionConfig, Cmd, ConnectionInfo, FromRedisValue, IntoConnectionInfo, Pipeline,
     ProtocolVersion, RedisResult, Value,
 };
-pub use route::script;
 use tokio::time::Instant;
 
+pub use self::links::{Link, is_passing};
+use self::links::{Links, in_time};
+pub use self::map::{Address, Map, Node, slot_of};
+pub use self::route::script;
 use crate::PasswordFile;
 
 /// How long connecting, or any one call, may take. In a Cluster, a node that hangs must not keep
@@ -30,7 +30,7 @@ const CLUSTER_TIME_LIMIT: Duration = Duration::from_secs(2);
 /// However many calls fail, the map is asked for no more often than this.
 const REFRESH_INTERVAL: Duration = Duration::from_millis(50);
 
-/// Where a deployment is. Which kind it is, is found out by asking.
+/// How to reach a deployment. Its kind is detected by asking the servers.
 #[derive(Clone)]
 pub struct Options {
     /// The server, some nodes of the Cluster, or the Sentinels. The first one's credentials, TLS
@@ -41,18 +41,24 @@ pub struct Options {
     pub sentinel_password: Option<String>,
 }
 
-/// A handle that many tasks can share. It connects when it is used, and again after a failure.
+/// A client for a Redis deployment of any kind, which many tasks can share. It connects when it is first
+/// used, and again after a failure.
+///
+/// [`Self::route`] sends commands to the owners of their keys. To address one server, take its address from
+/// [`Self::map`], get a [`Self::link`] to it, and use [`Self::send`] or [`Self::ask`].
 #[derive(Clone)]
 pub struct Redis(Arc<Shared>);
 
 struct Shared {
     links: Links,
     map: Mutex<Option<Arc<Map>>>,
-    is_suspect: AtomicBool,
+    /// Whether the map may be out of date.
+    is_map_stale: AtomicBool,
     discovery: tokio::sync::Mutex<discover::Discovery>,
 }
 
 impl Redis {
+    /// A client for the deployment at this URL. It does not connect yet.
     pub fn open(url: &str) -> RedisResult<Self> {
         Ok(Self::new(Options {
             seeds: vec![url.into_connection_info()?],
@@ -61,6 +67,8 @@ impl Redis {
         }))
     }
 
+    /// A client for the deployment that the options describe. It does not connect yet.
+    ///
     /// # Panics
     /// If there is no seed.
     pub fn new(options: Options) -> Self {
@@ -73,20 +81,20 @@ impl Redis {
     /// If there is no seed.
     pub fn with_password_file(options: Options, file: Option<Arc<PasswordFile>>) -> Self {
         assert!(!options.seeds.is_empty(), "a deployment needs an address");
-        Self::over(Links::new(options, file, None))
+        Self::with_links(Links::new(options, file, None))
     }
 
-    /// A handle with connections of its own, on which a server that has failed or run past the limit
-    /// fails calls at once, until it answers again.
-    pub(crate) fn impatient(&self, limit: Duration) -> Self {
-        Self::over(self.0.links.with_patience(limit))
+    /// A client with its own connections and time limit. Once a server has failed or timed out, calls to it
+    /// fail at once until it answers again.
+    pub(crate) fn failing_fast(&self, limit: Duration) -> Self {
+        Self::with_links(self.0.links.with_time_limit(limit))
     }
 
-    fn over(links: Links) -> Self {
+    fn with_links(links: Links) -> Self {
         Self(Arc::new(Shared {
             links,
             map: Mutex::default(),
-            is_suspect: false.into(),
+            is_map_stale: false.into(),
             discovery: Default::default(),
         }))
     }
@@ -100,25 +108,26 @@ impl Redis {
         self.0.map.lock().expect("no holder panics").clone()
     }
 
-    /// The primaries as last seen. If there is reason to doubt that, they are looked for meanwhile.
+    /// The primaries as last seen. If they may have changed, they are also looked up in the background.
     pub async fn map(&self) -> RedisResult<Arc<Map>> {
         let Some(map) = self.known_map() else { return self.refresh().await };
         let is_due = |discovery: tokio::sync::MutexGuard<discover::Discovery>| {
             discovery.asked.is_none_or(|at| at.elapsed() > REFRESH_INTERVAL)
         };
-        if self.0.is_suspect.load(Ordering::Relaxed) && self.0.discovery.try_lock().is_ok_and(is_due) {
-            self.0.is_suspect.store(false, Ordering::Relaxed);
+        if self.0.is_map_stale.load(Ordering::Relaxed) && self.0.discovery.try_lock().is_ok_and(is_due) {
+            self.0.is_map_stale.store(false, Ordering::Relaxed);
             tokio::spawn(self.clone().discover(Instant::now()));
         }
         Ok(map)
     }
 
-    /// The primaries as they are now.
+    /// Looks up the primaries as they are now.
     pub async fn refresh(&self) -> RedisResult<Arc<Map>> {
-        // In a task, so that a caller who gives up does not keep it from getting past a seed that hangs.
+        // It runs in a task, so that it gets past a seed that hangs even if the caller gives up.
         tokio::spawn(self.clone().discover(Instant::now())).await.map_err(std::io::Error::other)?
     }
 
+    /// Finds the primaries, or reuses the result of a discovery that began after `wanted`.
     async fn discover(self, wanted: Instant) -> RedisResult<Arc<Map>> {
         let mut discovery = self.0.discovery.lock().await;
         if let Some(answer) = discovery.answer.clone().filter(|_| discovery.asked > Some(wanted)) {
@@ -132,9 +141,9 @@ impl Redis {
         discovery.answer.insert(answer).clone()
     }
 
-    /// Has the next call look for the primaries again.
+    /// Notes that the primaries may have changed, so that the next [`Self::map`] looks them up again.
     pub fn suspect(&self) {
-        self.0.is_suspect.store(true, Ordering::Relaxed);
+        self.0.is_map_stale.store(true, Ordering::Relaxed);
     }
 
     /// A connection to one server. All that is sent over it reaches the same process, or fails.
@@ -173,9 +182,9 @@ impl Redis {
     pub(crate) async fn tracking(
         &self,
         address: &Address,
-        hear: impl AsyncPushSender,
+        on_push: impl AsyncPushSender,
     ) -> RedisResult<MultiplexedConnection> {
-        let config = &AsyncConnectionConfig::new().set_response_timeout(None).set_push_sender(hear);
+        let config = &AsyncConnectionConfig::new().set_response_timeout(None).set_push_sender(on_push);
         let open = |info: ConnectionInfo| async move {
             let settings = info.redis_settings().clone().set_protocol(ProtocolVersion::RESP3);
             let client = redis::Client::open(info.set_redis_settings(settings))?;

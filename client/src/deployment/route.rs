@@ -16,29 +16,29 @@ fn key_of(command: &Cmd) -> &[u8] {
     words.nth(skipped).unwrap_or_default()
 }
 
-/// `EVAL`, which unlike `EVALSHA` needs nothing of a node that has just taken over.
+/// Builds an `EVAL` command. Unlike `EVALSHA`, it works on a node that has never seen the script.
 pub fn script(source: &str, keys: &[impl AsRef<[u8]>]) -> Cmd {
     keys.iter().map(AsRef::as_ref).fold(redis::cmd("EVAL").arg(source).arg(keys.len()), Cmd::arg).take()
 }
 
-/// What is sent to one node.
+/// The commands that are sent to one node together.
 #[derive(Default)]
-struct Trip {
+struct NodeBatch {
     pipeline: Pipeline,
-    /// The place of each command's result. `None` for an `ASKING`.
-    numbers: Vec<Option<usize>>,
+    /// Each command's index among the results. `None` for an `ASKING`.
+    indexes: Vec<Option<usize>>,
 }
 
-impl Trip {
-    fn add(&mut self, number: Option<usize>, command: Cmd) {
-        self.numbers.push(number);
+impl NodeBatch {
+    fn add(&mut self, index: Option<usize>, command: Cmd) {
+        self.indexes.push(index);
         self.pipeline.add_command(command);
     }
 }
 
 impl Redis {
-    /// One result for each command. A command's keys must share a slot. In a Cluster, a node that
-    /// fails fails only its own commands.
+    /// Sends each command to the owner of its key, and returns one result for each. A command's keys must
+    /// share a slot. In a Cluster, a node that is down fails only its own commands.
     pub async fn route(&self, db: u32, commands: Vec<Cmd>) -> RedisResult<Vec<RedisResult<Value>>> {
         let map = self.map().await?;
         if commands.is_empty() {
@@ -46,27 +46,30 @@ impl Redis {
         }
         if !map.is_cluster() {
             let mut pipeline = Pipeline::with_capacity(commands.len());
-            commands.into_iter().fold(&mut pipeline, Pipeline::add_command);
+            for command in commands {
+                pipeline.add_command(command);
+            }
             let replies = self.send(&mut self.link(&map.nodes[0].address, db).await?, &pipeline).await?;
             return Ok(replies.into_iter().map(Value::extract_error).collect());
         }
 
         let mut results = vec![Ok(Value::Nil); commands.len()];
         let mut by_node =
-            Vec::from_iter(map.nodes.iter().map(|node| (node.address.clone(), Trip::default())));
-        for (number, command) in commands.into_iter().enumerate() {
-            by_node[map.owner_of(key_of(&command))].1.add(Some(number), command);
+            Vec::from_iter(map.nodes.iter().map(|node| (node.address.clone(), NodeBatch::default())));
+        for (index, command) in commands.into_iter().enumerate() {
+            by_node[map.owner_of(key_of(&command))].1.add(Some(index), command);
         }
-        let mut next = BTreeMap::from_iter(by_node.into_iter().filter(|(_, trip)| !trip.numbers.is_empty()));
+        let mut next =
+            BTreeMap::from_iter(by_node.into_iter().filter(|(_, batch)| !batch.indexes.is_empty()));
         for _ in 0..=MAX_REDIRECTS {
-            let trips = std::mem::take(&mut next);
+            let batches = std::mem::take(&mut next);
             let replies =
-                join_all(trips.iter().map(|(address, trip)| self.make_trip(address, db, trip))).await;
-            for ((address, trip), replies) in trips.iter().zip(replies) {
-                for ((&number, command), result) in
-                    trip.numbers.iter().zip(trip.pipeline.cmd_iter()).zip(replies)
+                join_all(batches.iter().map(|(address, batch)| self.send_batch(address, db, batch))).await;
+            for ((address, batch), replies) in batches.iter().zip(replies) {
+                for ((&index, command), result) in
+                    batch.indexes.iter().zip(batch.pipeline.cmd_iter()).zip(replies)
                 {
-                    let Some(number) = number else { continue };
+                    let Some(index) = index else { continue };
                     if let Err(error) = &result
                         && let Some(to) =
                             error.redirect_node().and_then(|(to, _)| Address::parse(to, address))
@@ -75,19 +78,19 @@ impl Redis {
                         if error.code() == Some("ASK") {
                             again.add(None, redis::cmd("ASKING"));
                         }
-                        again.add(Some(number), command.clone());
+                        again.add(Some(index), command.clone());
                     }
-                    results[number] = result;
+                    results[index] = result;
                 }
             }
         }
         Ok(results)
     }
 
-    async fn make_trip(&self, address: &Address, db: u32, trip: &Trip) -> Vec<RedisResult<Value>> {
-        match async { self.send(&mut self.link(address, db).await?, &trip.pipeline).await }.await {
+    async fn send_batch(&self, address: &Address, db: u32, batch: &NodeBatch) -> Vec<RedisResult<Value>> {
+        match async { self.send(&mut self.link(address, db).await?, &batch.pipeline).await }.await {
             Ok(replies) => replies.into_iter().map(Value::extract_error).collect(),
-            Err(error) => vec![Err(error); trip.numbers.len()],
+            Err(error) => vec![Err(error); batch.indexes.len()],
         }
     }
 }

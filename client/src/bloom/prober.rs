@@ -1,4 +1,5 @@
-//! Answers one batch of questions. On each node: look, wait for a barrier, look at the misses again.
+//! Checks one batch of items against a Bloom filter. On each node it reads their bits, waits for a barrier,
+//! and reads the unset bits again. Only a bit that is still unset proves its item absent.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Mutex, MutexGuard};
@@ -15,10 +16,10 @@ use crate::{Redis, mark};
 
 /// Some hosted forms of Redis limit a command's arguments.
 const BITS_PER_COMMAND: usize = 1200;
-/// A question starts again when the filter has been rebuilt under it, but not for ever.
+/// A check starts again if the filter is rebuilt meanwhile, up to this many times.
 const MAX_TRIES: usize = 5;
 
-/// Why items that may be absent were called `maybe`.
+/// Why the filter could not be consulted, so that items which may be absent were answered `Maybe`.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Doubt {
     #[error("the filter is not ready")]
@@ -31,71 +32,75 @@ pub enum Doubt {
     Redis(#[from] redis::RedisError),
 }
 
+/// What is remembered from one batch to the next.
 #[derive(Default)]
-struct Memory {
+struct State {
+    /// The filter's layout, as a mark last named it.
     layout: Option<Layout>,
-    /// Each node's term and barrier when a wait last ran out. Until they change, none is begun.
+    /// Each node's term and barrier when a wait last timed out. Until they change, no batch waits again.
     stuck_at: HashMap<Address, (String, u64)>,
+    /// The latest reason for an unfounded `Maybe`.
     doubt: Option<Doubt>,
 }
 
-pub struct Asker {
+/// Reads one Bloom filter's bits from Redis, and decides which items are absent.
+pub struct Prober {
     redis: Redis,
     name: String,
     filter: String,
-    patience: Duration,
-    memory: Mutex<Memory>,
+    time_limit: Duration,
+    state: Mutex<State>,
 }
 
-/// Bits to read from one shard, each with its item.
+/// The bits to read from one shard, each as the index of its item and its offset.
 struct Probe {
     key: String,
     bits: Vec<(usize, u32)>,
 }
 
-impl Asker {
-    pub fn new(redis: Redis, name: &str, filter: &str, patience: Duration) -> Self {
-        Self { redis, name: name.into(), filter: filter.into(), patience, memory: Mutex::default() }
+impl Prober {
+    pub fn new(redis: Redis, name: &str, filter: &str, time_limit: Duration) -> Self {
+        Self { redis, name: name.into(), filter: filter.into(), time_limit, state: Mutex::default() }
     }
 
-    fn memory(&self) -> MutexGuard<'_, Memory> {
-        self.memory.lock().expect("no holder panics")
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().expect("no holder panics")
     }
 
     pub fn take_doubt(&self) -> Option<Doubt> {
-        self.memory().doubt.take()
+        self.state().doubt.take()
     }
 
-    async fn patiently<T, E: Into<Doubt>>(
-        &self,
-        call: impl Future<Output = Result<T, E>>,
-    ) -> Result<T, Doubt> {
-        timeout(self.patience, call)
+    async fn in_time<T, E: Into<Doubt>>(&self, call: impl Future<Output = Result<T, E>>) -> Result<T, Doubt> {
+        timeout(self.time_limit, call)
             .await
             .inspect_err(|_| self.redis.suspect())
             .map_err(|_| Doubt::Slow)?
             .map_err(Into::into)
     }
 
+    /// One answer for each item, in order. Any failure gives `Maybe`.
     pub async fn answer(&self, items: &[Vec<u8>]) -> Vec<Answer> {
         let mut answers = vec![Answer::Maybe; items.len()];
         if let Err(doubt) = self.find_absent(items, &mut answers).await {
-            self.memory().doubt = Some(doubt);
+            self.state().doubt = Some(doubt);
         }
         answers
     }
 
     async fn find_absent(&self, items: &[Vec<u8>], answers: &mut [Answer]) -> Result<(), Doubt> {
-        let mut open = Vec::from_iter(0..items.len());
+        let mut undecided = Vec::from_iter(0..items.len());
         for _ in 0..MAX_TRIES {
-            let (map, layout) = (self.patiently(self.redis.map()).await?, self.memory().layout);
+            let map = self.in_time(self.redis.map()).await?;
+            let layout = self.state().layout;
             let mut by_node = BTreeMap::<_, Vec<_>>::new();
-            for probe in layout.map(|layout| self.probes(layout, items, &open)).unwrap_or_default() {
+            for probe in layout.map(|layout| self.probes(layout, items, &undecided)).unwrap_or_default() {
                 by_node.entry(map.owner_of(probe.key.as_bytes())).or_default().push(probe);
             }
             if layout.is_some() {
-                open.clear();
+                undecided.clear();
             } else {
+                // The layout is not known yet, so only the first node's mark is read.
                 by_node.insert(0, Vec::new());
             }
             let results = join_all(
@@ -104,16 +109,20 @@ impl Asker {
             .await;
             for (probes, result) in by_node.values().zip(results) {
                 match result {
-                    Ok(Some(misses)) => items_of(&misses).for_each(|item| answers[item] = Answer::Absent),
-                    Ok(None) => open.extend(items_of(probes)),
+                    Ok(Some(misses)) => {
+                        for item in items_of(&misses) {
+                            answers[item] = Answer::Absent;
+                        }
+                    }
+                    Ok(None) => undecided.extend(items_of(probes)),
                     Err(doubt) if layout.is_none() => return Err(doubt),
-                    Err(doubt) => self.memory().doubt = Some(doubt),
+                    Err(doubt) => self.state().doubt = Some(doubt),
                 }
             }
-            if open.is_empty() {
+            if undecided.is_empty() {
                 return Ok(());
             }
-            open.dedup();
+            undecided.dedup();
         }
         Err(Doubt::NotReady)
     }
@@ -127,38 +136,39 @@ impl Asker {
     ) -> Result<Option<Vec<Probe>>, Doubt> {
         let read =
             Reading::command(&self.name, node, mark::BARRIER_FILTERS, &mark::bloom_field(&self.filter));
-        let mut link = self.patiently(self.redis.link(&node.address, self.redis.home_db())).await?;
-        let Some(([question, _], misses)) =
-            self.patiently(self.look(&mut link, &read, layout, probes)).await?
+        let mut link = self.in_time(self.redis.link(&node.address, self.redis.home_db())).await?;
+        let Some(([start, _], misses)) =
+            self.in_time(self.read_bits(&mut link, &read, layout, probes)).await?
         else {
             return Ok(None);
         };
         if misses.is_empty() {
             return Ok(Some(misses));
         }
-        let state = (question.term.clone(), question.passed);
-        let is_stuck = self.memory().stuck_at.get(&node.address) == Some(&state);
-        let patience = if is_stuck { Duration::ZERO } else { self.patience };
-        let Ok(question) =
-            timeout(patience, barrier::wait(&self.redis, node, &mut link, &self.name, &read, question)).await
+        let progress = (start.term.clone(), start.passed);
+        let is_stuck = self.state().stuck_at.get(&node.address) == Some(&progress);
+        let time_limit = if is_stuck { Duration::ZERO } else { self.time_limit };
+        let Ok(start) =
+            timeout(time_limit, barrier::wait(&self.redis, node, &mut link, &self.name, &read, start)).await
         else {
-            self.memory().stuck_at.insert(node.address.clone(), state);
+            self.state().stuck_at.insert(node.address.clone(), progress);
             self.redis.suspect();
             return Err(Doubt::NoBarrier);
         };
-        let question = question?;
-        match self.patiently(self.look(&mut link, &read, layout, &misses)).await? {
-            // With the barrier on both sides of the bits, no rollback came between.
-            Some((readings, _)) if !readings.iter().all(|reading| reading.answers(&question)) => {
+        let start = start?;
+        match self.in_time(self.read_bits(&mut link, &read, layout, &misses)).await? {
+            // A rollback of Redis could have undone bits, unless the marks read before and after them both
+            // show the barrier.
+            Some((readings, _)) if !readings.iter().all(|reading| reading.has_passed_since(&start)) => {
                 Err(Doubt::NoBarrier)
             }
-            looked => Ok(looked.map(|(_, misses)| misses)),
+            result => Ok(result.map(|(_, misses)| misses)),
         }
     }
 
-    /// For each item that has one, a bit that is not set: bits are never cleared, so one is proof
-    /// enough. It is read between two readings of the mark. `None` if they name another layout.
-    async fn look(
+    /// Finds an unset bit for each item that has one. Bits are never cleared, so one is enough. The mark is
+    /// read before and after the bits, and the result is `None` if it names another layout.
+    async fn read_bits(
         &self,
         link: &mut Link,
         read: &Cmd,
@@ -169,9 +179,10 @@ impl Asker {
         pipeline.add_command(read.clone());
         for probe in probes {
             let bits = [READY_BIT].into_iter().chain(probe.bits.iter().map(|(_, offset)| *offset));
-            bits.fold(pipeline.cmd("BITFIELD_RO").arg(&probe.key), |command, offset| {
-                command.arg("GET").arg("u1").arg(offset)
-            });
+            let command = pipeline.cmd("BITFIELD_RO").arg(&probe.key);
+            for offset in bits {
+                command.arg("GET").arg("u1").arg(offset);
+            }
         }
         let mut replies = self.redis.send(link, pipeline.add_command(read.clone())).await?;
         let mut reading = |index| {
@@ -182,19 +193,20 @@ impl Asker {
         let readings = [reading(0)?, reading(probes.len())?];
 
         let named = readings.each_ref().map(|reading| reading.extra.as_deref().and_then(Layout::parse));
-        self.memory().layout = named[1];
-        named[1].ok_or(Doubt::NotReady)?;
-        Ok((named == [layout; 2]).then(|| {
-            (
-                readings,
-                probes.iter().zip(&replies).filter_map(|(probe, reply)| self.misses(probe, reply)).collect(),
-            )
-        }))
+        self.state().layout = named[1];
+        if named[1].is_none() {
+            return Err(Doubt::NotReady);
+        }
+        if named != [layout; 2] {
+            return Ok(None);
+        }
+        let misses = probes.iter().zip(&replies).filter_map(|(probe, reply)| self.misses(probe, reply));
+        Ok(Some((readings, misses.collect())))
     }
 
-    fn probes(&self, layout: Layout, items: &[Vec<u8>], open: &[usize]) -> Vec<Probe> {
+    fn probes(&self, layout: Layout, items: &[Vec<u8>], undecided: &[usize]) -> Vec<Probe> {
         let mut by_shard = BTreeMap::<u32, Vec<_>>::new();
-        for &item in open {
+        for &item in undecided {
             let hash = layout.spelling.hash(&items[item]);
             by_shard
                 .entry(layout.shard_of(hash))
@@ -212,9 +224,11 @@ impl Asker {
             .collect()
     }
 
+    /// The first unset bit of each item in a shard's reply. `None` if there is none or the shard is not
+    /// ready.
     fn misses(&self, probe: &Probe, reply: &Value) -> Option<Probe> {
         let Some([Value::Int(1), values @ ..]) = reply.as_sequence() else {
-            self.memory().doubt = Some(Doubt::NotReady);
+            self.state().doubt = Some(Doubt::NotReady);
             return None;
         };
         let mut bits = Vec::from_iter(
