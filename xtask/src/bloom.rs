@@ -13,6 +13,7 @@ use crate::servers::Sql;
 /// Longer than the default, so that a busy machine is not taken for a daemon that is behind.
 const PATIENCE: Duration = Duration::from_secs(5);
 
+/// A blocking client for one Bloom filter.
 pub struct Asker {
     pub filter: Filter,
     pub runtime: Runtime,
@@ -35,22 +36,26 @@ impl Asker {
         answers.into_iter().filter(|answer| *answer == Answer::Absent).count()
     }
 
-    /// Whether the filter gives answers of its own. No row has a negative id.
+    /// Whether the filter is answering `absent`, tested with negative ids, which no row has.
     pub fn is_serving(&self) -> bool {
         self.absent(-100..0) > 90
     }
 }
 
+/// The result of [`probe`].
 #[derive(Debug, Default)]
 pub struct Probed {
     pub inserted: u64,
+    /// How often the filter called a committed row absent, which must never happen.
     pub false_absents: usize,
-    /// Rounds in which ids that do not exist were called absent, and rounds in which none was.
+    /// Rounds in which ids that do not exist were called absent.
     pub served: u64,
+    /// Rounds in which none of them was.
     pub unserved: u64,
 }
 
-/// Inserts ids from `first` on, and asks about each as soon as it is committed, with some before it.
+/// Inserts ids from `first` on until `stop` is set. As soon as each is committed, it asks the filter about
+/// that id and some earlier ones.
 pub fn probe(
     connect: impl Fn() -> Result<Sql>,
     table: &str,
@@ -59,20 +64,27 @@ pub fn probe(
     stop: &AtomicBool,
 ) -> Probed {
     const MAX_INSERTS: u64 = 100_000;
-    let (mut probed, mut kept, mut committed) = (Probed::default(), None, Vec::new());
+    let mut probed = Probed::default();
+    let mut connection = None;
+    let mut committed = Vec::new();
     for id in (first..first + MAX_INSERTS).take_while(|_| !stop.load(Ordering::Relaxed)) {
-        kept = kept.or_else(|| connect().ok()).and_then(|mut sql: Sql| {
+        // A connection is dropped after a failure, and opened again for the next id.
+        connection = connection.or_else(|| connect().ok()).and_then(|mut sql: Sql| {
             sql.run(&format!("INSERT INTO {table} (id) VALUES ({id})")).is_ok().then_some(sql)
         });
-        if kept.is_some() {
+        if connection.is_some() {
             committed.push(id);
             probed.inserted += 1;
             probed.false_absents += asker.absent(
                 std::iter::repeat_with(|| fastrand::choice(&committed)).take(20).flatten().chain([&id]),
             );
-            *(if asker.absent(-10..0) > 0 { &mut probed.served } else { &mut probed.unserved }) += 1;
+            if asker.absent(-10..0) > 0 {
+                probed.served += 1;
+            } else {
+                probed.unserved += 1;
+            }
         }
-        std::thread::sleep(Duration::from_millis(if kept.is_some() { 2 } else { 100 }));
+        std::thread::sleep(Duration::from_millis(if connection.is_some() { 2 } else { 100 }));
     }
     probed
 }

@@ -6,12 +6,13 @@ use tokio::runtime::Runtime;
 use unstale_client::Redis;
 use unstale_client::deployment::Options;
 
+/// A blocking client for database 0 of any kind of Redis deployment.
 pub struct Cache {
     pub redis: Redis,
     pub runtime: Runtime,
 }
 
-/// `urls` are separated by spaces.
+/// The library's asynchronous client for these URLs, which are separated by spaces.
 pub fn deployment(urls: &str) -> Result<Redis> {
     let seeds =
         urls.split(' ').map(redis::IntoConnectionInfo::into_connection_info).collect::<Result<_, _>>()?;
@@ -24,24 +25,27 @@ impl Cache {
         Ok(Self { redis: deployment(urls)?, runtime })
     }
 
+    /// Runs the commands, and returns a reply for each.
     pub fn all<T: FromRedisValue>(&self, commands: impl IntoIterator<Item = Cmd>) -> Result<Vec<T>> {
         let replies = self.runtime.block_on(async {
-            // Lets connections that have died, and attempts to renew them, come to light.
+            // Lets background tasks notice dead connections and renew them.
             tokio::task::yield_now().await;
             self.redis.route(0, commands.into_iter().collect()).await
         })?;
         replies.into_iter().map(|reply| Ok(redis::from_redis_value(reply?)?)).collect()
     }
 
+    /// Runs one command.
     pub fn one<T: FromRedisValue>(&self, command: Cmd) -> Result<T> {
         Ok(self.all([command])?.remove(0))
     }
 
+    /// Caches a placeholder value under each key.
     pub fn put(&self, keys: &[String]) -> Result<()> {
         self.all::<()>(keys.iter().map(|key| Cmd::set(key, "cached"))).map(drop)
     }
 
-    /// Those of the keys that are there.
+    /// Those of the keys that exist.
     pub fn cached(&self, keys: &[String]) -> Result<Vec<String>> {
         let found: Vec<bool> = self.all(keys.iter().map(Cmd::exists))?;
         Ok(keys.iter().zip(found).filter(|(_, found)| *found).map(|(key, _)| key.clone()).collect())

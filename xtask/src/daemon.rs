@@ -26,11 +26,15 @@ pub fn build(release: bool) -> Result<PathBuf> {
         .context("cargo named no binary")
 }
 
+/// The `unstale` binary with its own config and log, in a temporary folder.
+///
+/// Create it with [`Self::new`], and then [`Self::start`] it or [`Self::run`] one of its commands. It may be
+/// stopped and started again, and is killed when it is dropped.
 pub struct Daemon {
     process: Option<Process>,
     binary: PathBuf,
     pub http_port: u16,
-    /// Laid over the config, as `UNSTALE_*` variables.
+    /// `UNSTALE_*` variables, which override the config.
     pub environment: Vec<(&'static str, String)>,
     folder: TempDir,
 }
@@ -71,6 +75,7 @@ impl Daemon {
         output(&mut self.command(args)).with_context(|| format!("the daemon's log:\n{}", self.log()))
     }
 
+    /// Spawns `unstale run`, without waiting for it to be ready.
     pub fn launch(&mut self) -> Result<()> {
         self.process = Some(Process::spawn(&mut self.command("run"), &self.folder.path().join("log"))?);
         Ok(())
@@ -82,6 +87,7 @@ impl Daemon {
         self.wait_for_readyz(200, "")
     }
 
+    /// Waits until `/readyz` answers with this status code and a body that contains the text.
     pub fn wait_for_readyz(&mut self, code: u16, text: &str) -> Result<()> {
         let port = self.http_port;
         let answers = || get(port, "/readyz").is_ok_and(|answer| answer.0 == code && answer.1.contains(text));
@@ -98,11 +104,12 @@ impl Daemon {
         })
     }
 
-    /// `kill -9`.
+    /// Ends it with SIGKILL.
     pub fn kill(&mut self) {
         self.process = None;
     }
 
+    /// Sends SIGTERM, and waits for it to exit.
     pub fn stop(&mut self) -> Result<ExitStatus> {
         self.process().signal(Signal::TERM)?;
         self.process().wait_for_exit()
@@ -117,7 +124,7 @@ impl Daemon {
         std::fs::read_to_string(self.folder.path().join("log")).unwrap_or_default()
     }
 
-    /// The status code and the body.
+    /// Makes an HTTP request to it, and returns the status code and the body.
     pub fn get(&self, path: &str) -> Result<(u16, String)> {
         get(self.http_port, path)
     }

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
-/// Far more than anything should take, even on a busy machine.
+/// How long any wait may take before it fails. It is far more than even a busy machine should need.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
 pub fn project_root() -> &'static Path {
@@ -26,13 +26,13 @@ pub fn project_root() -> &'static Path {
 pub fn cargo() -> Command {
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo.current_dir(project_root());
-    // What `cargo run` says of xtask would look to build scripts like a change, and rebuild them.
+    // `cargo run` sets these variables for xtask. Build scripts would see them as a change, and run again.
     let is_about_xtask =
         |name: &String| ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|prefix| name.starts_with(prefix));
-    std::env::vars_os()
-        .filter_map(|(name, _)| name.into_string().ok())
-        .filter(is_about_xtask)
-        .fold(&mut cargo, Command::env_remove);
+    let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    for name in names.filter(is_about_xtask) {
+        cargo.env_remove(name);
+    }
     cargo
 }
 

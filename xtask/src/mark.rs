@@ -9,13 +9,15 @@ use crate::servers::Sql;
 
 pub const MARK: &str = "unstale:mark";
 
+/// The checkpoint in a single server's mark, or an empty object if there is none.
 pub fn checkpoint(redis: &mut Connection) -> Result<Value> {
     Ok(serde_json::from_str(&redis.hget(MARK, "checkpoint")?.unwrap_or("{}".into()))?)
 }
 
-/// Whether the checkpoint holds no position but the log's end: second deletes are done, or in Kafka.
+/// Whether the checkpoint is at the log's end, so that all second deletes are done or in Kafka.
 pub fn is_at_log_end(checkpoint: &Value, sql: &mut Sql) -> Result<bool> {
-    let (end, position) = (sql.value::<mysql_async::Row>("SHOW BINARY LOGS")?, &checkpoint["position"]);
+    let end = sql.value::<mysql_async::Row>("SHOW BINARY LOGS")?;
+    let position = &checkpoint["position"];
     Ok(position["file"].as_str() == end.get::<String, _>(0).as_deref()
         && position["offset"].as_u64() == end.get(1))
 }

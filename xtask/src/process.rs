@@ -11,6 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 pub use rustix::process::Signal;
 use rustix::process::{Pid, kill_process};
 
+/// A child process whose output goes to a log file. It is killed when it is dropped.
 pub struct Process {
     child: Child,
     log: PathBuf,
@@ -41,7 +42,7 @@ impl Process {
         Ok(kill_process(Pid::from_child(&self.child), signal)?)
     }
 
-    /// A line of `/proc/PID/status`, such as `VmRSS:`. Linux only.
+    /// A memory figure from `/proc/PID/status`, such as `VmRSS:`. Linux only.
     pub fn mebibytes(&self, field: &str) -> Result<f64> {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.id()))?;
         let size =

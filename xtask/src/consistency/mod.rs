@@ -1,4 +1,4 @@
-//! Races writers and cache-aside readers through faults, then holds every cached key against MySQL.
+//! Races writers and cache-aside readers through faults, then compares every cached key with MySQL.
 //!
 //! The tables are those of `migrations/003_consistency_test.sql`, under `compose/config.toml`.
 
@@ -10,8 +10,9 @@ use anyhow::{Result, ensure};
 pub use workload::{Counts, Workload};
 
 /// How long the load runs before, between and after faults.
-const SPELL: Duration = Duration::from_secs(2);
+const PHASE: Duration = Duration::from_secs(2);
 
+/// Where the consistency test finds MySQL and Redis.
 pub struct Servers {
     /// For an account that may write.
     pub mysql: mysql_async::Opts,
@@ -19,7 +20,7 @@ pub struct Servers {
     pub redis_urls: String,
 }
 
-/// Each service is killed, and started again.
+/// A service that the test kills and starts again.
 #[derive(Clone, Copy, Debug)]
 pub enum Victim {
     Daemon,
@@ -27,10 +28,11 @@ pub enum Victim {
     Kafka,
 }
 
-/// `crash` returns once its victim is back. Fails unless the daemon passes and both controls fail.
+/// Runs the test. `crash` must kill the service, and return once it is back. The test fails unless the daemon
+/// leaves no stale key and both controls, one without the daemon and one without a delay, do.
 pub fn run(servers: &Servers, mut crash: impl FnMut(Victim) -> Result<()>) -> Result<()> {
     let rest = || {
-        std::thread::sleep(SPELL);
+        std::thread::sleep(PHASE);
         Ok(())
     };
     let guarded = Workload::new(servers, "guarded")?.run(|| {

@@ -1,5 +1,5 @@
-//! Writers walk through a table, changing each row once, and readers work just around them. So no
-//! later write hides a delete that was lost. Whoever meets a fault gives up that one step.
+//! Writers walk through a table, changing each row once, and readers work just around them, so that no later
+//! write hides a lost delete. A thread that meets a fault gives up that one step.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -27,6 +27,7 @@ const FILL_LIMIT: Duration = Duration::from_millis(1500);
 const SET_IN_TIME: &str = "local t = redis.call('TIME') if t[1] * 1e3 + t[2] / 1e3 < tonumber(ARGV[2]) then redis.call('SET', KEYS[1], ARGV[1]) end";
 const NOT_FOUND: &str = "not found";
 
+/// What one run of a [`Workload`] did and found.
 #[derive(Default)]
 pub struct Counts {
     pub writes: u64,
@@ -54,12 +55,16 @@ impl fmt::Display for Counts {
     }
 }
 
+/// Concurrent writers and cache-aside readers on one table.
+///
+/// [`Self::new`] fills the table, and [`Self::run`] applies the load and then counts stale keys.
 pub struct Workload<'a> {
     servers: &'a Servers,
     name: &'static str,
     table: String,
-    /// Whether a daemon is meant to keep the promises for it.
+    /// Whether the daemon's guarantees are meant to hold for this table, which is not so for a control.
     is_guarded: bool,
+    /// The id of the first row.
     first: u64,
     /// The next row to be written.
     cursor: AtomicU64,
@@ -69,7 +74,8 @@ pub struct Workload<'a> {
 impl<'a> Workload<'a> {
     /// Replaces the rows of earlier runs with rows that have new ids.
     pub fn new(servers: &'a Servers, name: &'static str) -> Result<Self> {
-        let (table, mut sql) = (format!("consistency.{name}"), Sql::connect(servers.mysql.clone())?);
+        let table = format!("consistency.{name}");
+        let mut sql = Sql::connect(servers.mysql.clone())?;
         let first: u64 = sql.value(&format!("SELECT COALESCE(MAX(id), 0) + 1000 FROM {table}"))?;
         let rows = Vec::from_iter((first..first + ROWS).map(|id| format!("({id})")));
         sql.run(&format!("DELETE FROM {table}; INSERT INTO {table} (id) VALUES {}", rows.join(",")))?;
@@ -107,12 +113,10 @@ impl<'a> Workload<'a> {
             let canary = self.is_guarded.then(|| scope.spawn(|| self.time_deletes()));
             let result = meanwhile();
             self.stop.store(true, Relaxed);
-            let (writes, reads) = (
-                writers.into_iter().map(join).sum::<Result<_>>()?,
-                readers.into_iter().map(join).sum::<Result<_>>()?,
-            );
-            let (filter, longest_staleness) =
-                (prober.map(join).transpose()?, canary.map(join).transpose()?.unwrap_or_default());
+            let writes = writers.into_iter().map(join).sum::<Result<_>>()?;
+            let reads = readers.into_iter().map(join).sum::<Result<_>>()?;
+            let filter = prober.map(join).transpose()?;
+            let longest_staleness = canary.map(join).transpose()?.unwrap_or_default();
             result.and(Ok(Counts { writes, reads, filter, longest_staleness, ..Counts::default() }))
         })?;
         self.wait_for_all_deletes()?;
@@ -134,13 +138,16 @@ impl<'a> Workload<'a> {
 
     /// Takes steps until told to stop, and returns how many worked.
     fn repeat(&self, mut step: impl FnMut(&mut Sql, &Cache) -> Result<()>) -> Result<u64> {
-        let (cache, mut kept, mut steps) = (Cache::new(&self.servers.redis_urls)?, None, 0);
+        let cache = Cache::new(&self.servers.redis_urls)?;
+        let mut connection = None;
+        let mut steps = 0;
         while !self.stop.load(Relaxed) {
-            kept = kept
+            // A connection is dropped after a failure, and opened again for the next step.
+            connection = connection
                 .or_else(|| self.sql().ok())
                 .and_then(|mut sql| step(&mut sql, &cache).is_ok().then_some(sql));
-            steps += u64::from(kept.is_some());
-            sleep(if kept.is_some() { PAUSE } else { PAUSE * 20 });
+            steps += u64::from(connection.is_some());
+            sleep(if connection.is_some() { PAUSE } else { PAUSE * 20 });
         }
         Ok(steps)
     }
@@ -166,7 +173,7 @@ impl<'a> Workload<'a> {
         )
     }
 
-    /// Cache-aside.
+    /// Reads a row as a cache-aside application does, stalling between the load and the write to Redis.
     fn read_through(&self, sql: &mut Sql, cache: &Cache, id: u64, stall: Duration) -> Result<()> {
         if cache.one::<Option<String>>(Cmd::get(self.key(id)))?.is_none() {
             let deadline = (SystemTime::UNIX_EPOCH.elapsed()? + FILL_LIMIT).as_millis() as u64;
@@ -185,7 +192,7 @@ impl<'a> Workload<'a> {
         Ok(())
     }
 
-    /// Over and over, caches a row of its own, changes it, and waits for its key to go.
+    /// Repeatedly caches a row of its own, changes it, and waits for its key to go. Returns the longest wait.
     fn time_deletes(&self) -> Result<Duration> {
         let (id, mut longest) = (self.first + ROWS - 1, Duration::ZERO);
         self.repeat(|sql, cache| {

@@ -10,6 +10,7 @@ use crate::process::output;
 
 const KAFKA_VERSION: &str = "4.2.0";
 
+/// A folder of downloaded jars, with the Java that runs them.
 pub struct Jars {
     java: Prefix,
     pub folder: PathBuf,
@@ -21,6 +22,7 @@ impl Jars {
         self.java_with(&self.folder)
     }
 
+    /// `java`, with the jars and this folder of classes on its class path.
     pub fn java_with(&self, classes: &Path) -> Command {
         let mut java = self.java.command("java");
         java.args(["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Xmx512m", "-cp"]);

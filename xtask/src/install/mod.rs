@@ -10,7 +10,9 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-/// There is no way to get this server on this machine.
+pub use self::maven::{Jars, jars, jedis, kafka, spring};
+
+/// The error that a program can't be installed on this machine, with what is missing.
 #[derive(Debug)]
 pub struct Unavailable(pub &'static str);
 
@@ -22,7 +24,7 @@ impl std::fmt::Display for Unavailable {
 
 impl std::error::Error for Unavailable {}
 
-/// A folder with `bin`, `lib` and the like.
+/// Where a program is installed: a folder with `bin`, `lib` and the like.
 #[derive(Clone, Debug)]
 pub struct Prefix {
     pub path: PathBuf,
@@ -50,7 +52,7 @@ impl Prefix {
         command
     }
 
-    /// The variable that its programs need, if they need one.
+    /// The `LD_LIBRARY_PATH` that its programs need, if they need one.
     pub fn library_path(&self) -> Option<(&'static str, std::ffi::OsString)> {
         std::env::join_paths(&self.libraries)
             .ok()
@@ -94,13 +96,13 @@ pub fn redis() -> Result<Prefix> {
     }
 }
 
-/// Another build, by its package's name.
+/// Another build of Redis, by its conda package.
 pub fn redis_package(package: &str) -> Result<Prefix> {
     conda::install(&package.replace('=', "-"), &[package.into()])?
         .ok_or(Unavailable("other builds of Redis need micromamba, mamba or conda").into())
 }
 
-/// An engine, and what makes base images for it.
+/// The Docker engine, and the tool that makes base images for it.
 pub fn docker() -> Result<Prefix> {
     let packages = ["docker.io", "containerd", "runc", "tini", "iptables", "iproute2", "mmdebstrap"];
     debian::unpack("docker", &packages, &[])?.ok_or(Unavailable("the engine needs apt-get").into())
@@ -150,9 +152,7 @@ pub fn systemd() -> Result<Prefix> {
     Prefix::of_system("systemd-analyze").ok_or(Unavailable("systemd-analyze is not on the PATH").into())
 }
 
-pub use maven::{Jars, jars, jedis, kafka, spring};
-
-/// The folder of that name in the cache. `fill` runs unless it has run to its end before.
+/// The folder of that name in the cache. `fill` creates it, unless an earlier call has done so completely.
 pub fn cached(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
     let cache = std::env::var_os("XDG_CACHE_HOME")
         .map(PathBuf::from)
@@ -164,7 +164,8 @@ pub fn cached(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<Path
     lock.lock()?;
     if !(done.exists() && folder.exists()) {
         eprintln!("installing {name} into {}", cache.display());
-        let _ = (std::fs::remove_file(&done), std::fs::remove_dir_all(&folder));
+        let _ = std::fs::remove_file(&done);
+        let _ = std::fs::remove_dir_all(&folder);
         fill(&folder).with_context(|| format!("{name} can't be installed"))?;
         File::create(done)?;
     }

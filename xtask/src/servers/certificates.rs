@@ -7,6 +7,7 @@ use tempfile::TempDir;
 
 use crate::process::output;
 
+/// TLS files for test servers, in a temporary folder: a private authority and a certificate from it.
 pub struct Certificates(TempDir);
 
 impl Certificates {
@@ -31,18 +32,19 @@ impl Certificates {
         Ok(Self(folder))
     }
 
+    /// The options that make MySQL offer TLS.
     pub fn mysql_options(&self) -> [String; 2] {
         ["cert", "key"].map(|name| format!("--ssl-{name}={}", self.file(name)))
     }
 
-    /// Redis then asks its clients for a certificate from the same authority.
+    /// The options that make Redis serve TLS, and ask its clients for a certificate from the same authority.
     pub fn redis_options(&self, tls_port: &str) -> Vec<String> {
         let files = [("cert", "cert"), ("key", "key"), ("ca-cert", "ca")];
         let files = files.map(|(option, name)| [format!("--tls-{option}-file"), self.file(name)]);
         [["--tls-port".into(), tls_port.into()]].into_iter().chain(files).flatten().collect()
     }
 
-    /// The path of `ca`, `cert`, `key`, or `both` of the last two.
+    /// The path of a PEM file: `ca`, `cert`, `key`, or `both` for the key with the certificate.
     pub fn file(&self, name: &str) -> String {
         format!("{}/{name}.pem", self.0.path().display())
     }

@@ -7,14 +7,17 @@ use super::Redis;
 use crate::process::{Signal, output};
 use crate::wait_for;
 
+/// The kinds of Redis deployment that tests can start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Topology {
     Single,
+    /// A primary and its replica, watched by one Sentinel.
     Sentinel,
     /// Three primaries, each with a replica.
     Cluster,
 }
 
+/// The running servers of one [`Topology`].
 pub struct Deployment {
     pub topology: Topology,
     pub nodes: Vec<Redis>,
@@ -61,29 +64,30 @@ impl Deployment {
         Ok(deployment)
     }
 
-    /// Separated by spaces.
+    /// The URLs for the daemon's config, separated by spaces.
     pub fn urls(&self) -> String {
         self.sentinel
             .as_ref()
             .map_or_else(|| Vec::from_iter(self.nodes.iter().map(Redis::url)).join(" "), Redis::url)
     }
 
-    fn says(node: &Redis, question: &str, answer: &str) -> bool {
+    fn reply_contains(node: &Redis, question: &str, answer: &str) -> bool {
         node.ask::<String>(question).is_ok_and(|text| text.contains(answer))
     }
 
-    /// Their places in `nodes`.
+    /// The indexes in `nodes` of the current primaries.
     pub fn primaries(&self) -> Vec<usize> {
         (0..self.nodes.len())
-            .filter(|&node| Self::says(&self.nodes[node], "INFO replication", "role:master"))
+            .filter(|&node| Self::reply_contains(&self.nodes[node], "INFO replication", "role:master"))
             .collect()
     }
 
+    /// The index in `nodes` of this primary's replica.
     pub fn replica_of(&self, primary: usize) -> Result<usize> {
         let link = format!("master_port:{}\r", self.nodes[primary].port);
         self.nodes
             .iter()
-            .position(|node| Self::says(node, "INFO replication", &link))
+            .position(|node| Self::reply_contains(node, "INFO replication", &link))
             .context("it has no replica")
     }
 
@@ -91,7 +95,7 @@ impl Deployment {
         let linked = || {
             self.nodes
                 .iter()
-                .filter(|node| Self::says(node, "INFO replication", "master_link_status:up"))
+                .filter(|node| Self::reply_contains(node, "INFO replication", "master_link_status:up"))
                 .count()
         };
         wait_for("the replicas to catch up", || Ok(linked() == self.nodes.len() / 2))
@@ -101,7 +105,7 @@ impl Deployment {
     pub fn wait_until_whole(&self) -> Result<()> {
         self.wait_for_replicas()?;
         let agrees = |node: &Redis| {
-            Self::says(node, "CLUSTER INFO", "cluster_state:ok")
+            Self::reply_contains(node, "CLUSTER INFO", "cluster_state:ok")
                 && node
                     .ask::<String>("CLUSTER NODES")
                     .is_ok_and(|text| text.matches("slave").count() == 3 && !text.contains("fail"))
@@ -121,7 +125,7 @@ impl Deployment {
     ) -> Result<()> {
         let replica = self.replica_of(primary)?;
         self.nodes[primary].ask::<u64>("WAIT 1 5000")?;
-        // It can't log in again with a password that the primary does not have.
+        // Wrong credentials keep the replica from reconnecting.
         self.nodes[replica].ask::<()>("CONFIG SET masteruser nobody")?;
         self.nodes[replica].ask::<()>("CONFIG SET masterauth nothing")?;
         self.nodes[primary].ask::<u64>("CLIENT KILL TYPE replica")?;

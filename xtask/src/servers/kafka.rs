@@ -37,7 +37,8 @@ impl Kafka {
         );
         std::fs::write(folder.path().join("server.properties"), properties)?;
         let kafka = Self { process: None, jars: install::kafka()?, port, folder };
-        kafka.format().map(|()| kafka)
+        kafka.format()?;
+        Ok(kafka)
     }
 
     fn format(&self) -> Result<()> {
@@ -56,10 +57,11 @@ impl Kafka {
     pub fn wipe(&mut self) -> Result<()> {
         self.kill();
         std::fs::remove_dir_all(self.folder.path().join("data"))?;
-        self.format().and_then(|()| self.restart())
+        self.format()?;
+        self.restart()
     }
 
-    /// One that takes only the user `unstale`, over TLS.
+    /// Starts a broker that accepts only the user `unstale`, over TLS.
     pub fn secured(certificates: &Certificates, password: &str) -> Result<Self> {
         let mut kafka = Self::prepare()?;
         let login = format!("username=\"unstale\" password=\"{password}\" user_unstale=\"{password}\"");
@@ -82,7 +84,8 @@ impl Kafka {
             &file,
             std::fs::read_to_string(&file)?.replace("=PLAINTEXT://", "=CLIENTS://") + &security,
         )?;
-        kafka.restart().map(|()| kafka)
+        kafka.restart()?;
+        Ok(kafka)
     }
 
     pub fn start() -> Result<Self> {

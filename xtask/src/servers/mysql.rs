@@ -12,6 +12,7 @@ use crate::install::{self, Prefix, Unavailable};
 use crate::process::{Process, free_port, output};
 use crate::wait_for;
 
+/// Which database server to run: a version of MySQL, or MariaDB.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flavor {
     Mysql(&'static str),
@@ -19,7 +20,7 @@ pub enum Flavor {
 }
 
 impl Flavor {
-    /// Names another version of MySQL to use.
+    /// The environment variable that chooses another version of MySQL.
     pub const VERSION_VARIABLE: &str = "TEST_MYSQL_VERSION";
 
     pub fn mysql() -> Self {
@@ -28,7 +29,7 @@ impl Flavor {
         Self::Mysql(&VERSION)
     }
 
-    /// MySQL where it can be had, and otherwise MariaDB.
+    /// MySQL if it can be installed on this machine, and otherwise MariaDB.
     pub fn available() -> Self {
         if Self::mysql().install().is_err_and(|error| error.is::<Unavailable>()) {
             Self::Mariadb
@@ -86,19 +87,21 @@ fn as_root() -> Option<&'static str> {
     rustix::process::geteuid().is_root().then_some("--user=root")
 }
 
+/// A MySQL or MariaDB server with a binlog, on a loopback port. It is killed when it is dropped.
 pub struct Mysql {
     process: Option<Process>,
     pub flavor: Flavor,
     pub prefix: Prefix,
     pub port: u16,
-    /// Used from the next start on.
+    /// Command-line options, used from the next start on.
     pub options: Vec<String>,
-    /// The system's, as `TZ` gives it.
+    /// The server's system time zone, which is passed as `TZ`.
     pub time_zone: &'static str,
     folder: TempDir,
 }
 
 impl Mysql {
+    /// The options that turn on GTIDs in MySQL.
     pub const GTIDS: &[&str] = &["--gtid-mode=ON", "--enforce-gtid-consistency=ON"];
 
     /// Starts a new server that has the daemon's account.
@@ -179,11 +182,12 @@ impl Mysql {
         Sql::connect(self.root_options())
     }
 
-    /// For the daemon's account.
+    /// The URL for the daemon's account.
     pub fn url(&self) -> String {
         Self::url_at(self.port)
     }
 
+    /// The same URL with another port, such as a proxy's.
     pub fn url_at(port: u16) -> String {
         format!("mysql://unstale:demo-password@127.0.0.1:{port}")
     }
@@ -208,6 +212,7 @@ impl Mysql {
         })
     }
 
+    /// Waits until this replica has applied all that the primary has logged.
     pub fn catch_up_with(&self, primary: &Self) -> Result<()> {
         let end: mysql_async::Row = primary.root()?.value("SHOW BINARY LOGS")?;
         let (file, offset) =
@@ -219,6 +224,7 @@ impl Mysql {
         })
     }
 
+    /// Turns this replica into a writable primary.
     pub fn promote(&self) -> Result<()> {
         self.root()?.run("STOP REPLICA; RESET REPLICA ALL; SET GLOBAL read_only = OFF")
     }

@@ -1,5 +1,4 @@
-//! One address that can be made to lead to another server, as a virtual IP or a DNS name does,
-//! over a link that can be slow or fall silent.
+//! A TCP proxy that simulates network faults.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -27,6 +26,8 @@ struct Link {
     silent_after: AtomicUsize,
 }
 
+/// A loopback port that forwards to a server. It can be pointed at another, as a virtual IP or a DNS name
+/// can, and its link can be made slow or silent.
 pub struct Proxy {
     pub port: u16,
     link: Arc<Link>,
@@ -38,7 +39,7 @@ impl Proxy {
         Self::with_delay(target, Duration::ZERO)
     }
 
-    /// Bytes take this long each way, however many they are.
+    /// Starts a proxy that adds this latency in each direction.
     pub fn with_delay(target: u16, delay: Duration) -> Result<Self> {
         let link = Arc::new(Link { delay, ..Link::default() });
         let proxy = Self { port: free_port()?, link: link.clone(), state: Arc::default() };
@@ -47,13 +48,13 @@ impl Proxy {
         std::thread::spawn(move || {
             for client in listener.incoming().flatten() {
                 let Some(state) = state.upgrade() else { return };
-                let _ = join(client, &link, &mut state.lock().expect("no holder panics"));
+                let _ = forward(client, &link, &mut state.lock().expect("no holder panics"));
             }
         });
         Ok(proxy)
     }
 
-    /// Limits each connection, also those that are open.
+    /// Limits the speed of each connection, including those that are open.
     pub fn limit_speed(&self, bytes_per_second: usize) {
         self.link.bytes_per_second.store(bytes_per_second, Ordering::Relaxed);
     }
@@ -63,22 +64,24 @@ impl Proxy {
         self.link.silent_after.store(bytes, Ordering::Relaxed);
     }
 
-    /// Leaves open connections as they are, as a change in DNS does.
+    /// Sends new connections to another port and leaves open ones as they are, as a change in DNS does.
     pub fn lead_new_connections_to(&self, target: u16) {
         self.state.lock().expect("no holder panics").target = Some(target);
     }
 
-    /// Ends every connection. With no target, new ones are closed at once.
+    /// Ends every connection, and sends new ones to `target`. With no target, they are closed at once.
     pub fn lead_to(&self, target: Option<u16>) {
         let old = std::mem::replace(
             &mut *self.state.lock().expect("no holder panics"),
             State { target, open: Vec::new() },
         );
-        old.open.iter().for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
+        for stream in old.open {
+            let _ = stream.shutdown(Shutdown::Both);
+        }
     }
 }
 
-fn join(client: TcpStream, link: &Arc<Link>, state: &mut State) -> std::io::Result<()> {
+fn forward(client: TcpStream, link: &Arc<Link>, state: &mut State) -> std::io::Result<()> {
     let Some(port) = state.target else { return Ok(()) };
     let server = TcpStream::connect(("127.0.0.1", port))?;
     state.open.retain(|stream| stream.peer_addr().is_ok());
@@ -87,15 +90,14 @@ fn join(client: TcpStream, link: &Arc<Link>, state: &mut State) -> std::io::Resu
         to.set_nodelay(true)?;
         let link = link.clone();
         std::thread::spawn(move || {
-            let _ = (
-                if link.delay.is_zero() {
-                    copy(&from, &to, &link)
-                } else {
-                    copy_late(&from, &to, link.delay)
-                },
-                to.shutdown(Shutdown::Both),
-                from.shutdown(Shutdown::Both),
-            );
+            // An error means that one side has closed, so both are shut down either way.
+            let _ = if link.delay.is_zero() {
+                copy(&from, &to, &link)
+            } else {
+                copy_delayed(&from, &to, link.delay)
+            };
+            let _ = to.shutdown(Shutdown::Both);
+            let _ = from.shutdown(Shutdown::Both);
         });
     }
     Ok(())
@@ -117,7 +119,7 @@ fn copy(mut from: &TcpStream, mut to: &TcpStream, link: &Link) -> std::io::Resul
     Ok(())
 }
 
-fn copy_late(mut from: &TcpStream, mut to: &TcpStream, delay: Duration) -> std::io::Result<()> {
+fn copy_delayed(mut from: &TcpStream, mut to: &TcpStream, delay: Duration) -> std::io::Result<()> {
     let (sender, chunks) = mpsc::sync_channel(1024);
     std::thread::scope(|scope| {
         scope.spawn(move || {

@@ -8,6 +8,7 @@ use crate::PATIENCE;
 use crate::install::{self, Prefix};
 use crate::process::{Process, free_port};
 
+/// A Redis, Valkey or Sentinel server on a loopback port. It is killed when it is dropped.
 pub struct Redis {
     process: Option<Process>,
     prefix: Prefix,
@@ -19,19 +20,20 @@ pub struct Redis {
 }
 
 impl Redis {
-    /// Names another package to use, such as `redis-server=6.2` or `valkey-server`.
+    /// The environment variable that chooses another package, such as `redis-server=6.2` or `valkey-server`.
     pub const PACKAGE_VARIABLE: &str = "TEST_REDIS_PACKAGE";
 
-    /// It saves a snapshot only when told to.
+    /// Starts a server that saves a snapshot only when told to.
     pub fn start(options: &[&str]) -> Result<Self> {
         Self::of(std::env::var(Self::PACKAGE_VARIABLE).ok().as_deref(), "save \"\"", options)
     }
 
+    /// Starts a server from this conda package.
     pub fn of_package(package: &str) -> Result<Self> {
         Self::of(Some(package), "save \"\"", &[])
     }
 
-    /// One that decides alone, and calls the primary `cache`.
+    /// Starts a Sentinel with a quorum of one, which watches the primary on this port under the name `cache`.
     pub fn sentinel(primary: u16) -> Result<Self> {
         let config = format!(
             "sentinel monitor cache 127.0.0.1 {primary} 1\nsentinel down-after-milliseconds cache 1500\nsentinel failover-timeout cache 3000"
@@ -40,8 +42,8 @@ impl Redis {
     }
 
     fn of(package: Option<&str>, config: &str, options: &[&str]) -> Result<Self> {
-        let (prefix, folder) =
-            (package.map_or_else(install::redis, install::redis_package)?, tempfile::tempdir()?);
+        let prefix = package.map_or_else(install::redis, install::redis_package)?;
+        let folder = tempfile::tempdir()?;
         let brand =
             if package.is_some_and(|package| package.starts_with("valkey")) { "valkey" } else { "redis" };
         std::fs::write(folder.path().join("server.conf"), format!("{config}\n"))?;

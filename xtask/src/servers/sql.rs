@@ -5,6 +5,7 @@ use mysql_async::prelude::{FromRow, Queryable};
 use mysql_async::{Conn, Opts};
 use tokio::runtime::Runtime;
 
+/// A blocking connection to MySQL, for tests and benchmarks.
 pub struct Sql {
     conn: Option<Conn>,
     runtime: Runtime,
@@ -31,10 +32,12 @@ impl Sql {
         self.runtime.block_on(query).with_context(|| sql.chars().take(500).collect::<String>())
     }
 
+    /// Runs one statement or several, and ignores their rows.
     pub fn run(&mut self, sql: &str) -> Result<()> {
         self.rows::<mysql_async::Row>(sql).map(drop)
     }
 
+    /// The last row of a query, which must have one.
     pub fn value<T: FromRow + Send + 'static>(&mut self, sql: &str) -> Result<T> {
         self.rows(sql)?.pop().with_context(|| format!("no row for {sql}"))
     }
@@ -42,6 +45,8 @@ impl Sql {
 
 impl Drop for Sql {
     fn drop(&mut self) {
-        let _ = self.conn.take().map(|conn| self.runtime.block_on(conn.disconnect()));
+        if let Some(conn) = self.conn.take() {
+            let _ = self.runtime.block_on(conn.disconnect());
+        }
     }
 }
