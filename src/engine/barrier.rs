@@ -24,7 +24,7 @@ enum Stage {
     /// MySQL is being asked where its log ends.
     Asking {
         /// How far the log had been read when MySQL was asked. The answer can't lie before that.
-        read_so_far: Option<Position>,
+        read_to: Option<Position>,
     },
     /// The reader has yet to reach this end.
     Reading(LogEnd),
@@ -134,7 +134,7 @@ impl Barriers {
                 self.hurried = false;
             }
             Stage::Announcing if marked.begun == self.state.begun => {
-                self.stage = Stage::Asking { read_so_far: progress.map(|progress| progress.edge.clone()) };
+                self.stage = Stage::Asking { read_to: progress.map(|progress| progress.edge.clone()) };
                 actions.push(Action::FindLogEnd);
             }
             _ => {}
@@ -151,18 +151,16 @@ impl Barriers {
 
     /// Takes MySQL's answer to [`Action::FindLogEnd`]. An end in another server's log abandons the barrier.
     pub fn found_end(&mut self, end: LogEnd, is_of_primary: bool, progress: Option<&Progress>, step: u64) {
-        let Stage::Asking { read_so_far } = &self.stage else { return };
+        let Stage::Asking { read_to } = &self.stage else { return };
         self.is_of_primary = is_of_primary;
-        self.stage = match read_so_far {
+        self.stage = match read_to {
             // A reader that is connected to a log when it is reset may never be told.
-            Some(read_so_far)
-                if read_so_far.file.server == end.server && end.point() < read_so_far.point() =>
-            {
+            Some(read_to) if read_to.file.server == end.server && end.point() < read_to.point() => {
                 Stage::LogWasReset
             }
-            Some(read_so_far) if read_so_far.file.server == end.server => Stage::Reading(end),
+            Some(read_to) if read_to.file.server == end.server => Stage::Reading(end),
             _ => {
-                self.hurried |= read_so_far.is_none() && progress.is_some();
+                self.hurried |= read_to.is_none() && progress.is_some();
                 Stage::Idle
             }
         };
@@ -174,7 +172,7 @@ impl Barriers {
     /// Abandons the newest barrier's end, because the reader has moved to another log.
     pub fn forget_end(&mut self) {
         match &mut self.stage {
-            Stage::Asking { read_so_far } => *read_so_far = None,
+            Stage::Asking { read_to } => *read_to = None,
             Stage::Reading(_) | Stage::LogWasReset | Stage::Idle => {
                 self.stage = Stage::Idle;
                 self.hurried = true;

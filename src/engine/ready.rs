@@ -223,10 +223,10 @@ impl Ready {
                 .flat_map(|sweep| sweep.rules.keys())
                 .any(|rule| !is_running(rule))
         };
-        (self.passes.len() < MAX_PASSES
-            && !self.sweeps.is_empty()
-            && (self.passes.is_empty() || has_other_rules()))
-        .then_some(at)
+        if self.passes.len() >= MAX_PASSES || self.sweeps.is_empty() {
+            return None;
+        }
+        (self.passes.is_empty() || has_other_rules()).then_some(at)
     }
 
     pub fn wake_at(&self) -> Option<Time> {

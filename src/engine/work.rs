@@ -188,11 +188,8 @@ impl Work {
     pub fn collapse(mut self) -> Self {
         if !self.is_sweep() {
             let mut sweep = Sweep::default();
-            for rule in std::mem::take(&mut self.rules) {
-                sweep.add_all(rule, Cause::Overflow);
-            }
-            self.payload = Payload::Sweep(sweep);
-            self.route.op = Op::Unlink;
+            std::mem::take(&mut self.rules).into_iter().for_each(|rule| sweep.add_all(rule, Cause::Overflow));
+            (self.payload, self.route.op) = (Payload::Sweep(sweep), Op::Unlink);
         }
         self
     }

@@ -18,11 +18,11 @@ const KEY_BYTES: usize = 200;
 #[derive(Default)]
 pub struct HotKeys {
     /// The counts of the current period, and of the one before it.
-    periods: [HashMap<Vec<u8>, KeyCount>; 2],
+    periods: [HashMap<Vec<u8>, Seen>; 2],
 }
 
 /// How often a key was invalidated, by estimate.
-struct KeyCount {
+struct Seen {
     times: u64,
     /// Whether the entry is a key with a hash field or a stream item.
     is_pair: bool,
@@ -46,10 +46,7 @@ impl HotKeys {
                 counts.extend(all.into_iter().take(CAPACITY / 2));
             }
             // The first sighting counts as 1, not as a stride, or every sampled key would look hot.
-            counts.insert(
-                key.to_vec(),
-                KeyCount { times: 1, is_pair: matches!(op, Op::HashField | Op::Stream) },
-            );
+            counts.insert(key.to_vec(), Seen { times: 1, is_pair: matches!(op, Op::HashField | Op::Stream) });
         }
     }
 

@@ -108,8 +108,6 @@ fn name((id, rule): (RuleId, &Rule)) -> Name {
         TargetKind::Key => key.to_string(),
     };
     let mut targets = Vec::from_iter(rule.targets.iter().take(SHOWN_TARGETS).map(|each| clip(&target(each))));
-    if rule.targets.len() > SHOWN_TARGETS {
-        targets.push("…".into());
-    }
+    targets.extend((rule.targets.len() > SHOWN_TARGETS).then(|| "…".into()));
     Name { rule: (id + 1).to_string(), table: clip(&rule.table.to_string()), targets }
 }
