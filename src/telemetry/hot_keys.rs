@@ -45,7 +45,7 @@ impl HotKeys {
                 all.select_nth_unstable_by_key(CAPACITY / 2, |(_, count)| Reverse(count.times));
                 counts.extend(all.into_iter().take(CAPACITY / 2));
             }
-            // The first sighting counts as 1, not as a stride, or every sampled key would look hot.
+            // Met once, a key stands only for itself: else every sample would look hot.
             counts.insert(key.to_vec(), Seen { times: 1, is_pair: matches!(op, Op::HashField | Op::Stream) });
         }
     }
