@@ -15,4 +15,5 @@ mod redis;
 mod rules;
 mod sql;
 mod supervisor;
+mod targets;
 mod telemetry;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::{Additions, Keys, Position, Sweep};
+use super::{Additions, Keys, Position, Sweep, TargetKind};
 
 /// A rule's place in the config.
 pub type RuleId = usize;
@@ -34,23 +34,34 @@ impl Round {
     }
 }
 
-/// What is done with an entry of [`Keys`].
+/// What is done with an entry of [`Keys`]. A delete goes straight to Redis, whereas a lookup or a refresh
+/// first needs a query to MySQL.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Op {
-    Unlink,
-    /// The entry is a pair of a hash and a field.
-    HashField,
-    /// The entry is a set that lists keys.
-    Tag,
-    /// The entry is a pair of a stream and an item.
-    Stream,
+    /// The entry is a target of this kind: a key, or a pair of a key and its part.
+    Delete(TargetKind),
     /// The entry is a row, whose keys this rule's lookup has to find.
     Lookup(RuleId),
     /// The entry is a pair of a key and what this target's `value` query needs to replace it.
-    Refresh {
-        rule: RuleId,
-        target: u32,
-    },
+    Refresh { rule: RuleId, target: u32 },
+}
+
+impl Op {
+    /// The delete of a whole key.
+    pub const UNLINK: Self = Self::Delete(TargetKind::KEY);
+
+    /// The key that an entry names, and its part if it has one. `None` for a lookup, whose entry is a row.
+    pub fn key_and_part(self, entry: &[u8]) -> Option<(&[u8], Option<&[u8]>)> {
+        match self {
+            Self::Delete(kind) if kind.part.is_some() => {
+                let (key, part) = Keys::split_pair(entry);
+                Some((key, Some(part)))
+            }
+            Self::Delete(_) => Some((entry, None)),
+            Self::Refresh { .. } => Some((Keys::split_pair(entry).0, None)),
+            Self::Lookup(_) => None,
+        }
+    }
 }
 
 /// Where keys live, and how long their second delete waits.
@@ -94,7 +105,7 @@ impl Stale {
 
     /// Sweeps of all kinds of target share their passes.
     pub fn sweep(&mut self, route: Route) -> &mut Sweep {
-        &mut self.job(Route { op: Op::Unlink, ..route }).sweep
+        &mut self.job(Route { op: Op::UNLINK, ..route }).sweep
     }
 
     #[inline(always)]

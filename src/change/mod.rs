@@ -9,6 +9,7 @@ mod row;
 mod source;
 mod sweep;
 mod table;
+mod target;
 
 pub use additions::{Addition, Additions, BloomId};
 pub use batch::{Batch, Job, Op, Progress, Round, Route, RuleId, Stale, Step, TemplateId, Xid};
@@ -19,3 +20,4 @@ pub use row::{Change, ChangeKind, Row, Value};
 pub use source::SourceState;
 pub use sweep::{CascadeCheck, CascadeEffect, Cause, Outline, Pattern, Reach, Removal, Sweep, TextHoles};
 pub use table::{Column, ColumnKind, Length, TableName};
+pub use target::{KindDescription, PartDescription, TargetKind};

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{RuleId, TableName};
+use super::{RuleId, TableName, TargetKind};
 
 /// Past this, a rule's patterns give way to wider ones.
 const MAX_PATTERNS_PER_RULE: usize = 1000;
@@ -17,6 +17,17 @@ pub struct Outline {
     pub rest: String,
     /// Set if a hole is for a column of text or bytes.
     pub text_holes: Option<Arc<TextHoles>>,
+}
+
+impl Outline {
+    /// Matches only this text.
+    pub fn exact(text: &[u8]) -> Self {
+        Self { prefix: text.to_vec(), ..Self::default() }
+    }
+
+    pub fn has_hole(&self) -> bool {
+        !self.rest.is_empty()
+    }
 }
 
 /// What else a key must show where a hole would take any text. All outlines of a template share it.
@@ -38,14 +49,28 @@ pub struct Pattern {
 
 /// What a sweep does with a key that matches.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Removal {
-    Key,
-    KeyIfRowChanged(CascadeCheck),
-    /// Of a hash.
-    Fields(Outline),
-    Tag,
-    /// Says in the stream that any item may have changed.
-    Stream,
+pub struct Removal {
+    pub kind: TargetKind,
+    /// What the stale parts look like, if the kind has a part that narrows sweeps.
+    pub part: Option<Outline>,
+    /// If set, a whole key is spared where MySQL shows that the cascade left its row alone.
+    pub cascade_check: Option<CascadeCheck>,
+}
+
+impl Removal {
+    /// Deletes the whole key, without asking MySQL.
+    pub const KEY: Self = Self { kind: TargetKind::KEY, part: None, cascade_check: None };
+
+    /// The part is dropped if the kind's sweeps have no use for it.
+    pub fn new(kind: TargetKind, part: Option<Outline>) -> Self {
+        let narrows_sweeps = kind.part.is_some_and(|part| part.narrows_sweeps);
+        Self { kind, part: part.filter(|_| narrows_sweeps), cascade_check: None }
+    }
+
+    /// Deletes the whole key, unless the check spares it.
+    pub fn key_if_row_changed(check: CascadeCheck) -> Self {
+        Self { kind: TargetKind::KEY, part: None, cascade_check: Some(check) }
+    }
 }
 
 /// A template whose key names its row, which MySQL can be asked about.

@@ -1,15 +1,18 @@
 //! Counts the keys that patterns match, and removes none.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use indicatif::ProgressBar;
 
-use crate::change::Removal;
+use crate::change::TargetKind;
 use crate::pipeline::Error;
-use crate::pipeline::sweep::{KeyTypes, Search, Sought, compile};
-use crate::redis::{Cache, Cursor};
+use crate::pipeline::sweep::{KeyTypes, Search, Sought};
+use crate::redis::Cache;
 use crate::rules::Matcher;
+use crate::targets::{self, compile};
 
+/// What a dry run found for one pattern.
 #[derive(Default)]
 pub struct Count {
     /// Keys, the fields of hashes or the members of tags.
@@ -19,13 +22,13 @@ pub struct Count {
     pub is_assumed: bool,
 }
 
-/// Of one database.
+/// Counts what patterns match in one Redis database.
 pub struct Census<'a> {
     cache: Cache,
     key_types: &'a KeyTypes,
     sought: Vec<&'a Sought>,
-    /// By their place in `sought`.
-    fields: Matcher<usize>,
+    /// Matches the parts that are sought, such as hash fields, and gives their places in `sought`.
+    parts: Rc<Matcher<usize>>,
     max_samples: usize,
     /// Whether it looks into hashes and tags, rather than count each as one.
     is_deep: bool,
@@ -43,13 +46,11 @@ impl<'a> Census<'a> {
         max_samples: usize,
     ) -> Result<Self, Error> {
         let sought = Vec::from_iter(sought);
-        let fields = sought.iter().zip(0..).filter_map(|((_, removal), place)| match removal {
-            Removal::Fields(field) => Some((field, place)),
-            _ => None,
-        });
-        let fields = compile(fields)?;
+        let parts =
+            sought.iter().zip(0..).filter_map(|((_, removal), place)| Some((removal.part.as_ref()?, place)));
+        let parts = Rc::new(compile(parts)?);
         let counts = sought.iter().map(|_| Count::default()).collect();
-        Ok(Self { cache, key_types, sought, fields, max_samples, is_deep: true, counts, entries: 0 })
+        Ok(Self { cache, key_types, sought, parts, max_samples, is_deep: true, counts, entries: 0 })
     }
 
     /// Goes through the whole database, if any pattern has a hole.
@@ -61,7 +62,7 @@ impl<'a> Census<'a> {
         })
     }
 
-    /// Goes through about this many keys only, and into none.
+    /// Goes through only about this many keys, and counts each hash or tag as one.
     pub async fn count_first(&mut self, keys: u64) -> Result<(), Error> {
         self.is_deep = false;
         self.count(keys, &ProgressBar::hidden()).await
@@ -106,48 +107,37 @@ impl<'a> Census<'a> {
     }
 
     async fn count_key(&mut self, key: &[u8], places: Vec<usize>) -> Result<(), Error> {
-        let (mut whole, mut hashes, mut tags) = (Vec::new(), Vec::new(), Vec::new());
+        let mut by_kind = BTreeMap::<_, Vec<_>>::new();
         for place in places {
-            match self.sought[place].1 {
-                Removal::Stream => {}
-                Removal::Fields(_) if self.is_deep => hashes.push(place),
-                Removal::Tag if self.is_deep => tags.push(place),
-                _ => whole.push(place),
+            let kind = self.sought[place].1.kind;
+            if !kind.only_announces {
+                by_kind.entry(if self.is_deep { kind } else { TargetKind::KEY }).or_default().push(place);
             }
         }
-        self.add(key, &whole);
-        if !hashes.is_empty() && self.cache.is_of_type(key, "hash").await? {
-            self.count_fields(key, &hashes).await?;
-        }
-        if !tags.is_empty() && self.cache.is_of_type(key, "set").await? {
-            let mut cursor = Cursor::members(key);
-            while let Some(members) = cursor.next(&self.cache).await? {
-                members.iter().for_each(|member| self.add(member, &tags));
+        for (kind, places) in by_kind {
+            if targets::has_key_type(kind, &self.cache, key).await? {
+                self.count_entries(kind, key, &places).await?;
             }
         }
         Ok(())
     }
 
-    async fn count_fields(&mut self, hash: &[u8], places: &[usize]) -> Result<(), Error> {
-        if let [only] = places
-            && let (_, Removal::Fields(field)) = self.sought[*only]
-            && field.rest.is_empty()
-        {
-            if self.cache.has_field(hash, &field.prefix).await? {
-                self.add(&field.prefix, places);
+    /// Counts what sweeps of this kind would remove from the key.
+    async fn count_entries(&mut self, kind: TargetKind, key: &[u8], places: &[usize]) -> Result<(), Error> {
+        let (cache, matcher) = (self.cache.clone(), self.parts.clone());
+        let (_, first) = self.sought[places[0]];
+        let part = first.part.as_ref().filter(|_| kind.part.is_some());
+        let only_part =
+            part.filter(|part| places.len() == 1 && !part.has_hole()).map(|part| &part.prefix[..]);
+        let mut count = |entry: &[u8]| {
+            if part.is_none() || only_part.is_some() {
+                self.add(entry, places);
+            } else {
+                let matching = matcher.matches(entry).filter(|place| places.contains(place));
+                self.add(entry, &Vec::from_iter(matching.copied()));
             }
-            return Ok(());
-        }
-        let (mut cursor, places) = (Cursor::fields(hash, b""), BTreeSet::from_iter(places));
-        while let Some(fields) = cursor.next(&self.cache).await? {
-            for field in fields {
-                let matching = Vec::from_iter(
-                    self.fields.matches(&field).filter(|place| places.contains(place)).copied(),
-                );
-                self.add(&field, &matching);
-            }
-        }
-        Ok(())
+        };
+        Ok(targets::list(kind, &cache, key, only_part, &mut count).await?)
     }
 
     fn add(&mut self, entry: &[u8], places: &[usize]) {

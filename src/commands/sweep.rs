@@ -7,7 +7,7 @@ use indicatif::ProgressBar;
 use serde_json::{Value, json};
 
 use super::tables::{self, Choice};
-use super::terminal::{self, Reached, bytes_json, counted, merged};
+use super::terminal::{self, ShownTarget, bytes_json, counted, merged};
 use super::{ConfigFile, Output};
 use crate::change::{Cause, Stale, Sweep};
 use crate::commands::census::Census;
@@ -126,7 +126,7 @@ impl Forecast {
             for ((sought, rules), count) in sought.iter().zip(census.counts) {
                 for &rule in rules {
                     by_rule.entry(rule).or_default().push((
-                        Reached::of(sought),
+                        ShownTarget::of(sought),
                         count.entries,
                         count.samples.clone(),
                     ));

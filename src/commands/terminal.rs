@@ -6,7 +6,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::{Value, json};
 
-use crate::change::{Removal, RuleId};
+use crate::change::{Outline, RuleId, TargetKind};
 use crate::config::PipelineConfig;
 use crate::pipeline::sweep::Sought;
 use crate::rules::{Owner, readable, sketch};
@@ -40,7 +40,7 @@ pub fn print(text: impl AsRef<[u8]>) -> bool {
     }
 }
 
-/// For the person, not for the pipe.
+/// Writes a line to standard error, so that it stays out of piped output.
 pub fn remark(line: impl std::fmt::Display) {
     let _ = writeln!(std::io::stderr(), "{line}");
 }
@@ -74,42 +74,51 @@ pub fn merged(mut object: Value, more: Value) -> Value {
     object
 }
 
-/// Something in Redis that a change reaches. A hole shows as `*`.
+/// Something in Redis that a change invalidates, as commands show it. A hole shows as `*`.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub struct Reached {
-    /// As the config calls it.
+pub struct ShownTarget {
+    /// The setting that the config names it by, such as `hash` or `pattern`.
     pub kind: &'static str,
-    pub key: Vec<u8>,
-    /// A hash's field, or a stream's item.
-    pub part: Option<Vec<u8>>,
+    key: Vec<u8>,
+    /// Such as a hash's field, with the name of its setting.
+    part: Option<(&'static str, Vec<u8>)>,
+    /// Plain keys and patterns are shown without their kind.
+    is_labelled: bool,
 }
 
-impl Reached {
-    pub fn of((key, removal): &Sought) -> Self {
-        let (kind, part) = match removal {
-            Removal::Fields(field) => ("hash", Some(sketch(field))),
-            Removal::Tag => ("tag", None),
-            Removal::Stream => ("stream", None),
-            _ if key.rest.is_empty() => ("key", None),
-            _ => ("pattern", None),
-        };
-        Self { kind, key: sketch(key), part }
+impl ShownTarget {
+    pub fn new(kind: TargetKind, key: &[u8], part: Option<&[u8]>) -> Self {
+        let part = kind.part_setting().zip(part.map(<[u8]>::to_vec));
+        Self { kind: kind.name, key: key.to_vec(), part, is_labelled: kind != TargetKind::KEY }
     }
 
-    fn part_name(&self) -> &'static str {
-        if self.kind == "hash" { "field" } else { "item" }
+    /// A key that gets a new value.
+    pub fn value(key: &[u8]) -> Self {
+        Self { kind: "value", key: key.to_vec(), part: None, is_labelled: true }
+    }
+
+    pub fn of((key, removal): &Sought) -> Self {
+        Self::of_outlines(removal.kind, key, removal.part.as_ref())
+    }
+
+    pub fn of_outlines(kind: TargetKind, key: &Outline, part: Option<&Outline>) -> Self {
+        let shown = Self::new(kind, &sketch(key), part.map(sketch).as_deref());
+        Self { kind: kind.setting(key.has_hole()), ..shown }
     }
 
     pub fn text(&self) -> String {
-        match (self.kind, readable(&self.key), &self.part) {
-            ("key" | "pattern", key, _) => key,
-            (kind, key, None) => format!("{kind} {key}"),
-            (kind, key, Some(part)) => format!("{kind} {key} {} {}", self.part_name(), readable(part)),
+        let mut text = readable(&self.key);
+        if self.is_labelled {
+            text = format!("{} {text}", self.kind);
         }
+        if let Some((setting, part)) = &self.part {
+            text += &format!(" {setting} {}", readable(part));
+        }
+        text
     }
 
     pub fn json(&self) -> Value {
-        let part = self.part.as_ref().map(|part| json!({ self.part_name(): bytes_json(part) }));
+        let part = self.part.as_ref().map(|(setting, part)| json!({ *setting: bytes_json(part) }));
         merged(json!({ "kind": self.kind, "key": bytes_json(&self.key) }), part.unwrap_or_default())
     }
 }

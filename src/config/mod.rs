@@ -8,6 +8,7 @@ mod problem;
 mod rewrite;
 mod rule;
 mod servers;
+mod target;
 mod value;
 mod written;
 
@@ -30,7 +31,7 @@ use value::{choose, parse_address, parse_delay, parse_level, parse_name, parse_r
 pub use written::read_written_rule;
 
 use crate::change::{Op, Route};
-use crate::rules::{Owner, Rules, TargetKind};
+use crate::rules::{Owner, Rules, Target};
 
 const SECTIONS: [&str; 12] =
     ["name", "except", "mysql", "redis", "kafka", "delete", "sweep", "audit", "http", "log", "rule", "bloom"];
@@ -211,7 +212,7 @@ impl Config {
         let route = Route {
             db: servers.as_ref().map_or(0, |(_, redis)| redis.db()),
             delay: delay.unwrap_or(Duration::from_secs(2)),
-            op: Op::Unlink,
+            op: Op::UNLINK,
         };
         let (rules, rule_places, examples) = rule::read_all(root, route, problems);
         let nodes =
@@ -221,7 +222,7 @@ impl Config {
         let (blooms, bloom_places) = bloom::read_all(root, problems);
         let rules = Rules { rules, blooms };
         if let Some(node) =
-            root.get("audit").filter(|_| problems.0.is_empty() && !rules.has_target(TargetKind::is_value))
+            root.get("audit").filter(|_| problems.0.is_empty() && !rules.has_target(Target::has_value))
         {
             problems.add(
                 &node.place,

@@ -1,10 +1,10 @@
 //! `[[rule]]`.
 
-use super::document::{Content, Node, Section};
-use super::value::{choose, parse_delay, parse_duration};
-use super::{PlacedExample, Problems, example};
+use super::document::{Node, Section};
+use super::value::{choose, parse_delay};
+use super::{PlacedExample, Problems, example, target};
 use crate::change::{ChangeKind, Route};
-use crate::rules::{Condition, Encoding, Query, Rule, Target, TargetKind, Template, ValueQuery};
+use crate::rules::{Condition, Encoding, Query, Rule};
 
 const MAX_RULES: usize = 100_000;
 const SETTINGS: [&str; 10] =
@@ -56,7 +56,7 @@ pub(super) fn read(node: &Node, default: Route, problems: &mut Problems) -> Opti
         }
     }
     let (mut targets, mut places) =
-        keys.iter().filter_map(|node| Some((target(node, problems)?, node.place.clone()))).unzip();
+        keys.iter().filter_map(|node| Some((target::read(node, problems)?, node.place.clone()))).unzip();
     let db = section.value("db", problems, |text| {
         text.parse().map_err(|_| "`db` must be the number of a Redis database, such as 0".into())
     });
@@ -89,66 +89,6 @@ pub(super) fn read(node: &Node, default: Route, problems: &mut Problems) -> Opti
         lookup,
     };
     Some((rule, RulePlaces { table: table_node?.place.clone(), targets: places }))
-}
-
-fn target(node: &Node, problems: &mut Problems) -> Option<Target> {
-    /// Each kind of target, with the setting that must come with it.
-    const FORMS: [(&str, Option<&str>); 5] =
-        [("key", None), ("pattern", None), ("hash", Some("field")), ("tag", None), ("stream", Some("item"))];
-    if matches!(node.content, Content::Text(_)) {
-        return node.value(problems, Template::key).map(|key| Target { key, kind: TargetKind::Key });
-    }
-    let section = node.section(
-        &Vec::from_iter(
-            FORMS.iter().flat_map(|(name, part)| [*name].into_iter().chain(*part)).chain(["value", "ttl"]),
-        ),
-        problems,
-    );
-    let has = |name: &str| section.get(name).is_some();
-    let mut forms = FORMS.into_iter().filter(|(name, part)| has(name) || part.is_some_and(has));
-    let (Some((name, part)), None) = (forms.next(), forms.next()) else {
-        problems.add(
-            &node.place,
-            "an entry of `keys` is a template, or a table with one of `key`, `pattern`, `hash`, \
-             `tag` and `stream`",
-        );
-        return None;
-    };
-    let mut template = |name: &str| {
-        let parse = if name == "pattern" { Template::pattern } else { Template::key };
-        section.require(name, &format!("{name} = \"...\""), problems)?.value(problems, parse)
-    };
-    let (key, part) = (template(name), part.map(template));
-    let value = value(section, name, problems);
-    let kind = match name {
-        "hash" => TargetKind::Hash(part??),
-        "stream" => TargetKind::Stream(part??),
-        "tag" => TargetKind::Tag,
-        _ => value.map_or(TargetKind::Key, TargetKind::Value),
-    };
-    Some(Target { key: key?, kind })
-}
-
-/// `form` is the kind of the target.
-fn value(section: Section, form: &str, problems: &mut Problems) -> Option<ValueQuery> {
-    let ttl = section.value("ttl", problems, |text| match parse_duration(text)? {
-        ttl if ttl.as_millis() == 0 => {
-            Err("a `ttl` of 0 would keep nothing; leave it out for no expiry".into())
-        }
-        ttl => Ok(ttl),
-    });
-    match (section.get("value"), section.get("ttl")) {
-        (Some(node), _) if form == "key" => {
-            return Some(ValueQuery { query: node.value(problems, str::parse)?, ttl });
-        }
-        (Some(node), _) => {
-            problems.add(&node.place, format!("a `{form}` can't have a `value`; only a `key` can"))
-        }
-        (None, Some(node)) => problems
-            .add(&node.place, "a `ttl` is for what a `value` query stores; add one, or remove the `ttl`"),
-        (None, None) => {}
-    }
-    None
 }
 
 fn conditions(node: &Node, problems: &mut Problems) -> Vec<Condition> {

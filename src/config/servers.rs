@@ -13,6 +13,7 @@ use url::Url;
 use super::document::{Content, Node, Section};
 use super::rewrite::may_be_secret;
 use super::{Problems, except};
+use crate::redis::CacheSettings;
 use crate::rules::{Except, TablePattern};
 
 #[derive(Clone)]
@@ -96,6 +97,19 @@ pub struct Redis {
     pub password_file: Option<Arc<PasswordFile>>,
     /// The keys that are none of the daemon's business.
     pub except: Except,
+}
+
+impl From<&Redis> for CacheSettings {
+    fn from(config: &Redis) -> Self {
+        Self {
+            deployment: unstale_client::Redis::with_password_file(
+                config.options.clone(),
+                config.password_file.clone(),
+            ),
+            db: config.db(),
+            except: config.except.clone(),
+        }
+    }
 }
 
 impl Redis {

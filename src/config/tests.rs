@@ -25,7 +25,7 @@ fn problems(text: &str) -> String {
 fn ten_lines_are_enough() {
     let config = load_with(GOOD, &[]).unwrap();
     assert_eq!(config.name, "unstale");
-    assert_eq!(config.rules.rules[0].route, Route { db: 3, delay: Duration::from_secs(2), op: Op::Unlink });
+    assert_eq!(config.rules.rules[0].route, Route { db: 3, delay: Duration::from_secs(2), op: Op::UNLINK });
     assert_eq!(config.mysql.to_string(), "MySQL at db:3306");
     assert!(config.kafka.is_none());
 }

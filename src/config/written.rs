@@ -24,7 +24,7 @@ pub(super) fn write(node: &Node, route: Route) -> Rc<str> {
 /// `None` unless this release understands all of it.
 pub fn read_written_rule(json: &str) -> Option<Rule> {
     let node = from_json(serde_json::from_str(json).ok()?)?;
-    let unused = Route { db: 0, delay: Duration::ZERO, op: Op::Unlink };
+    let unused = Route { db: 0, delay: Duration::ZERO, op: Op::UNLINK };
     let (rule, _) =
         Problems::default().if_none_from(|problems| super::rule::read(&node, unused, problems))?;
     Some(rule)

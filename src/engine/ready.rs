@@ -83,7 +83,7 @@ impl Ready {
             let queue = match (work.route.op, work.round) {
                 (Op::Refresh { .. }, _) => Queue::Refreshes,
                 (Op::Lookup(_), _) => Queue::Lookups,
-                (Op::Tag, _) => Queue::Tags,
+                (Op::Delete(kind), _) if kind.lists_keys => Queue::Tags,
                 (_, round) => Queue::of(round),
             };
             if work.is_sweep() {

@@ -183,7 +183,7 @@ impl Work {
         if !self.is_sweep() {
             let mut sweep = Sweep::default();
             std::mem::take(&mut self.rules).into_iter().for_each(|rule| sweep.add_all(rule, Cause::Overflow));
-            (self.payload, self.route.op) = (Payload::Sweep(sweep), Op::Unlink);
+            (self.payload, self.route.op) = (Payload::Sweep(sweep), Op::UNLINK);
         }
         self
     }

@@ -6,17 +6,19 @@ use std::time::Duration;
 
 use crate::change::{Op, PackedKeys};
 use crate::engine::Record;
+use crate::targets;
 
 const VERSION: u8 = 1;
-const OPS: [Op; 4] = [Op::Unlink, Op::HashField, Op::Tag, Op::Stream];
 
 pub fn encode(record: &Record) -> Vec<u8> {
-    let op = OPS.iter().position(|op| *op == record.op).expect("a lookup has no second round") as u8;
+    let Op::Delete(kind) = record.op else {
+        unreachable!("the engine keeps lookups and refreshes in memory")
+    };
     [
         &[VERSION][..],
         &(record.due.as_millis() as u64).to_le_bytes(),
         &record.db.to_le_bytes(),
-        &[op],
+        &[kind.code],
         &record.keys.0,
     ]
     .concat()
@@ -25,11 +27,11 @@ pub fn encode(record: &Record) -> Vec<u8> {
 pub fn decode(value: &[u8]) -> Option<Record> {
     let (due, rest) = value.strip_prefix(&[VERSION])?.split_first_chunk()?;
     let (db, rest) = rest.split_first_chunk()?;
-    let (op, keys) = rest.split_first()?;
+    let (code, keys) = rest.split_first()?;
     Some(Record {
         due: Duration::from_millis(u64::from_le_bytes(*due)),
         db: u32::from_le_bytes(*db),
-        op: *OPS.get(usize::from(*op))?,
+        op: Op::Delete(targets::with_code(*code)?),
         keys: Arc::new(PackedKeys(keys.to_vec())),
     })
 }
@@ -42,7 +44,10 @@ mod tests {
     fn version_1_stays_readable() {
         let value = hex::decode("01e803000000000000020000000228b52ffd200739000003000000743a31").unwrap();
         let record = decode(&value).unwrap();
-        assert_eq!((record.due, record.db, record.op), (Duration::from_secs(1), 2, Op::Tag));
+        assert_eq!(
+            (record.due, record.db, record.op),
+            (Duration::from_secs(1), 2, Op::Delete(targets::named("tag").unwrap()))
+        );
         assert_eq!(record.keys.unpack(), Some(["t:1"].into_iter().collect()));
         assert_eq!(encode(&record), value);
         assert_eq!(decode(&value[..9]), None);

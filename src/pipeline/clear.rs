@@ -1,6 +1,7 @@
 //! Carries out the actions that are about keys, and need no leadership.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 
 use tokio::sync::Mutex;
 use tokio::time::Instant;
@@ -12,7 +13,8 @@ use crate::engine::{Action, Gauges, Outcome, Time};
 use crate::mysql::Reconnecting;
 use crate::pipeline::visible::ReadServers;
 use crate::pipeline::{lookup, sweep, value};
-use crate::redis::{self, Deleted};
+use crate::redis::{self, Cache, Deleted};
+use crate::targets;
 use crate::telemetry::{Component, Fault};
 
 pub struct Clearer<'a> {
@@ -119,7 +121,7 @@ impl<'a> Clearer<'a> {
 
     /// Returns the keys that were refused.
     async fn delete(&self, db: u32, op: Op, keys: &Keys, round: Round, committed: Option<Time>) -> Keys {
-        let attempt = async || match self.pipeline.redis.db(db).delete(op, round, keys).await {
+        let attempt = async || match send_deletes(&self.pipeline.redis.db(db), op, keys, round).await {
             Err(redis::Error::Refused(why)) => Ok(Deleted {
                 refused: keys.clone(),
                 refusal: Some(format!("database {db}: {why}")),
@@ -208,4 +210,25 @@ impl<'a> Clearer<'a> {
         self.show_refusal(pass.refusal);
         complete
     }
+}
+
+async fn send_deletes(cache: &Cache, op: Op, entries: &Keys, round: Round) -> Result<Deleted, redis::Error> {
+    match op {
+        Op::Delete(kind) => targets::delete(kind, cache, entries, round).await,
+        Op::Refresh { .. } => Box::pin(delete_instead_of_refreshing(cache, entries)).await,
+        Op::Lookup(_) => Err(redis::Error::Refused("a lookup is not a delete".into())),
+    }
+}
+
+/// Deletes the keys of entries that got no new value. Refused ones come back as whole entries, to be retried.
+async fn delete_instead_of_refreshing(cache: &Cache, entries: &Keys) -> Result<Deleted, redis::Error> {
+    let key_of = |entry| Keys::split_pair(entry).0;
+    let mut keys = Keys::default();
+    for (rule, entry) in entries.with_rules() {
+        keys.count_for(rule).push(key_of(entry));
+    }
+    let deleted = cache.unlink(&keys).await?;
+    let refused_keys = BTreeSet::from_iter(deleted.refused.iter());
+    let refused = entries.iter().filter(|entry| refused_keys.contains(key_of(entry))).collect();
+    Ok(Deleted { refused, ..deleted })
 }

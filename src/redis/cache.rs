@@ -11,11 +11,18 @@ use unstale_client::Redis;
 use super::Error;
 use super::loads::Loads;
 use super::recent::RecentKeys;
-use crate::config;
 use crate::rules::Except;
 
 /// A subscription that is quiet for this long is pinged, and must answer within it.
 const SUBSCRIPTION_CHECK: Duration = Duration::from_secs(2);
+
+/// What a [`Cache`] needs from the config.
+pub struct CacheSettings {
+    pub deployment: Redis,
+    /// The database of the marks and the Bloom filters.
+    pub db: u32,
+    pub except: Except,
+}
 
 /// One database of the deployment, over all of its primaries.
 #[derive(Clone)]
@@ -29,15 +36,9 @@ pub struct Cache {
 }
 
 impl Cache {
-    /// The database of the marks and the filters.
-    pub fn new(config: &config::Redis) -> Self {
-        Self {
-            redis: Redis::with_password_file(config.options.clone(), config.password_file.clone()),
-            db: config.db(),
-            loads: Rc::default(),
-            recent: Rc::default(),
-            except: Rc::new(config.except.clone()),
-        }
+    pub fn new(settings: impl Into<CacheSettings>) -> Self {
+        let CacheSettings { deployment, db, except } = settings.into();
+        Self { redis: deployment, db, loads: Rc::default(), recent: Rc::default(), except: Rc::new(except) }
     }
 
     pub fn db_number(&self) -> u32 {
@@ -50,7 +51,7 @@ impl Cache {
 
     /// Sends the commands in one trip to each node. Each gives its reply, or why it was refused.
     /// While others serve, a node that is away counts as refusing, so that it holds up none of them.
-    pub(super) async fn send_all<T: FromRedisValue>(
+    pub async fn send_all<T: FromRedisValue>(
         &self,
         commands: impl IntoIterator<Item = Cmd>,
     ) -> Result<Vec<Result<T, String>>, Error> {

@@ -1,18 +1,14 @@
-//! One round of deletes, of any kind of target.
-
-use std::collections::BTreeSet;
+//! The deletes that the kinds of target are built from.
 
 use redis::Cmd;
 use unstale_client::deployment::slot_of;
 
 use super::{Cache, Error};
-use crate::change::{COUNTED_RULES, Keys, Op, Round, RuleId};
+use crate::change::{COUNTED_RULES, Keys, RuleId};
 
 /// Short commands keep Redis answering others. It also takes about a tenth less time for each key than
 /// in commands of a thousand.
-const KEYS_PER_COMMAND: usize = 64;
-/// About how many entries a stream keeps.
-const STREAM_LENGTH: usize = 10_000;
+pub const KEYS_PER_COMMAND: usize = 64;
 
 /// A key or a pair, behind the rule that it counts for.
 type CountedKey<'a> = (Option<RuleId>, &'a [u8]);
@@ -30,60 +26,26 @@ pub struct Deleted {
 }
 
 impl Deleted {
-    pub(super) fn count(&mut self, rule: Option<RuleId>, landed: usize, found: u64) {
+    pub fn count(&mut self, rule: Option<RuleId>, landed: usize, found: u64) {
         self.found += found;
         self.by_rule.extend(rule.map(|rule| (rule, landed as u64, found)));
     }
 
-    pub(super) fn refuse(&mut self, (rule, entry): CountedKey, key: &[u8], why: &str) {
+    pub fn refuse(&mut self, (rule, entry): CountedKey, key: &[u8], why: &str) {
         self.refused.count_for(rule).push(entry);
-        self.refusal.get_or_insert_with(|| explain(key, why));
+        self.refusal.get_or_insert_with(|| describe_refusal(key, why));
     }
 }
 
-fn explain(key: &[u8], why: &str) -> String {
+/// Says which key Redis refused and why, in a form that is safe to log.
+pub fn describe_refusal(key: &[u8], why: &str) -> String {
     format!("\"{}\": {why}", key[..key.len().min(200)].escape_ascii())
 }
 
-fn append(stream: &[u8], field: &str, value: &[u8]) -> Cmd {
-    redis::cmd("XADD")
-        .arg(stream)
-        .arg("MAXLEN")
-        .arg("~")
-        .arg(STREAM_LENGTH)
-        .arg("*")
-        .arg(field)
-        .arg(value)
-        .take()
-}
-
 impl Cache {
-    pub async fn delete(&self, op: Op, round: Round, entries: &Keys) -> Result<Deleted, Error> {
-        match op {
-            Op::Unlink => {
-                if round == Round::First {
-                    self.recent.add(self.db, entries);
-                }
-                self.unlink(entries).await
-            }
-            Op::Tag => Box::pin(self.clear_tags(entries, round)).await,
-            Op::HashField => {
-                let hdel = |key: &[u8], fields: &[&[u8]]| redis::cmd("HDEL").arg(key).arg(fields).take();
-                Box::pin(self.for_pairs(entries, KEYS_PER_COMMAND, hdel)).await
-            }
-            Op::Stream => {
-                Box::pin(self.for_pairs(entries, 1, |stream, items| append(stream, "item", items[0]))).await
-            }
-            Op::Refresh { .. } => {
-                let (key, mut keys) = (|entry| Keys::split_pair(entry).0, Keys::default());
-                entries.with_rules().for_each(|(rule, entry)| keys.count_for(rule).push(key(entry)));
-                let deleted = Box::pin(self.unlink(&keys)).await?;
-                let refused = BTreeSet::from_iter(deleted.refused.iter());
-                let refused = entries.iter().filter(|entry| refused.contains(key(entry))).collect();
-                Ok(Deleted { refused, ..deleted })
-            }
-            Op::Lookup(_) => Err(Error::Refused("a lookup is not a delete".into())),
-        }
+    /// Remembers that rows have given these keys, which later tells sweeps that they are copies.
+    pub fn note_keys_of_rows(&self, keys: &Keys) {
+        self.recent.add(self.db, keys);
     }
 
     pub async fn unlink(&self, keys: &Keys) -> Result<Deleted, Error> {
@@ -108,14 +70,9 @@ impl Cache {
         Ok(deleted)
     }
 
-    /// Tells a stream's readers that any item may have changed. Returns why that was refused, if it was.
-    pub async fn announce_sweep(&self, stream: &[u8]) -> Result<Option<String>, Error> {
-        let refusal = self.send_all::<()>([append(stream, "all", b"1")]).await?.pop().and_then(Result::err);
-        Ok(refusal.filter(|why| !why.contains("WRONGTYPE")).map(|why| explain(stream, &why)))
-    }
-
-    /// Neighbours with the same key and rule share a command, up to `most` of them.
-    async fn for_pairs(
+    /// Sends `command(key, parts)` for entries that are pairs of a key and a part. Neighbours with the same
+    /// key and rule share a command, up to `most` of them.
+    pub async fn send_for_pairs(
         &self,
         entries: &Keys,
         most: usize,

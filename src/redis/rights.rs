@@ -3,13 +3,10 @@
 
 use super::{Cache, Error, probe_key};
 
-/// A part of the daemon's work.
+/// A part of the daemon's work that needs Redis commands of its own. Targets list theirs in `src/targets/`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Need {
+pub enum Feature {
     Mark,
-    Hashes,
-    Tags,
-    Streams,
     Values,
     Filters,
     Cluster,
@@ -17,14 +14,10 @@ pub enum Need {
     Barriers,
 }
 
-impl Need {
-    /// `KEY` stands for a key of the daemon's own that never exists.
+impl Feature {
     fn trials(self) -> &'static [&'static str] {
         match self {
             Self::Mark => &["HMGET KEY f", "HDEL KEY f", "HSET KEY f v unpaired"],
-            Self::Hashes => &["TYPE KEY", "HSCAN KEY 0"],
-            Self::Tags => &["TYPE KEY", "SSCAN KEY 0", "SREM KEY m"],
-            Self::Streams => &["XADD KEY NOMKSTREAM * f v"],
             Self::Values => &["SET KEY v XX", "GET KEY"],
             Self::Filters => &[
                 "SET KEY v XX",
@@ -48,23 +41,31 @@ fn is_forbidden<T>(reply: &Result<T, String>) -> bool {
 }
 
 impl Cache {
-    /// The commands for this work that are refused or renamed, as an ACL names them.
-    pub async fn missing_commands(&self, name: &str, need: Need) -> Result<Vec<String>, Error> {
+    /// What the user's ACL lacks for this feature. `name` is the prefix of the daemon's own keys.
+    pub async fn missing_rights(&self, name: &str, feature: Feature) -> Result<Vec<String>, Error> {
+        let mut missing = self.refused_commands(name, feature.trials()).await?;
+        if feature == Feature::Barriers && !self.may_subscribe(name).await? {
+            missing.extend(["+subscribe".into(), format!("&{name}:*")]);
+        }
+        Ok(missing)
+    }
+
+    /// Runs the trial commands, and returns those that are refused or renamed, as an ACL names them.
+    /// In a trial, `KEY` stands for a key of the daemon's own that never exists. A trial must change nothing.
+    pub async fn refused_commands(&self, name: &str, trials: &[&str]) -> Result<Vec<String>, Error> {
         let key = probe_key(name);
         let command = |trial: &&str| {
             let words = trial.split(' ').map(|word| if word == "KEY" { &key } else { word });
             redis::Cmd::new().arg(Vec::from_iter(words)).take()
         };
-        let replies = self.send_all::<redis::Value>(need.trials().iter().map(command)).await?;
-        let refused = need.trials().iter().zip(replies).filter(|(_, reply)| is_forbidden(reply));
-        let mut missing = Vec::from_iter(refused.map(|(trial, _)| match trial.split_once(' ') {
-            Some(("CLUSTER", part)) => format!("+cluster|{part}").to_lowercase(),
-            first => format!("+{}", first.map_or(*trial, |(command, _)| command)).to_lowercase(),
-        }));
-        if need == Need::Barriers && !self.may_subscribe(name).await? {
-            missing.extend(["+subscribe".into(), format!("&{name}:*")]);
-        }
-        Ok(missing)
+        let replies = self.send_all::<redis::Value>(trials.iter().map(command)).await?;
+        let refused = trials.iter().zip(replies).filter(|(_, reply)| is_forbidden(reply));
+        let acl_name = |trial: &str| match trial.split_once(' ') {
+            Some(("CLUSTER", subcommand)) => format!("+cluster|{subcommand}"),
+            Some((command, _)) => format!("+{command}"),
+            None => format!("+{trial}"),
+        };
+        Ok(refused.map(|(trial, _)| acl_name(trial).to_lowercase()).collect())
     }
 
     async fn may_subscribe(&self, name: &str) -> Result<bool, Error> {

@@ -46,8 +46,20 @@ impl Cursor {
         Ok(Some(self.advance(cache.require(command).await?, cache)))
     }
 
+    /// Calls `visit` with each of the remaining entries.
+    pub async fn visit_all(mut self, cache: &Cache, mut visit: impl FnMut(&[u8])) -> Result<(), Error> {
+        while let Some(entries) = self.next(cache).await? {
+            entries.iter().for_each(|entry| visit(entry));
+        }
+        Ok(())
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.at.is_none()
+    }
+
     /// For a caller that sends many at once. `None` once the pass is over.
-    pub(super) fn command(&self) -> Option<Cmd> {
+    pub fn command(&self) -> Option<Cmd> {
         self.command_for(ENTRIES_PER_CALL)
     }
 
@@ -60,11 +72,8 @@ impl Cursor {
         Some(command)
     }
 
-    pub(super) fn advance(
-        &mut self,
-        (cursor, mut entries): (u64, Vec<Vec<u8>>),
-        cache: &Cache,
-    ) -> Vec<Vec<u8>> {
+    /// Takes the reply to [`Self::command`], and returns its entries.
+    pub fn advance(&mut self, (cursor, mut entries): (u64, Vec<Vec<u8>>), cache: &Cache) -> Vec<Vec<u8>> {
         self.at = (cursor != 0).then_some(cursor);
         if self.command == "HSCAN" {
             // A hash's values come between its fields.
@@ -259,8 +268,8 @@ fn parse_migrations(text: &str, source: &Address) -> Option<Vec<(String, Address
 }
 
 impl Cache {
-    pub async fn is_of_type(&self, key: &[u8], wanted: &str) -> Result<bool, Error> {
-        Ok(self.require::<String>(redis::cmd("TYPE").arg(key).take()).await? == wanted)
+    pub async fn is_of_type(&self, key: &[u8], wanted: KeyType) -> Result<bool, Error> {
+        Ok(self.require::<String>(redis::cmd("TYPE").arg(key).take()).await? == wanted.name())
     }
 }
 

@@ -9,7 +9,7 @@ use super::finder::Finder;
 use super::lookup::Join;
 use super::render::Slots;
 use super::shape::Shape;
-use super::target::{BoundTarget, UnknownValues};
+use super::target::{BareTemplates, BoundTarget, UnknownValues};
 use super::{BoundValue, Collation, Rule, Rules};
 use crate::change::{
     BloomId, CascadeEffect, Cause, Change, ChangeKind, Column, Op, Outline, Pattern, Route, Row, RuleId,
@@ -66,7 +66,7 @@ pub struct TableRules {
     pub mismatches: Vec<Mismatch>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct BoundRule {
     id: RuleId,
     route: Route,
@@ -94,7 +94,8 @@ impl TableRules {
             let mut report = |target, message| mismatches.push(Mismatch { owner, target, message });
             match owner {
                 Owner::Rule(id) => {
-                    bound_rules.push(BoundRule::new(id, &rules.rules[id], &mut slots, lookups, &mut report))
+                    let (rule, bare) = (&rules.rules[id], BareTemplates::Refuse);
+                    bound_rules.push(BoundRule::new(id, rule, &mut slots, lookups, bare, &mut report))
                 }
                 Owner::Bloom(id) => {
                     blooms.push(BoundBloom::new(id, &rules.blooms[id], &mut slots, |message| {
@@ -105,6 +106,45 @@ impl TableRules {
         }
         let wanted = slots.wanted;
         Self { table, columns, rules: bound_rules, blooms, wanted, mismatches }
+    }
+
+    /// Binds one rule that has no lookup, as rule 0. Fails with the first thing that does not fit.
+    pub(super) fn for_dry_run(rule: &Rule, table: &TableName, columns: &[Column]) -> Result<Self, String> {
+        let mut slots = Slots { table, columns, wanted: Vec::new() };
+        let mut mismatches = Vec::new();
+        let mut report = |_, message| mismatches.push(message);
+        let rule =
+            BoundRule::new(0, rule, &mut slots, &LookupColumns::new(), BareTemplates::Accept, &mut report);
+        match mismatches.into_iter().next() {
+            Some(message) => Err(message),
+            None => Ok(Self::of_one_rule(rule, table, columns, slots.wanted)),
+        }
+    }
+
+    /// A copy with only this target, and a kind of change that its rule is for.
+    pub(super) fn narrowed_to(&self, id: TemplateId) -> Option<(Self, ChangeKind)> {
+        let mut rule = self.rule(id.rule)?.clone();
+        rule.targets.retain(|target| target.index == id.target);
+        if rule.targets.is_empty() {
+            return None;
+        }
+        let change_kind = *rule.on.first()?;
+        Some((Self::of_one_rule(rule, &self.table, &self.columns, self.wanted.clone()), change_kind))
+    }
+
+    fn of_one_rule(rule: BoundRule, table: &TableName, columns: &[Column], wanted: Vec<usize>) -> Self {
+        Self {
+            table: table.clone(),
+            columns: columns.to_vec(),
+            rules: vec![rule],
+            blooms: Vec::new(),
+            wanted,
+            mismatches: Vec::new(),
+        }
+    }
+
+    pub(super) fn any_fires_on(&self, change: &Change) -> bool {
+        self.rules.iter().any(|rule| rule.fires_on(change))
     }
 
     /// Has conditions compare text by the collation of the column at each place, where one is given.
@@ -267,11 +307,14 @@ impl BoundRule {
         rule: &Rule,
         own: &mut Slots,
         lookups: &LookupColumns,
+        bare: BareTemplates,
         report: &mut impl FnMut(Option<usize>, String),
     ) -> Self {
         let mut bind = |slots: &mut Slots| {
             let bound = |index| {
-                BoundTarget::new(id, rule, index, slots).map_err(|message| report(Some(index), message)).ok()
+                BoundTarget::new(id, rule, index, slots, bare)
+                    .map_err(|message| report(Some(index), message))
+                    .ok()
             };
             Vec::from_iter((0..rule.targets.len()).filter_map(bound))
         };

@@ -1,7 +1,7 @@
 //! Compares the templates of two configs, to tell what a change of the rules leaves undone.
 
 use super::template::{Source, TemplatePart};
-use super::{Condition, Query, Rule, Target, TargetKind, Template};
+use super::{Condition, Query, Rule, Target, Template};
 
 /// One entry of a rule's `keys`, with the rule's settings.
 #[derive(Clone, Copy)]
@@ -42,10 +42,7 @@ impl<'a> RuleTemplate<'a> {
 
     /// Whether both have the same `value` query, or neither has one.
     pub fn has_same_value(self, other: Self) -> bool {
-        let query = |template: Self| match &template.target.kind {
-            TargetKind::Value(value) => Some(value.query.normalized()),
-            _ => None,
-        };
+        let query = |template: Self| template.target.value.as_ref().map(|value| value.query.normalized());
         query(self) == query(other)
     }
 }

@@ -15,7 +15,7 @@ pub struct Condition {
     pub values: Vec<String>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct BoundCondition {
     pub slot: usize,
     column: Column,

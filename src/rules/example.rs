@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::condition::as_printed;
-use super::{Condition, Encoding, Rule, Specimen, Target, TargetKind, Template, readable, sketch};
+use super::{Condition, DryRun, Encoding, FilledTarget, Rule, Target, readable, sketch};
 use crate::change::{Column, ColumnKind, Row, TableName, Value};
 
 #[derive(Clone, Debug)]
@@ -17,19 +17,6 @@ pub struct Example {
 
 /// An entry of `keys`, filled in: its settings by name, such as `hash` and `field`.
 pub type ExpectedKey = BTreeSet<(String, Vec<u8>)>;
-
-impl Target {
-    /// Its templates, each with the setting that the config names it by. The key's comes first.
-    pub fn templates(&self) -> Vec<(&'static str, &Template)> {
-        match &self.kind {
-            TargetKind::Key if self.key.is_pattern() => vec![("pattern", &self.key)],
-            TargetKind::Key | TargetKind::Value(_) => vec![("key", &self.key)],
-            TargetKind::Hash(field) => vec![("hash", &self.key), ("field", field)],
-            TargetKind::Tag => vec![("tag", &self.key)],
-            TargetKind::Stream(item) => vec![("stream", &self.key), ("item", item)],
-        }
-    }
-}
 
 impl Example {
     /// With no schema to go by, every column counts as text that ignores case.
@@ -59,30 +46,48 @@ impl Example {
             ));
         }
 
-        let specimen = Specimen { table: &table, columns: &columns, row: &row };
-        let when = Vec::from_iter(rule.when.iter().map(|condition| Condition {
-            column: condition.column.clone(),
-            values: condition.values.iter().map(|text| as_printed(text).to_owned()).collect(),
-        }));
+        let dry_runs = DryRun::of_rule(&without_mysql(rule), &table, &columns)?;
         let mut given = BTreeSet::new();
-        for target in if specimen.meets(&when)? { &rule.targets[..] } else { &[] } {
-            let fill = |(name, template): (&str, _)| {
-                Ok(specimen.fill(template, Encoding::Utf8)?.map(|key| (name.to_owned(), sketch(&key))))
-            };
-            given.extend(
-                target.templates().into_iter().map(fill).collect::<Result<Option<ExpectedKey>, String>>()?,
-            );
+        for (target, dry_run) in rule.targets.iter().zip(dry_runs) {
+            given.extend(dry_run.fill(&row).map(|filled| as_expected(target, &filled)));
         }
-        let differences = [("gives", &given - &self.entries), ("does not give", &self.entries - &given)];
-        let differences = Vec::from_iter(differences.iter().filter(|(_, entries)| !entries.is_empty()).map(
-            |(verb, entries)| format!("{verb} {}", Vec::from_iter(entries.iter().map(written)).join(", ")),
-        ));
+        let mut differences = Vec::new();
+        for (verb, entries) in [("gives", &given - &self.entries), ("does not give", &self.entries - &given)]
+        {
+            if !entries.is_empty() {
+                differences
+                    .push(format!("{verb} {}", Vec::from_iter(entries.iter().map(written)).join(", ")));
+            }
+        }
         if differences.is_empty() {
             Ok(())
         } else {
             Err(format!("for this row the rule {}; mend the rule or the example", differences.join(", and ")))
         }
     }
+}
+
+/// The rule as an example can test it. No query is run, so the example's row has the lookup's columns
+/// too, and its keys are written as text whatever the rule's encoding.
+fn without_mysql(rule: &Rule) -> Rule {
+    let condition = |condition: &Condition| Condition {
+        column: condition.column.clone(),
+        values: condition.values.iter().map(|text| as_printed(text).to_owned()).collect(),
+    };
+    Rule {
+        targets: rule.targets.iter().map(|target| Target { value: None, ..target.clone() }).collect(),
+        when: rule.when.iter().map(condition).collect(),
+        ignore_columns: Vec::new(),
+        encoding: Encoding::Utf8,
+        lookup: None,
+        ..rule.clone()
+    }
+}
+
+fn as_expected(target: &Target, filled: &FilledTarget) -> ExpectedKey {
+    let texts = [sketch(&filled.key), filled.part.as_ref().map_or(b"*".to_vec(), sketch)];
+    let settings = target.templates().into_iter().map(|(setting, _)| setting.to_owned());
+    settings.zip(texts).collect()
 }
 
 fn written(entry: &ExpectedKey) -> String {

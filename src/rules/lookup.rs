@@ -5,7 +5,7 @@ use super::{Query, cells};
 use crate::change::{Column, Keys, Row, TableName, Value};
 
 /// How a table's row and a row of the lookup's result make one joined row, for the templates.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Join {
     /// The columns of the result.
     pub found: Vec<Column>,

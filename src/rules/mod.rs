@@ -8,6 +8,7 @@ mod collation;
 mod compare;
 mod condition;
 mod display;
+mod dry_run;
 mod example;
 mod except;
 mod finder;
@@ -21,7 +22,6 @@ mod query;
 mod render;
 mod row_keys;
 mod shape;
-mod specimen;
 mod table_pattern;
 mod target;
 mod template;
@@ -39,6 +39,7 @@ pub use collation::Collation;
 pub use compare::RuleTemplate;
 pub use condition::{Condition, could_print};
 pub use display::{readable, sketch};
+pub use dry_run::{DryRun, FilledTarget};
 pub use example::{Example, ExpectedKey};
 pub use except::Except;
 pub use finder::Finder;
@@ -47,9 +48,8 @@ pub use java::{deserialize as java_text, without_header as key_text};
 pub use matcher::Matcher;
 pub use query::Query;
 pub use row_keys::{RowKeys, SplitKey, TemplateName};
-pub use specimen::Specimen;
 pub use table_pattern::TablePattern;
-pub use target::{Target, TargetKind};
+pub use target::Target;
 pub use template::Template;
 pub use value::{BoundValue, Proof, ValueQuery};
 
@@ -92,8 +92,8 @@ impl Rules {
         self.iter().map(|(id, rule)| (Owner::Rule(id), &rule.table)).chain(blooms)
     }
 
-    pub fn has_target(&self, wanted: impl Fn(&TargetKind) -> bool) -> bool {
-        self.rules.iter().flat_map(|rule| &rule.targets).any(|target| wanted(&target.kind))
+    pub fn has_target(&self, wanted: impl Fn(&Target) -> bool) -> bool {
+        self.rules.iter().flat_map(|rule| &rule.targets).any(wanted)
     }
 
     pub fn routes(&self) -> BTreeMap<RuleId, Route> {

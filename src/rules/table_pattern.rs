@@ -45,6 +45,12 @@ impl NamePattern {
 }
 
 impl TablePattern {
+    /// Names this one table, even if its name has a `*` or a `?`.
+    pub(super) fn of(name: &TableName) -> Self {
+        let plain = |text| NamePattern { is_plain: true, ..NamePattern::new(text) };
+        Self { db: plain(&name.db), table: plain(&name.table) }
+    }
+
     pub fn matches(&self, name: &TableName, ignore_case: bool) -> bool {
         // gh-ost and pt-online-schema-change work on copies, whose rows nobody reads.
         let is_scaffolding = || {

@@ -1,5 +1,6 @@
 //! An entry of `keys`, fitted to a table: from a row to a delete, or to a pattern if it has holes.
 
+use std::fmt;
 use std::sync::Arc;
 
 use super::finder::{self, KeyColumn};
@@ -8,32 +9,61 @@ use super::shape::Shape;
 use super::{BoundValue, Buffers, Encoding, Rule, Template, ValueQuery};
 use crate::change::{
     CascadeCheck, CascadeEffect, Cause, ChangeKind, Op, Pattern, Removal, Route, Row, RuleId, Stale,
+    TargetKind,
 };
 
-/// Something in Redis that a row stands for.
+/// An entry of a rule's `keys`: something in Redis that a change to a row invalidates.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Target {
-    pub key: Template,
     pub kind: TargetKind,
+    pub key: Template,
+    /// The second template, such as a hash's field, if the kind has one.
+    pub part: Option<Template>,
+    /// The query whose result replaces the key. Only a plain key can have one.
+    pub value: Option<ValueQuery>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum TargetKind {
-    Key,
-    /// A field of the hash.
-    Hash(Template),
-    /// A set that lists the keys to delete.
-    Tag,
-    /// An item to add to the stream.
-    Stream(Template),
-    /// A key that gets a new value.
-    Value(ValueQuery),
-}
-
-impl TargetKind {
-    pub fn is_value(&self) -> bool {
-        matches!(self, Self::Value(_))
+impl Target {
+    /// A plain key or a pattern.
+    pub fn key(key: Template) -> Self {
+        Self { kind: TargetKind::KEY, key, part: None, value: None }
     }
+
+    pub fn has_value(&self) -> bool {
+        self.value.is_some()
+    }
+
+    /// Its templates, each with the setting that the config names it by. The key's comes first.
+    pub fn templates(&self) -> Vec<(&'static str, &Template)> {
+        let key = (self.kind.setting(self.key.is_pattern()), &self.key);
+        let part = self.kind.part_setting().zip(self.part.as_ref());
+        [key].into_iter().chain(part).collect()
+    }
+}
+
+/// Such as `"product:{id}"`, or `hash "prices" field "{id}"`.
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if self.kind != TargetKind::KEY {
+            write!(f, "{} ", self.kind.name)?;
+        }
+        write!(f, "{}", self.key)?;
+        for (setting, part) in self.templates().into_iter().skip(1) {
+            write!(f, " {setting} {part}")?;
+        }
+        if self.has_value() {
+            write!(f, " with a value")?;
+        }
+        Ok(())
+    }
+}
+
+/// Whether to accept a template whose sweep would match any key in Redis.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum BareTemplates {
+    Refuse,
+    /// For dry runs, which sweep nothing and may not know the columns' types.
+    Accept,
 }
 
 /// What is known about a change beside its values. It shapes the patterns for those that are not.
@@ -52,15 +82,18 @@ impl UnknownValues<'_> {
     }
 }
 
-#[derive(Debug)]
+/// A target whose templates are fitted to the columns of one table.
+#[derive(Clone, Debug)]
 pub(super) struct BoundTarget {
     rule: RuleId,
     /// Its place in the rule's `keys`.
     pub index: usize,
+    kind: TargetKind,
     route: Route,
     is_pattern: bool,
+    /// Whether it is a whole key with no `*` and no `value`.
+    is_plain_key: bool,
     pub key: Renderer,
-    /// A hash's field, or a stream's item.
     part: Option<Renderer>,
     pub value: Option<Box<BoundValue>>,
     /// Every key that it could give, for this table or another of the rule.
@@ -72,40 +105,43 @@ pub(super) struct BoundTarget {
 }
 
 impl BoundTarget {
-    pub fn new(id: RuleId, rule: &Rule, index: usize, slots: &mut Slots) -> Result<Self, String> {
+    pub fn new(
+        id: RuleId,
+        rule: &Rule,
+        index: usize,
+        slots: &mut Slots,
+        bare: BareTemplates,
+    ) -> Result<Self, String> {
         let target = &rule.targets[index];
-        let (op, part) = match &target.kind {
-            TargetKind::Key => (Op::Unlink, None),
-            TargetKind::Hash(field) => (Op::HashField, Some((field, rule.encoding))),
-            TargetKind::Tag => (Op::Tag, None),
-            TargetKind::Value(_) => (Op::Refresh { rule: id, target: index as u32 }, None),
-            TargetKind::Stream(item) => (Op::Stream, Some((item, Encoding::Utf8))),
-        };
+        let kind = target.kind;
+        let part_encoding =
+            if kind.part.is_some_and(|part| part.follows_encoding) { rule.encoding } else { Encoding::Utf8 };
         let mut renderers = |names: &[Option<Shape>; 2]| {
-            let part = part
-                .map(|(template, encoding)| Renderer::new(template, encoding, slots, names))
-                .transpose()?;
+            let part = target.part.as_ref().map(|part| Renderer::new(part, part_encoding, slots, names));
+            let part = part.transpose()?;
             Ok::<_, String>((Renderer::new(&target.key, rule.encoding, slots, names)?, part))
         };
-        let ((key, part), (widest_key, widest_part)) =
-            (renderers(&[None, None])?, renderers(&rule.table.shapes())?);
-        if widest_key.sweeps_any_key() {
+        let (key, part) = renderers(&[None, None])?;
+        let (widest_key, widest_part) = renderers(&rule.table.shapes())?;
+        if bare == BareTemplates::Refuse && widest_key.sweeps_any_key() {
             return Err(format!(
                 "a sweep for {} would match any key in Redis; give it a prefix of its own, as in \"product:{{slug}}\"",
                 target.key
             ));
         }
+        let op = match target.value {
+            Some(_) => Op::Refresh { rule: id, target: index as u32 },
+            None => Op::Delete(kind),
+        };
         let route = Route { op, ..rule.route };
-        let value = match &target.kind {
-            TargetKind::Value(source) => {
-                Some(Box::new(BoundValue::new(&source.query, rule, route, &key, slots)?))
-            }
-            _ => None,
+        let value = match &target.value {
+            Some(source) => Some(Box::new(BoundValue::new(&source.query, rule, route, &key, slots)?)),
+            None => None,
         };
         let nothing = Row::default();
         let widest = Arc::new(Pattern {
             key: widest_key.outline(&nothing, &[]),
-            removal: removal(op, widest_part.as_ref(), &nothing, &[]),
+            removal: removal(kind, widest_part.as_ref(), &nothing, &[]),
             wider: None,
         });
 
@@ -113,11 +149,8 @@ impl BoundTarget {
         let fires_always = [ChangeKind::Insert, ChangeKind::Update].iter().all(|kind| rule.on.contains(kind))
             && rule.when.is_empty()
             && rule.lookup.is_none();
-        let identity = if (op == Op::Unlink || value.is_some()) && fires_always {
-            finder::identity(&key, slots)
-        } else {
-            Vec::new()
-        };
+        let identity =
+            if kind == TargetKind::KEY && fires_always { finder::identity(&key, slots) } else { Vec::new() };
         let check = CascadeCheck {
             table: slots.table.clone(),
             rule: id,
@@ -126,16 +159,18 @@ impl BoundTarget {
         };
         let of_deleted_rows = Pattern {
             key: key.outline(&nothing, &[]),
-            removal: Removal::KeyIfRowChanged(check),
+            removal: Removal::key_if_row_changed(check),
             wider: Some(widest.clone()),
         };
         let of_deleted_rows = (!identity.is_empty()).then(|| Arc::new(of_deleted_rows));
         Ok(Self {
             rule: id,
             index,
+            kind,
             route,
             value,
             is_pattern: target.key.is_pattern(),
+            is_plain_key: op == Op::UNLINK && !target.key.is_pattern(),
             key,
             part,
             widest,
@@ -158,7 +193,7 @@ impl BoundTarget {
     /// A plain key, the usual case, is written where it will stay.
     #[inline(always)]
     pub fn add(&self, row: &Row, unknown: UnknownValues, buffers: &mut Buffers, stale: &mut Stale) {
-        if self.route.op == Op::Unlink && !self.is_pattern {
+        if self.is_plain_key {
             let mut rendered = Rendered::Holed;
             stale.keys_of(self.rule, self.route).push_with(|out| {
                 rendered = self.key.append(row, out);
@@ -201,14 +236,14 @@ impl BoundTarget {
         }
         let mut pattern = Pattern {
             key: self.key.outline(row, unknown.hints),
-            removal: removal(self.route.op, self.part.as_ref(), row, unknown.hints),
+            removal: removal(self.kind, self.part.as_ref(), row, unknown.hints),
             wider: Some(self.widest.clone()),
         };
         if let Some((touched, of_deleted_rows)) = unknown.touched.zip(self.of_deleted_rows.as_ref())
-            && let Removal::KeyIfRowChanged(check) = &of_deleted_rows.removal
+            && let Some(check) = &of_deleted_rows.removal.cascade_check
         {
             pattern.removal =
-                Removal::KeyIfRowChanged(CascadeCheck { touched: touched.clone(), ..check.clone() });
+                Removal::key_if_row_changed(CascadeCheck { touched: touched.clone(), ..check.clone() });
             if *touched == CascadeEffect::Deleted {
                 pattern.wider = Some(of_deleted_rows.clone());
             }
@@ -217,11 +252,6 @@ impl BoundTarget {
     }
 }
 
-fn removal(op: Op, part: Option<&Renderer>, row: &Row, hints: &[(usize, Shape)]) -> Removal {
-    match (op, part) {
-        (Op::HashField, Some(field)) => Removal::Fields(field.outline(row, hints)),
-        (Op::Tag, _) => Removal::Tag,
-        (Op::Stream, _) => Removal::Stream,
-        _ => Removal::Key,
-    }
+fn removal(kind: TargetKind, part: Option<&Renderer>, row: &Row, hints: &[(usize, Shape)]) -> Removal {
+    Removal::new(kind, part.map(|part| part.outline(row, hints)))
 }

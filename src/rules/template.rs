@@ -106,6 +106,11 @@ impl Template {
         &self.text
     }
 
+    /// Whether it has no `*` and nothing to fill in.
+    pub fn is_fixed_text(&self) -> bool {
+        self.parts.iter().all(|part| matches!(part, TemplatePart::Text(_)))
+    }
+
     pub fn is_pattern(&self) -> bool {
         self.parts.contains(&TemplatePart::Star)
     }

@@ -12,11 +12,8 @@ const COLUMNS: [(&str, ColumnKind); 3] =
 fn rule(templates: &[&str]) -> Rule {
     Rule {
         table: "shop.t*".parse().unwrap(),
-        targets: templates
-            .iter()
-            .map(|text| Target { key: Template::pattern(text).unwrap(), kind: TargetKind::Key })
-            .collect(),
-        route: Route { db: 0, delay: Duration::ZERO, op: Op::Unlink },
+        targets: templates.iter().map(|text| Target::key(Template::pattern(text).unwrap())).collect(),
+        route: Route { db: 0, delay: Duration::ZERO, op: Op::UNLINK },
         on: vec![ChangeKind::Insert, ChangeKind::Update, ChangeKind::Delete],
         when: Vec::new(),
         ignore_columns: Vec::new(),

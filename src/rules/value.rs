@@ -25,7 +25,7 @@ pub enum Proof {
 }
 
 /// An entry of its route is a pair of a key and the values that its load needs.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct BoundValue {
     pub route: Route,
     pub table: TableName,

@@ -42,7 +42,10 @@ impl HotKeys {
                 counts.extend(all.into_iter().take(CAPACITY / 2));
             }
             // Met once, a key stands only for itself: else every sample would look hot.
-            counts.insert(key.to_vec(), Seen { times: 1, is_pair: matches!(op, Op::HashField | Op::Stream) });
+            counts.insert(
+                key.to_vec(),
+                Seen { times: 1, is_pair: matches!(op, Op::Delete(kind) if kind.part.is_some()) },
+            );
         }
     }
 
@@ -76,7 +79,7 @@ mod tests {
         let mut hot = HotKeys::default();
         for batch in 0..400 {
             let key = |id: u32| if id.is_multiple_of(20) { "hot".into() } else { format!("{batch}:{id}") };
-            hot.sample(Op::Unlink, &(0..640).map(key).collect());
+            hot.sample(Op::UNLINK, &(0..640).map(key).collect());
             assert!(hot.periods[0].len() <= CAPACITY);
         }
         hot.begin_period();
@@ -90,7 +93,10 @@ mod tests {
     #[test]
     fn keys_are_shown_as_text() {
         let mut hot = HotKeys::default();
-        hot.sample(Op::HashField, &Keys::from_iter([Keys::pair(b"\xac\0\n", "'é\u{202e}".as_bytes())]));
+        hot.sample(
+            Op::Delete(crate::targets::named("hash").unwrap()),
+            &Keys::from_iter([Keys::pair(b"\xac\0\n", "'é\u{202e}".as_bytes())]),
+        );
         assert_eq!(hot.hottest(9), [json!({ "key": r"\xac\0\n", "part": r"'é\u{202e}", "times": 1 })]);
     }
 }

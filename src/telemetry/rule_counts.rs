@@ -11,7 +11,7 @@ use super::Shared;
 use super::metrics::add;
 use super::summary::clip;
 use crate::change::{COUNTED_RULES, RuleId};
-use crate::rules::{Rule, Rules, Target, TargetKind};
+use crate::rules::{Rule, Rules};
 
 const SHOWN_TARGETS: usize = 8;
 
@@ -94,14 +94,8 @@ fn name((id, rule): (RuleId, &Rule)) -> Name {
     if id == COUNTED_RULES {
         return Name { rule: "other".into(), table: "other".into(), targets: Vec::new() };
     }
-    let target = |Target { key, kind, .. }: &Target| match kind {
-        TargetKind::Hash(field) => format!("hash {key} field {field}"),
-        TargetKind::Tag => format!("tag {key}"),
-        TargetKind::Stream(item) => format!("stream {key} item {item}"),
-        TargetKind::Value(_) => format!("{key} with a value"),
-        TargetKind::Key => key.to_string(),
-    };
-    let mut targets = Vec::from_iter(rule.targets.iter().take(SHOWN_TARGETS).map(|each| clip(&target(each))));
+    let mut targets =
+        Vec::from_iter(rule.targets.iter().take(SHOWN_TARGETS).map(|each| clip(&each.to_string())));
     targets.extend((rule.targets.len() > SHOWN_TARGETS).then(|| "…".into()));
     Name { rule: (id + 1).to_string(), table: clip(&rule.table.to_string()), targets }
 }

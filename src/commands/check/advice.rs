@@ -7,8 +7,9 @@ use humantime::format_duration;
 use crate::config::{Findings, PipelineConfig};
 use crate::mysql::{self, Retention, Session};
 use crate::pipeline::preflight;
-use crate::redis::{self, Cache, MarkSnapshot, Need};
-use crate::rules::TargetKind;
+use crate::redis::{self, Cache, Feature, MarkSnapshot};
+use crate::rules::Target;
+use crate::targets;
 
 /// An outage that starts at night should not outlast the log.
 const SHORT_RETENTION: Duration = Duration::from_secs(24 * 60 * 60);
@@ -60,30 +61,28 @@ pub async fn log(
 }
 
 pub async fn commands(config: &PipelineConfig, cache: &Cache) -> Result<Findings, redis::Error> {
-    let required = [
-        (Need::Mark, true, "the mark needs"),
-        (
-            Need::Hashes,
-            config.rules.has_target(|kind| matches!(kind, TargetKind::Hash(_))),
-            "`hash` targets need",
-        ),
-        (Need::Tags, config.rules.has_target(|kind| matches!(kind, TargetKind::Tag)), "`tag` targets need"),
-        (
-            Need::Streams,
-            config.rules.has_target(|kind| matches!(kind, TargetKind::Stream(_))),
-            "`stream` targets need",
-        ),
-        (Need::Values, config.rules.has_target(TargetKind::is_value), "keys with a `value` need"),
-        (Need::Filters, !config.rules.blooms.is_empty(), "filters need"),
-        (Need::Cluster, cache.redis.map().await?.is_cluster(), "sweeps of a Cluster need"),
-    ];
+    let name = &config.name;
+    let mut required = vec![("the mark needs".to_owned(), cache.missing_rights(name, Feature::Mark).await?)];
+    for kind in targets::kinds().filter(|&kind| config.rules.has_target(|target| target.kind == kind)) {
+        let missing = cache.refused_commands(name, targets::trial_commands(kind)).await?;
+        required.push((format!("`{}` targets need", kind.name), missing));
+    }
+    for (feature, is_used, who) in [
+        (Feature::Values, config.rules.has_target(Target::has_value), "keys with a `value` need"),
+        (Feature::Filters, !config.rules.blooms.is_empty(), "filters need"),
+        (Feature::Cluster, cache.redis.map().await?.is_cluster(), "sweeps of a Cluster need"),
+    ] {
+        if is_used {
+            required.push((who.to_owned(), cache.missing_rights(name, feature).await?));
+        }
+    }
     let helpful = [
-        (Need::Identity, "the daemon replays from its mark after every reconnect"),
-        (Need::Barriers, "`sync` takes up to a second, and `bloom rebuild` does not work"),
+        (Feature::Identity, "the daemon replays from its mark after every reconnect"),
+        (Feature::Barriers, "`sync` takes up to a second, and `bloom rebuild` does not work"),
     ];
     let mut findings = Findings::default();
-    for (need, _, who) in required.into_iter().filter(|(_, is_needed, _)| *is_needed) {
-        let missing = cache.missing_commands(&config.name, need).await?.join(" ");
+    for (who, missing) in required {
+        let missing = missing.join(" ");
         if !missing.is_empty() {
             findings.problems.add(
                 &config.redis,
@@ -91,8 +90,8 @@ pub async fn commands(config: &PipelineConfig, cache: &Cache) -> Result<Findings
             );
         }
     }
-    for (need, harm) in helpful {
-        let missing = cache.missing_commands(&config.name, need).await?.join(" ");
+    for (feature, harm) in helpful {
+        let missing = cache.missing_rights(name, feature).await?.join(" ");
         if !missing.is_empty() {
             findings.warnings.add(
                 &config.redis,
@@ -116,8 +115,8 @@ pub async fn eviction(config: &PipelineConfig, cache: &Cache) -> Result<Findings
         return Ok(findings);
     };
     let policy = format!("maxmemory-policy is {}", eviction.policy.escape_debug());
-    let (has_tags, has_filters) =
-        (config.rules.has_target(|kind| matches!(kind, TargetKind::Tag)), !config.rules.blooms.is_empty());
+    let has_tags = config.rules.has_target(|target| target.kind.lists_keys);
+    let has_filters = !config.rules.blooms.is_empty();
     const FIX: &str = "use volatile-lru, and give cached keys a TTL";
     match eviction.policy.split('-').next() {
         _ if !eviction.has_limit => findings.advice.add(place, format!("{policy}, and with no maxmemory nothing is evicted")),

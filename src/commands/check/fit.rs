@@ -9,8 +9,7 @@ use crate::commands::census::{Census, Count};
 use crate::config::{Findings, PipelineConfig, Problem, Problems};
 use crate::mysql::Catalog;
 use crate::pipeline::Error;
-use crate::pipeline::sweep::KeyTypes;
-use crate::pipeline::sweep::{Sought, sought_by, sweeps_by_db};
+use crate::pipeline::sweep::{KeyTypes, Sought, sought_by, sweeps_by_db};
 use crate::redis::{Cache, Sample, is_own};
 use crate::rules::{Bindings, Owner, readable, sketch};
 
@@ -144,6 +143,7 @@ impl<'a> Fit<'a> {
             rules.iter().for_each(|&rule| by_rule.entry(rule).or_default().push((sought, count)));
             let Some(place) = rules.first().map(|&rule| self.place(rule)) else { continue };
             let key = count.samples.first().cloned().or_else(|| stand_in(sought));
+            let key = key.filter(|_| sought.1.kind.names_key);
             trials.extend(key.map(|key| (key, (place, sought))));
             self.measure(cache, place, sought, count).await?;
         }
@@ -161,7 +161,7 @@ impl<'a> Fit<'a> {
     }
 
     fn note_idle(&mut self, rule: RuleId, mut counts: Vec<(&Sought, &Count)>, sample: &Sample) {
-        counts.retain(|((_, removal), _)| *removal != Removal::Stream);
+        counts.retain(|((_, removal), _)| !removal.kind.only_announces);
         let idle =
             Vec::from_iter(counts.iter().filter(|(_, count)| count.entries == 0).map(|(sought, _)| *sought));
         let (Some(first), false) = (idle.first(), sample.keys.is_empty()) else { return };
@@ -186,7 +186,7 @@ impl<'a> Fit<'a> {
         sought: &Sought,
         count: &Count,
     ) -> Result<(), Error> {
-        if sought.1 != Removal::Key {
+        if sought.1 != Removal::KEY {
             return Ok(());
         }
         let (keys, name) = (&count.samples, shown(sought));
@@ -265,14 +265,14 @@ impl<'a> Fit<'a> {
                     Reach::All => Some("every key of this rule".to_owned()),
                     Reach::Matching(patterns) => patterns
                         .iter()
-                        .filter(|pattern| !matches!(pattern.removal, Removal::KeyIfRowChanged(_)))
+                        .filter(|pattern| pattern.removal.cascade_check.is_none())
                         .filter(|pattern| {
                             pattern.wider.as_ref().is_none_or(|all| {
                                 (&all.key, &all.removal) == (&pattern.key, &pattern.removal)
                             })
                         })
-                        // A stream is only told, so it is the least of the costs.
-                        .min_by_key(|pattern| pattern.removal == Removal::Stream)
+                        // An announcement costs least.
+                        .min_by_key(|pattern| pattern.removal.kind.only_announces)
                         .map(|pattern| format!("all of `{}`", readable(&sketch(&pattern.key)))),
                 };
                 let known = worst.entry(rule).or_insert((parent, None));

@@ -6,18 +6,19 @@ use anyhow::{Context, bail};
 use indicatif::ProgressBar;
 use unstale_client::bloom::{Answer, Filter};
 
-use crate::change::{Column, Outline, Removal, Row, RuleId, Value};
+use crate::change::{Column, Outline, Removal, Row, RuleId, TableName, TemplateId, Value};
 use crate::commands::census::{Census, Count};
 use crate::config::PipelineConfig;
 use crate::mysql::{self, Projection, Session, Table, Wanted};
-use crate::pipeline::sweep::{KeyTypes, Sought};
+use crate::pipeline::sweep::KeyTypes;
 use crate::redis::Cache;
-use crate::rules::{Encoding, Owner, Rule, Specimen, Target, TargetKind, Template, could_print, suggest};
+use crate::rules::{DryRun, FilledTarget, Owner, Rule, Target, Template, could_print, suggest};
 use crate::sql::literal;
 
 const MAX_JOINED_ROWS: usize = 1000;
 const MAX_SAMPLES: usize = 5;
 
+/// All that `explain` has found out about one row.
 pub struct Explanation {
     /// Whether the row is in MySQL, if the given columns name one.
     pub is_stored: Option<bool>,
@@ -29,18 +30,35 @@ pub struct Explanation {
 pub struct ExplainedKey {
     pub rule: RuleId,
     pub target: usize,
-    /// Or why there is nothing.
-    pub sought: Result<Sought, String>,
-    pub stream_item: Option<Vec<u8>>,
+    /// What the row gives, or why it gives nothing.
+    pub filled: Result<FilledTarget, String>,
     pub count: Count,
 }
 
-/// What a filter says of the row.
+/// What a Bloom filter says of the row.
 pub struct BloomAnswer {
     pub filter: usize,
     pub answer: Result<(Vec<u8>, Answer), String>,
     /// Why the filter can only say `maybe`, if it can.
-    pub doubt: Option<String>,
+    pub why_unusable: Option<String>,
+}
+
+/// A row with a slot for each of these columns, in their order.
+#[derive(Clone, Copy)]
+struct WholeRow<'a> {
+    table: &'a TableName,
+    columns: &'a [Column],
+    row: &'a Row,
+}
+
+impl WholeRow<'_> {
+    /// The first of the template's columns that has this value.
+    fn first_column_with<'t>(&self, value: Value, template: &'t Template) -> Option<&'t str> {
+        template.columns().find(|name| {
+            let slot = self.columns.iter().position(|column| column.is_named(name));
+            slot.is_some_and(|slot| self.row.get(slot) == value)
+        })
+    }
 }
 
 /// `given` has columns with their values, of which `None` is NULL.
@@ -52,30 +70,33 @@ pub async fn explain(
     progress: &ProgressBar,
 ) -> anyhow::Result<Explanation> {
     let (row, is_stored) = complete(session, table, given).await?;
-    let specimen = Specimen { table: table.name(), columns: &table.rules.columns, row: &row };
+    let whole_row = WholeRow { table: table.name(), columns: &table.rules.columns, row: &row };
     let (cache, mut entries, mut items) = (Cache::new(&config.redis), Vec::new(), Vec::new());
     for owner in table.rules.owners() {
         match owner {
             Owner::Rule(id) => {
-                entries.extend(of_rule(session, table, (id, &config.rules.rules[id]), specimen).await?)
+                entries.extend(of_rule(session, table, (id, &config.rules.rules[id]), whole_row).await?)
             }
-            Owner::Bloom(id) => items.push(ask_filter(config, &cache, id, specimen).await),
+            Owner::Bloom(id) => items.push(ask_filter(config, &cache, id, whole_row).await),
         }
     }
     let mut by_db = BTreeMap::<_, Vec<_>>::new();
     for entry in entries.iter_mut() {
-        let db = config.rules.rules[entry.rule].route.db;
-        by_db
-            .entry(db)
-            .or_default()
-            .extend(entry.sought.as_ref().ok().map(|sought| (sought, &mut entry.count)));
+        let rule = &config.rules.rules[entry.rule];
+        if let Ok(FilledTarget { key, part }) = entry.filled.clone() {
+            let sought = (key, Removal::new(rule.targets[entry.target].kind, part));
+            by_db.entry(rule.route.db).or_default().push((sought, &mut entry.count));
+        }
     }
     let key_types = KeyTypes::new(config, Default::default());
     for (db, wanted) in by_db {
         let mut census =
-            Census::new(cache.db(db), &key_types, wanted.iter().map(|(sought, _)| *sought), MAX_SAMPLES)?;
+            Census::new(cache.db(db), &key_types, wanted.iter().map(|(sought, _)| sought), MAX_SAMPLES)?;
         census.count_all(progress).await.with_context(|| config.redis.to_string())?;
-        wanted.into_iter().zip(census.counts).for_each(|((_, place), count)| *place = count);
+        let counts = census.counts;
+        for ((_, place), count) in wanted.into_iter().zip(counts) {
+            *place = count;
+        }
     }
     Ok(Explanation { is_stored, entries, items })
 }
@@ -136,32 +157,30 @@ async fn of_rule(
     session: &mut Session,
     table: &Table,
     (id, rule): (RuleId, &Rule),
-    own: Specimen<'_>,
+    own: WholeRow<'_>,
 ) -> anyhow::Result<Vec<ExplainedKey>> {
     let found = table.rules.join(id).map_or(&[][..], |join| &join.found);
-    let (columns, joined) = ([found, own.columns].concat(), look_up(session, table, (id, rule), own).await?);
-    let holds = own.meets(&rule.when).map_err(anyhow::Error::msg)?;
+    let joined_columns = [found, own.columns].concat();
+    let joined_rows = look_up(session, table, (id, rule), own).await?;
     let mut entries = Vec::new();
     for (index, target) in rule.targets.iter().enumerate() {
+        let dry_run = DryRun::new(&table.rules, TemplateId { rule: id, target: index })
+            .with_context(|| format!("{} can't be fitted to the table; run `unstale check`", target.key))?;
         let mut used = target.templates().into_iter().flat_map(|(_, template)| template.columns());
-        let results = match &joined {
-            _ if !holds => [Err("the rule's `when` is false of this row".to_owned())].into(),
-            _ if !used.any(|name| found.iter().any(|column| column.is_named(name))) => {
-                [fill(target, rule, own)].into()
-            }
-            Ok(rows) => rows
-                .iter()
-                .map(|row| fill(target, rule, Specimen { columns: &columns, row, ..own }))
-                .collect(),
-            Err(why) => BTreeSet::from([Err(why.clone())]),
+        let needs_lookup = used.any(|name| found.iter().any(|column| column.is_named(name)));
+        let results = match &joined_rows {
+            _ if !dry_run.fires_on(own.row) => vec![Err("the rule's `when` is false of this row".to_owned())],
+            _ if !needs_lookup => vec![or_why_not(dry_run.fill(own.row), target, own)],
+            Ok(rows) => Vec::from_iter(rows.iter().map(|row| {
+                let joined = WholeRow { columns: &joined_columns, row, ..own };
+                or_why_not(dry_run.fill_after_lookup(own.row, row), target, joined)
+            })),
+            Err(why) => vec![Err(why.clone())],
         };
-        entries.extend(results.into_iter().map(|result| ExplainedKey {
-            rule: id,
-            target: index,
-            stream_item: result.as_ref().ok().and_then(|(_, item)| item.clone()),
-            sought: result.map(|(sought, _)| sought),
-            count: Count::default(),
-        }));
+        // Many rows of a lookup may give the same key.
+        for filled in BTreeSet::from_iter(results) {
+            entries.push(ExplainedKey { rule: id, target: index, filled, count: Count::default() });
+        }
     }
     Ok(entries)
 }
@@ -171,7 +190,7 @@ async fn look_up(
     session: &mut Session,
     table: &Table,
     (id, rule): (RuleId, &Rule),
-    own: Specimen<'_>,
+    own: WholeRow<'_>,
 ) -> Result<Result<Vec<Row>, String>, mysql::Error> {
     let Some((query, join)) = rule.lookup.as_ref().zip(table.rules.join(id)) else {
         return Ok(Ok(Vec::new()));
@@ -203,47 +222,40 @@ fn needs(column: &str) -> String {
     format!("add {}=VALUE", column.escape_debug())
 }
 
-/// Fills a template, or says why the row gives no key.
-fn fill_one(template: &Template, encoding: Encoding, row: Specimen) -> Result<Outline, String> {
-    let first_that_is = |value| {
-        template.columns().find(|name| {
-            row.columns
-                .iter()
-                .position(|column| column.is_named(name))
-                .is_some_and(|slot| row.row.get(slot) == value)
-        })
+/// Fills one template, or says why the row gives no text for it.
+fn fill_template(template: &Template, row: WholeRow) -> Result<Outline, String> {
+    let Some(filled) = DryRun::of_template(template, row.table, row.columns)?.fill(row.row) else {
+        return Err(match row.first_column_with(Value::Null, template) {
+            Some(name) => format!("`{}` is NULL", name.escape_debug()),
+            None => "its JSON path leads nowhere".into(),
+        });
     };
-    match (row.fill(template, encoding)?, first_that_is(Value::Unknown)) {
-        (None, _) => Err(first_that_is(Value::Null).map_or("its JSON path leads nowhere".into(), |name| {
-            format!("`{}` is NULL", name.escape_debug())
-        })),
-        (Some(_), Some(name)) => Err(needs(name)),
-        (Some(outline), None) => Ok(outline),
+    match row.first_column_with(Value::Unknown, template) {
+        Some(name) => Err(needs(name)),
+        None => Ok(filled.key),
     }
 }
 
-/// With a stream's item.
-fn fill(target: &Target, rule: &Rule, row: Specimen) -> Result<(Sought, Option<Vec<u8>>), String> {
-    let key = fill_one(&target.key, rule.encoding, row)?;
-    Ok(match &target.kind {
-        TargetKind::Key | TargetKind::Value(_) => ((key, Removal::Key), None),
-        TargetKind::Hash(field) => ((key, Removal::Fields(fill_one(field, rule.encoding, row)?)), None),
-        TargetKind::Tag => ((key, Removal::Tag), None),
-        TargetKind::Stream(item) => {
-            ((key, Removal::Stream), Some(fill_one(item, Encoding::Utf8, row)?.prefix))
-        }
+/// Says which template is at fault if the target gave nothing, or would be swept for want of a value.
+fn or_why_not(filled: Option<FilledTarget>, target: &Target, row: WholeRow) -> Result<FilledTarget, String> {
+    let templates = Vec::from_iter(target.templates().into_iter().map(|(_, template)| template));
+    let lacks_value =
+        templates.iter().any(|template| row.first_column_with(Value::Unknown, template).is_some());
+    filled.filter(|_| !lacks_value).ok_or_else(|| {
+        let why = templates.iter().find_map(|template| fill_template(template, row).err());
+        why.unwrap_or_else(|| "the row gives no key".into())
     })
 }
 
-async fn ask_filter(config: &PipelineConfig, cache: &Cache, id: usize, row: Specimen<'_>) -> BloomAnswer {
+async fn ask_filter(config: &PipelineConfig, cache: &Cache, id: usize, row: WholeRow<'_>) -> BloomAnswer {
     let bloom = &config.rules.blooms[id];
     let filter = Filter::new(&cache.redis, &config.name, &bloom.name);
-    let answer = match fill_one(&bloom.item, Encoding::Utf8, row) {
+    let answer = match fill_template(&bloom.item, row) {
         Ok(item) => {
             let answer = filter.ask_all(std::slice::from_ref(&item.prefix)).await.pop();
             Ok((item.prefix, answer.unwrap_or(Answer::Maybe)))
         }
         Err(why) => Err(why),
     };
-    BloomAnswer { filter: id, answer, doubt: filter.take_doubt().map(|why| why.to_string()) }
+    BloomAnswer { filter: id, answer, why_unusable: filter.take_doubt().map(|why| why.to_string()) }
 }

@@ -1,14 +1,16 @@
+//! `unstale explain`: shows the keys of one row, and whether they are cached.
+
 mod keys;
 
 use serde_json::{Value, json};
 use unstale_client::bloom::Answer;
 
-use super::terminal::{self, Reached, bytes_json, counted, merged};
+use self::keys::{BloomAnswer, ExplainedKey, explain};
+use super::terminal::{self, ShownTarget, bytes_json, counted, merged};
 use super::{ConfigFile, Output, tables};
 use crate::config::{PipelineConfig, Problems};
 use crate::pipeline::preflight;
-use crate::rules::readable;
-use keys::{BloomAnswer, ExplainedKey, explain};
+use crate::rules::{Target, readable};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -72,28 +74,29 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 }
 
 fn show_entry(config: &PipelineConfig, entry: &ExplainedKey) -> (String, Value) {
-    let template = &config.rules.rules[entry.rule].targets[entry.target].key;
+    let Target { kind, key: template, .. } = &config.rules.rules[entry.rule].targets[entry.target];
     let json = merged(terminal::rule_json(config, entry.rule), json!({ "template": template.text() }));
-    let reached = match &entry.sought {
-        Ok(sought) => Reached::of(sought),
+    let filled = match &entry.filled {
+        Ok(filled) => filled,
         Err(why) => {
             let line = format!("  {:<10} {}: {why}", "no key", readable(template.text().as_bytes()));
             return (line, merged(json, json!({ "key": null, "why": why })));
         }
     };
-    let reached = Reached { part: reached.part.or(entry.stream_item.clone()), ..reached };
-    let (count, is_many) = (&entry.count, ["pattern", "tag"].contains(&reached.kind));
-    let is_cached = (reached.kind != "stream" && !count.is_assumed).then_some(count.entries > 0);
+    let shown = ShownTarget::of_outlines(*kind, &filled.key, filled.part.as_ref());
+    let count = &entry.count;
+    let is_many = kind.lists_keys || kind.pattern_setting == Some(shown.kind);
+    let is_cached = (!kind.only_announces && !count.is_assumed).then_some(count.entries > 0);
     let state = match is_cached {
-        None if reached.kind == "stream" => "announces".into(),
+        None if kind.only_announces => "announces".into(),
         None => "unknown".into(),
         Some(_) if is_many => counted(count.entries, "key"),
         Some(true) => "cached".into(),
         Some(false) => "absent".into(),
     };
-    let mut line = format!("  {state:<10} {}", reached.text());
+    let mut line = format!("  {state:<10} {}", shown.text());
     line.extend(count.is_assumed.then_some(": Redis refuses TYPE; allow +type"));
-    let mut json = merged(merged(json, reached.json()), json!({ "cached": is_cached }));
+    let mut json = merged(merged(json, shown.json()), json!({ "cached": is_cached }));
     if is_many {
         line.extend(count.samples.iter().map(|key| format!("\n{:15}{}", "", readable(key))));
         let samples = Vec::from_iter(count.samples.iter().map(|key| bytes_json(key)));
@@ -107,10 +110,10 @@ fn show_item(config: &PipelineConfig, item: &BloomAnswer) -> (String, Value) {
     let (line, json) = match &item.answer {
         Ok((text, answer)) => {
             let word = if *answer == Answer::Absent { "absent" } else { "maybe" };
-            let doubt = item.doubt.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+            let why = item.why_unusable.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
             (
-                format!("{word:<10} {}{doubt}", readable(text)),
-                json!({ "item": bytes_json(text), "answer": word, "why": item.doubt }),
+                format!("{word:<10} {}{why}", readable(text)),
+                json!({ "item": bytes_json(text), "answer": word, "why": item.why_unusable }),
             )
         }
         Err(why) => (format!("{:<10} {why}", "no item"), json!({ "item": null, "why": why })),

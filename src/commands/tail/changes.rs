@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use super::Tail;
-use crate::change::{Job, Keys, Op, RuleId};
-use crate::commands::terminal::{Reached, merged, remark, rule_json};
+use crate::change::{Job, Op, RuleId};
+use crate::commands::terminal::{ShownTarget, merged, remark, rule_json};
 use crate::mysql::Seen;
 use crate::pipeline::lookup;
 use crate::pipeline::sweep::sought_by;
@@ -22,7 +22,7 @@ pub async fn show(tail: &Tail, seen: Seen) -> String {
     let keys = BTreeSet::from_iter(jobs.iter().flat_map(keys_of));
     let swept = jobs.iter().flat_map(|job| sought_by(&job.sweep, &tail.bindings));
     let swept = BTreeSet::from_iter(
-        swept.flat_map(|(sought, rules)| rules.into_iter().map(move |rule| (rule, Reached::of(&sought)))),
+        swept.flat_map(|(sought, rules)| rules.into_iter().map(move |rule| (rule, ShownTarget::of(&sought)))),
     );
     let causes = BTreeSet::from_iter(jobs.iter().flat_map(|job| &job.sweep.causes).map(|cause| cause.name()));
     let additions =
@@ -33,7 +33,7 @@ pub async fn show(tail: &Tail, seen: Seen) -> String {
     let kind = kind.unwrap_or("statement".into());
 
     if tail.output.json {
-        let listed = |all: &BTreeSet<(RuleId, Reached)>| {
+        let listed = |all: &BTreeSet<(RuleId, ShownTarget)>| {
             Vec::from_iter(
                 all.iter().map(|(rule, reached)| merged(rule_json(&tail.config, *rule), reached.json())),
             )
@@ -44,7 +44,7 @@ pub async fn show(tail: &Tail, seen: Seen) -> String {
         });
         return format!("{json}\n");
     }
-    let listed = |all: &BTreeSet<(RuleId, Reached)>| {
+    let listed = |all: &BTreeSet<(RuleId, ShownTarget)>| {
         let shown = all.iter().take(MAX_SHOWN).map(|(_, reached)| reached.text());
         let more = (all.len() > MAX_SHOWN).then(|| format!("and {} more", all.len() - MAX_SHOWN));
         Vec::from_iter(shown.chain(more)).join(", ")
@@ -78,19 +78,12 @@ async fn look_up(tail: &Tail, jobs: &[Job]) -> Vec<Job> {
     all
 }
 
-fn keys_of(job: &Job) -> impl Iterator<Item = (RuleId, Reached)> {
+fn keys_of(job: &Job) -> impl Iterator<Item = (RuleId, ShownTarget)> {
     job.keys.iter().filter_map(|entry| {
-        let whole = |kind| Reached { kind, key: entry.to_vec(), part: None };
-        let pair = |kind| {
-            let (key, part) = Keys::split_pair(entry);
-            Reached { kind, key: key.to_vec(), part: Some(part.to_vec()) }
-        };
+        let (key, part) = job.route.op.key_and_part(entry)?;
         let reached = match job.route.op {
-            Op::Unlink => whole("key"),
-            Op::Tag => whole("tag"),
-            Op::HashField => pair("hash"),
-            Op::Stream => pair("stream"),
-            Op::Refresh { .. } => Reached { part: None, ..pair("value") },
+            Op::Delete(kind) => ShownTarget::new(kind, key, part),
+            Op::Refresh { .. } => ShownTarget::value(key),
             Op::Lookup(_) => return None,
         };
         Some((*job.rules.first()?, reached))

@@ -26,7 +26,7 @@ impl Tables {
     pub async fn read(config: &PipelineConfig, only: Option<&TablePattern>) -> Result<Self, mysql::Error> {
         let shortest = config.rules.shortest_delay();
         let only_values = |rule: &Rule| Rule {
-            targets: rule.targets.iter().filter(|target| target.kind.is_value()).cloned().collect(),
+            targets: rule.targets.iter().filter(|target| target.has_value()).cloned().collect(),
             route: Route { delay: shortest, ..rule.route },
             on: vec![ChangeKind::Insert],
             ..rule.clone()

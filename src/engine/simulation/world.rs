@@ -70,8 +70,8 @@ impl Term {
 impl World {
     pub fn new(plan: Plan, rng: Rng) -> Self {
         let routes = [
-            Route { db: 0, delay: plan.delay, op: Op::Unlink },
-            Route { db: 1, delay: plan.delay / 2, op: Op::Unlink },
+            Route { db: 0, delay: plan.delay, op: Op::UNLINK },
+            Route { db: 1, delay: plan.delay / 2, op: Op::UNLINK },
         ];
         let settings = Settings {
             routes: routes.into_iter().enumerate().collect(),
@@ -256,9 +256,9 @@ impl World {
         let progress = Progress { edge: Log::position(index + 1), settled: true };
         let mut stale = Stale::default();
         let op = [
-            Op::Unlink,
-            Op::Unlink,
-            Op::Tag,
+            Op::UNLINK,
+            Op::UNLINK,
+            Op::Delete(crate::change::TargetKind::LIST),
             Op::Lookup(logged.rule),
             Op::Refresh { rule: logged.rule, target: 0 },
         ][index % 5];

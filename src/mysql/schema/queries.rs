@@ -7,7 +7,7 @@ use super::{Catalog, Table};
 use crate::change::{RuleId, TableName, TemplateId};
 use crate::mysql::ask::Described;
 use crate::mysql::{Error, Session};
-use crate::rules::{Bindings, Owner, Query, Rules, TargetKind};
+use crate::rules::{Bindings, Owner, Query, Rules};
 use crate::sql::Mentions;
 
 /// One query of a rule.
@@ -29,10 +29,11 @@ impl RuleQuery {
     pub(super) fn all_of(rules: &Rules) -> Vec<Self> {
         let mut queries = Vec::new();
         for (id, rule) in rules.iter() {
-            let values = rule.targets.iter().enumerate().filter_map(|(index, target)| match &target.kind {
-                TargetKind::Value(source) => Some((Some(index), &source.query)),
-                _ => None,
-            });
+            let values = rule
+                .targets
+                .iter()
+                .enumerate()
+                .filter_map(|(index, target)| Some((Some(index), &target.value.as_ref()?.query)));
             queries.extend(rule.lookup.iter().map(|query| (None, query)).chain(values).map(
                 |(target, query)| Self {
                     rule: id,

@@ -234,7 +234,7 @@ impl Coverage {
                 let template = RuleTemplate::of(rule, target);
                 let alike = index.like(template);
                 // What a query has stored may never expire. Any other key of a removed template stays.
-                state.needs_sweep = template.target.kind.is_value() && alike.is_empty();
+                state.needs_sweep = template.target.has_value() && alike.is_empty();
                 !alike.iter().any(|(new, _)| new.fires_whenever(template))
             });
         }

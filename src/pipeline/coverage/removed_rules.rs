@@ -18,7 +18,7 @@ use crate::pipeline::Pipeline;
 use crate::pipeline::clear::Clearer;
 use crate::pipeline::one_off::OneOffWork;
 use crate::pipeline::source::Tail;
-use crate::rules::{Bindings, Rules, Target, TargetKind};
+use crate::rules::{Bindings, Rules, Target};
 use crate::telemetry::Component;
 
 /// Beyond the delay. The right to a removed rule's keys may have been taken away with it.
@@ -91,8 +91,7 @@ fn rules_to_replay(removed: &RemovedRules) -> (Rules, Bindings, Stale) {
                 stored_values.sweep(rule.route).add(id, shape.clone(), Cause::Reload);
             }
             // Nobody wants the old query's values: its keys are only deleted.
-            let Target { key, kind } = recorded.rule.targets[place].clone();
-            rule.targets.push(Target { key, kind: if kind.is_value() { TargetKind::Key } else { kind } });
+            rule.targets.push(Target { value: None, ..recorded.rule.targets[place].clone() });
         }
         rules.rules.push(rule);
     }

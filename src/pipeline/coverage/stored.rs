@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use super::{Adoption, Coverage, RecordedRule, RemovedRules, TemplateState};
-use crate::change::{Outline, Pattern, Position, Removal, TextHoles};
+use crate::change::{Outline, Pattern, Position, Removal, TargetKind, TextHoles};
 use crate::config::read_written_rule;
 use crate::pipeline::packed::{pack, unpack};
+use crate::targets;
 
 const VERSION: u32 = 1;
 
@@ -45,13 +46,33 @@ struct StoredTemplate {
     shapes: Vec<StoredShape>,
 }
 
+/// Written as `{"key": OUTLINE}` or `{"hash": [OUTLINE, OUTLINE]}`, under the name of the kind.
+struct StoredShape {
+    kind: TargetKind,
+    outlines: StoredOutlines,
+}
+
 #[derive(Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum StoredShape {
+#[serde(untagged)]
+enum StoredOutlines {
+    KeyAndPart(StoredOutline, StoredOutline),
     Key(StoredOutline),
-    Hash(StoredOutline, StoredOutline),
-    Tag(StoredOutline),
-    Stream(StoredOutline),
+}
+
+impl Serialize for StoredShape {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map([(self.kind.name, &self.outlines)])
+    }
+}
+
+impl<'de> Deserialize<'de> for StoredShape {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut by_name = BTreeMap::<String, StoredOutlines>::deserialize(deserializer)?;
+        let shape = by_name
+            .pop_first()
+            .and_then(|(name, outlines)| Some(Self { kind: targets::named(&name)?, outlines }));
+        shape.ok_or_else(|| serde::de::Error::custom("unknown kind of target"))
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -153,12 +174,11 @@ fn store_shape(pattern: &Pattern) -> StoredShape {
         StoredOutline { prefix, rest, text_holes }
     };
     let key = store(&pattern.key);
-    match &pattern.removal {
-        Removal::Key | Removal::KeyIfRowChanged(_) => StoredShape::Key(key),
-        Removal::Fields(field) => StoredShape::Hash(key, store(field)),
-        Removal::Tag => StoredShape::Tag(key),
-        Removal::Stream => StoredShape::Stream(key),
-    }
+    let outlines = match &pattern.removal.part {
+        Some(part) => StoredOutlines::KeyAndPart(key, store(part)),
+        None => StoredOutlines::Key(key),
+    };
+    StoredShape { kind: pattern.removal.kind, outlines }
 }
 
 fn load_shape(shape: StoredShape) -> Pattern {
@@ -167,11 +187,27 @@ fn load_shape(shape: StoredShape) -> Pattern {
             text_holes.map(|StoredTextHoles { lengths, template }| Arc::new(TextHoles { lengths, template }));
         Outline { prefix, rest, text_holes }
     };
-    let (key, removal) = match shape {
-        StoredShape::Key(key) => (key, Removal::Key),
-        StoredShape::Hash(key, field) => (key, Removal::Fields(load(field))),
-        StoredShape::Tag(key) => (key, Removal::Tag),
-        StoredShape::Stream(key) => (key, Removal::Stream),
+    let (key, part) = match shape.outlines {
+        StoredOutlines::KeyAndPart(key, part) => (key, Some(load(part))),
+        StoredOutlines::Key(key) => (key, None),
     };
-    Pattern { key: load(key), removal, wider: None }
+    Pattern { key: load(key), removal: Removal::new(shape.kind, part), wider: None }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn shapes_keep_their_json() {
+        let outline = r#"{"prefix":"613a","rest":".*","text_holes":null}"#;
+        let pair = format!("[{outline},{outline}]");
+        for (name, outlines) in [("key", outline), ("hash", &pair), ("tag", outline), ("stream", outline)] {
+            let json = format!(r#"{{"{name}":{outlines}}}"#);
+            let pattern = load_shape(serde_json::from_str(&json).unwrap());
+            assert_eq!((pattern.removal.kind.name, &pattern.key.prefix[..]), (name, &b"a:"[..]));
+            assert_eq!(serde_json::to_string(&store_shape(&pattern)).unwrap(), json);
+        }
+        assert!(serde_json::from_str::<StoredShape>(&format!(r#"{{"later":{outline}}}"#)).is_err());
+    }
 }

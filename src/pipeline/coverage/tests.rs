@@ -14,7 +14,8 @@ fn coverage(settings: &str) -> Coverage {
     for state in coverage.rules[0].templates.values_mut() {
         let text_holes = Some(Arc::new(TextHoles { lengths: Some(".{0,9}".into()), template: None }));
         let key = Outline { prefix: b"\xff:".to_vec(), rest: ".*".into(), text_holes };
-        state.shapes.insert(Pattern { key: key.clone(), removal: Removal::Fields(key), wider: None });
+        let removal = Removal::new(crate::targets::named("hash").unwrap(), Some(key.clone()));
+        state.shapes.insert(Pattern { key, removal, wider: None });
     }
     coverage
 }

@@ -7,7 +7,6 @@ use crate::change::Keys;
 use crate::config::{Findings, PipelineConfig, Problem};
 
 use crate::redis::{Cache, Error, Marks, Scan, probe_key};
-use crate::rules::TargetKind;
 
 pub async fn redis(config: &PipelineConfig, cache: &Cache) -> Result<Findings, Unavailable> {
     let mut findings = Findings::default();
@@ -65,7 +64,7 @@ async fn probe(cache: &Cache, name: &str) -> Result<(), Error> {
 /// Why `tag` targets can't be relied on, if Redis may evict a tag's set and keep the keys that it lists.
 pub async fn evictable_tags(config: &PipelineConfig, cache: &Cache) -> Result<Option<String>, Error> {
     let mut targets = config.rules.rules.iter().flat_map(|rule| &rule.targets);
-    let Some(tag) = targets.find(|target| target.kind == TargetKind::Tag) else { return Ok(None) };
+    let Some(tag) = targets.find(|target| target.kind.lists_keys) else { return Ok(None) };
     let policy = cache.eviction().await?.map(|eviction| eviction.policy);
     Ok(policy.filter(|policy| policy.starts_with("allkeys")).map(|policy| {
         format!(

@@ -98,7 +98,7 @@ pub async fn other_shapes(
 
 /// The outline's template, if a text hole lets it delete whole keys or empty tags.
 fn template_to_inspect<'a>(outline: &'a Outline, removal: &Removal) -> Option<&'a str> {
-    template_to_verify(outline, if *removal == Removal::Tag { &Removal::Key } else { removal })
+    template_to_verify(outline, if removal.kind.lists_keys { &Removal::KEY } else { removal })
 }
 
 impl Inspector<'_> {

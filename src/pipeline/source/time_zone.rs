@@ -36,7 +36,7 @@ pub async fn dependents(config: &PipelineConfig) -> Result<ZonedTemplates, Error
                     for (index, target) in rule.targets.iter().enumerate() {
                         let mut columns = target.templates().into_iter().flat_map(|(_, part)| part.columns());
                         if is_conditional
-                            || target.kind.is_value()
+                            || target.has_value()
                             || columns.any(|column| is_timestamp(column) || is_from_lookup(column))
                         {
                             zoned.templates.insert(TemplateId { rule: id, target: index });

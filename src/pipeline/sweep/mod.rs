@@ -11,51 +11,39 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
-use cascade::CascadeCandidates;
 use indicatif::ProgressBar;
-use key_types::Spared;
-pub use key_types::{KeyTypes, Verdict};
-pub(super) use log::SweepLog;
-pub use search::{Hit, Search, literal_length, template_to_verify};
-pub use sought::{Sought, sought_by, sweeps_by_db};
 use tokio::time::Instant;
-use unstale_client::Pace;
 
+use self::cascade::CascadeCandidates;
+use self::key_types::Spared;
+pub use self::key_types::{KeyTypes, Verdict};
+pub(super) use self::log::SweepLog;
+pub use self::search::{Hit, Search, literal_length, template_to_verify};
+pub use self::sought::{Sought, sought_by, sweeps_by_db};
 use super::Error;
-use crate::change::{Keys, Op, Outline, Pattern, Removal, Round, Sweep};
+use crate::change::{Pattern, Removal, Round, Sweep, TargetKind};
 use crate::config::PipelineConfig;
 use crate::mysql::{Reconnecting, wait_until_visible};
-use crate::redis::{self, Cache, Cursor, Deleted, KeyType, is_own};
-use crate::rules::{Bindings, Matcher};
+use crate::redis::{Cache, KeyType, is_own};
+use crate::rules::Bindings;
+use crate::targets::{self, SweepPace, SweepPass, SweptKey};
+pub use crate::targets::{Tally, compile};
 
-/// Each second's deletes are spread over this many commands.
-const STEPS_PER_SECOND: u32 = 50;
-/// Looking for keys takes one part in this many of Redis's time, but for a short burst.
-const SEARCH_SHARE: u32 = 3;
-const SEARCH_BURST: Duration = Duration::from_millis(300);
 const CANDIDATES_PER_QUERY: usize = 500;
 /// How often the log tells of the keys of one template and type that sweeps spare.
 const SPARED_LOG_INTERVAL: Duration = Duration::from_secs(600);
 
-/// Its paces hold for all of its passes together.
+/// Runs the sweeps of one pipeline. Its pace holds for all of its passes together.
 pub struct Sweeper {
     bindings: Rc<Bindings>,
+    /// Prefix of the daemon's own Redis keys, which are never swept.
     name: String,
-    keys_per_second: u32,
-    deletes: Pace,
-    searches: Pace,
+    pace: SweepPace,
     mysql: Reconnecting,
     pub key_types: KeyTypes,
     spared_logged_at: RefCell<BTreeMap<(String, KeyType), Instant>>,
     /// Counts the keys that are sent to be deleted.
     pub progress: ProgressBar,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Tally {
-    pub deleted: u64,
-    /// Why Redis refused a key, if it did.
-    pub refusal: Option<String>,
 }
 
 impl Sweeper {
@@ -65,9 +53,7 @@ impl Sweeper {
             spared_logged_at: RefCell::default(),
             bindings,
             name: config.name.clone(),
-            keys_per_second: config.sweep_keys_per_second.get(),
-            deletes: Pace::new(Duration::from_secs(1) / STEPS_PER_SECOND),
-            searches: Pace::new(SEARCH_BURST),
+            pace: SweepPace::new(config.sweep_keys_per_second),
             mysql: Reconnecting::new(&config.mysql),
             progress: ProgressBar::hidden(),
         }
@@ -77,17 +63,14 @@ impl Sweeper {
     pub async fn pass(&self, cache: &Cache, sweep: &Sweep, round: Round) -> Result<Tally, Error> {
         let patterns = self.bindings.patterns(sweep);
         cache.overtake_loads_of(|key| patterns.iter().any(|pattern| key.starts_with(&pattern.key.prefix)));
-        if patterns.iter().any(|pattern| matches!(pattern.removal, Removal::KeyIfRowChanged(_))) {
+        if patterns.iter().any(|pattern| pattern.removal.cascade_check.is_some()) {
             self.mysql.with(wait_until_visible).await?;
         }
-        let mut pass = Pass {
-            sweeper: self,
-            cache,
-            round,
-            candidates: CascadeCandidates::default(),
-            tally: Tally::default(),
-        };
-        pass.run(&patterns).await.map(|()| pass.tally)
+        let redis =
+            SweepPass { cache, round, pace: &self.pace, progress: &self.progress, tally: Tally::default() };
+        let mut pass = Pass { sweeper: self, redis, candidates: CascadeCandidates::default() };
+        pass.run(&patterns).await?;
+        Ok(pass.redis.tally)
     }
 
     fn log_spared(&self, spared: &Spared) {
@@ -98,30 +81,13 @@ impl Sweeper {
             tracing::warn!("{spared}");
         }
     }
-
-    /// Times a search, and then rests for long enough to leave Redis most of its time.
-    async fn search<T>(&self, search: impl Future<Output = T>) -> T {
-        let started = Instant::now();
-        let found = search.await;
-        // A call that was held up is no measure of its cost.
-        self.searches.book(started.elapsed().min(SEARCH_BURST) * SEARCH_SHARE).await;
-        found
-    }
 }
 
+/// Finds the keys of one pass, and hands each to the kinds of target whose patterns it matches.
 struct Pass<'a> {
     sweeper: &'a Sweeper,
-    cache: &'a Cache,
-    round: Round,
+    redis: SweepPass<'a>,
     candidates: CascadeCandidates<'a>,
-    tally: Tally,
-}
-
-pub fn compile<'a, T: Ord>(
-    outlines: impl IntoIterator<Item = (&'a Outline, T)>,
-) -> Result<Matcher<T>, redis::Error> {
-    Matcher::new(outlines)
-        .map_err(|error| redis::Error::Refused(format!("the templates are too complex: {error}")))
 }
 
 impl<'a> Pass<'a> {
@@ -134,8 +100,8 @@ impl<'a> Pass<'a> {
         self.remove(by_name).await?;
 
         let sought = patterns.iter().map(|pattern| (&pattern.key, &pattern.removal, &pattern.removal));
-        let mut search = Search::new(self.cache, &self.sweeper.key_types, sought)?;
-        while let Some(hits) = self.sweeper.search(search.next()).await? {
+        let mut search = Search::new(self.redis.cache, &self.sweeper.key_types, sought)?;
+        while let Some(hits) = self.sweeper.pace.search(search.next()).await? {
             self.remove(hits.into_iter().map(|hit| (hit.key, hit.labels))).await?;
         }
         search.spared.iter().for_each(|spared| self.sweeper.log_spared(spared));
@@ -146,56 +112,38 @@ impl<'a> Pass<'a> {
         &mut self,
         found: impl IntoIterator<Item = (Vec<u8>, Vec<&'a Removal>)>,
     ) -> Result<(), Error> {
-        let (mut keys, mut tags) = (Vec::new(), Vec::new());
+        let mut whole_keys = Vec::new();
+        let mut by_kind = BTreeMap::<TargetKind, Vec<SweptKey>>::new();
         for (key, removals) in found.into_iter().filter(|(key, _)| !is_own(&self.sweeper.name, key)) {
-            let mut fields = BTreeSet::new();
-            for removal in &removals {
-                match removal {
-                    Removal::KeyIfRowChanged(check) if !removals.contains(&&Removal::Key) => {
-                        self.candidates.add(&key, check)
-                    }
-                    Removal::Fields(outline) => drop(fields.insert(outline)),
-                    _ => {}
+            let mut is_list = false;
+            let other_kinds =
+                removals.iter().map(|removal| removal.kind).filter(|&kind| kind != TargetKind::KEY);
+            for kind in BTreeSet::from_iter(other_kinds) {
+                if targets::has_key_type(kind, self.redis.cache, &key).await? {
+                    let of_kind = removals.iter().filter(|removal| removal.kind == kind);
+                    let parts = of_kind.filter_map(|removal| removal.part.as_ref()).collect();
+                    by_kind.entry(kind).or_default().push(SweptKey { key: key.clone(), parts });
+                    is_list |= kind.lists_keys;
                 }
             }
-            // A key of another type that merely fits the outline is not one that a rule describes.
-            if !fields.is_empty() && self.cache.is_of_type(&key, "hash").await? {
-                self.remove_fields(&key, fields).await?;
-            }
-            if removals.contains(&&Removal::Stream) {
-                let refusal = self.cache.announce_sweep(&key).await?;
-                self.count(Deleted { refusal, ..Deleted::default() });
-            }
-            if removals.contains(&&Removal::Tag) && self.cache.is_of_type(&key, "set").await? {
-                tags.push(key);
-            } else if removals.contains(&&Removal::Key) {
-                keys.push(key);
+            if !removals.contains(&&Removal::KEY) {
+                for check in removals.iter().filter_map(|removal| removal.cascade_check.as_ref()) {
+                    self.candidates.add(&key, check);
+                }
+            } else if !is_list {
+                // A list must stay, or the keys in it could not be found.
+                whole_keys.push(SweptKey { key, parts: BTreeSet::new() });
             }
         }
-        self.delete(Op::Unlink, &keys).await?;
-        for tag in tags {
-            self.remove_tagged(tag).await?;
+        // Lists come last, since they may be long.
+        let (lists, others): (Vec<_>, Vec<_>) = by_kind.into_iter().partition(|(kind, _)| kind.lists_keys);
+        for (kind, keys) in others.into_iter().chain([(TargetKind::KEY, whole_keys)]).chain(lists) {
+            targets::sweep(kind, &mut self.redis, keys).await?;
         }
-        if self.candidates.len() >= CANDIDATES_PER_QUERY { self.check_candidates().await } else { Ok(()) }
-    }
-
-    async fn remove_fields(&mut self, key: &[u8], outlines: BTreeSet<&Outline>) -> Result<(), Error> {
-        let matcher = compile(outlines.into_iter().map(|outline| (outline, ())))?;
-        let mut scan = Cursor::fields(key, matcher.common_prefix());
-        while let Some(fields) = self.sweeper.search(scan.next(self.cache)).await? {
-            let fields = fields.iter().filter(|field| matcher.matches(field).next().is_some());
-            self.delete(Op::HashField, &Vec::from_iter(fields.map(|field| Keys::pair(key, field)))).await?;
+        if self.candidates.len() >= CANDIDATES_PER_QUERY {
+            self.check_candidates().await?;
         }
         Ok(())
-    }
-
-    /// Its members go at the pace, and then the tag is cleared like any other.
-    async fn remove_tagged(&mut self, tag: Vec<u8>) -> Result<(), Error> {
-        let mut scan = Cursor::members(&tag);
-        while let Some(members) = self.sweeper.search(scan.next(self.cache)).await? {
-            self.delete(Op::Unlink, &members).await?;
-        }
-        if self.round == Round::Second { self.delete(Op::Tag, &[tag]).await } else { Ok(()) }
     }
 
     async fn check_candidates(&mut self) -> Result<(), Error> {
@@ -207,27 +155,6 @@ impl<'a> Pass<'a> {
             .mysql
             .with(async |session| candidates.stale_keys(session, &sweeper.bindings).await)
             .await?;
-        self.delete(Op::Unlink, &stale).await
-    }
-
-    async fn delete(&mut self, op: Op, entries: &[Vec<u8>]) -> Result<(), Error> {
-        let (round, rate) = (self.round, self.sweeper.keys_per_second);
-        for step in entries.chunks(rate.div_ceil(STEPS_PER_SECOND) as usize) {
-            self.sweeper.deletes.book(Duration::from_secs(step.len() as u64) / rate).await;
-            let keys = Keys::from_iter(step);
-            let deleted = match op {
-                // `delete` would note them as keys that rows have given.
-                Op::Unlink => self.cache.unlink(&keys).await?,
-                _ => self.cache.delete(op, round, &keys).await?,
-            };
-            self.count(deleted);
-            self.sweeper.progress.inc(step.len() as u64);
-        }
-        Ok(())
-    }
-
-    fn count(&mut self, deleted: Deleted) {
-        self.tally.deleted += deleted.found;
-        self.tally.refusal = self.tally.refusal.take().or(deleted.refusal);
+        Ok(self.redis.unlink(&stale).await?)
     }
 }

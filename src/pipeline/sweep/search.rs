@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::compile;
 use super::key_types::{Doubtful, KeyTypes, Spared};
-use crate::change::{Outline, Removal};
+use crate::change::{Outline, Removal, TargetKind};
 use crate::pipeline::Error;
 use crate::redis::{self, Cache, KeyType, Scan, is_own};
 use crate::rules::Matcher;
+use crate::targets::compile;
 
 /// Keys of a doubtful type are judged once this many wait.
 const MAX_DOUBTFUL: usize = 10_000;
@@ -40,7 +40,7 @@ pub struct Search<'a, T> {
 
 /// The template whose keys go only if their type fits, if the outline is of one.
 pub fn template_to_verify<'a>(outline: &'a Outline, removal: &Removal) -> Option<&'a str> {
-    let takes_whole_key = matches!(removal, Removal::Key | Removal::KeyIfRowChanged(_));
+    let takes_whole_key = removal.kind == TargetKind::KEY;
     outline.text_holes.as_ref()?.template.as_deref().filter(|_| takes_whole_key)
 }
 

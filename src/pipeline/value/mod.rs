@@ -22,7 +22,7 @@ use crate::change::{Keys, Op, Route};
 
 use crate::mysql::{self, Load, Loaded, Reconnecting, Session};
 use crate::redis::Cache;
-use crate::rules::{Bindings, Rules, TargetKind, ValueQuery, readable, table_of};
+use crate::rules::{Bindings, Rules, ValueQuery, readable, table_of};
 
 const KEYS_PER_TRIP: usize = 200;
 
@@ -49,10 +49,7 @@ impl<'a> ValueSources<'a> {
     /// `None` unless the route is that of a target with a `value`.
     pub fn values(self, route: Route) -> Option<Values<'a>> {
         let Op::Refresh { rule, target } = route.op else { return None };
-        let TargetKind::Value(source) = &self.rules.rules.get(rule)?.targets.get(target as usize)?.kind
-        else {
-            return None;
-        };
+        let source = self.rules.rules.get(rule)?.targets.get(target as usize)?.value.as_ref()?;
         Some(Values {
             route,
             source,

@@ -10,7 +10,7 @@ use super::schema::{KeyKind, Schema};
 use super::verify::Piece;
 use crate::change::{Outline, Row};
 use crate::config::{Problems, quoted};
-use crate::rules::{Encoding, Specimen, Template, readable};
+use crate::rules::{DryRun, Template, readable};
 
 #[derive(Clone, Serialize)]
 pub struct Guess {
@@ -99,11 +99,9 @@ impl Guess {
             (_, None) => "pattern",
             (_, Some(_)) => return None,
         };
-        let specimen = Specimen { table: table.name(), columns: &table.rules.columns, row: &Row::default() };
-        let sweeps = specimen
-            .fill(&Template::pattern(template).ok()?, Encoding::Utf8)
-            .ok()?
-            .filter(|_| field.is_none());
+        let dry_run =
+            DryRun::of_template(&Template::pattern(template).ok()?, table.name(), &table.rules.columns);
+        let sweeps = dry_run.ok()?.fill(&Row::default()).map(|filled| filled.key).filter(|_| field.is_none());
         let columns =
             Vec::from_iter(key.columns.iter().map(|&place| table.rules.columns[place].name.as_str()));
         let index = match key.kind {

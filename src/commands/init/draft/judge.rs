@@ -7,8 +7,7 @@ use super::guess::template;
 use super::proof::{Proof, Unproven};
 use super::schema::KeyKind;
 use super::verify::Verified;
-use crate::change::Row;
-use crate::rules::{Specimen, Template};
+use crate::rules::Template;
 
 /// Caches keep keys of rows that are gone, and lists that are empty.
 const ENOUGH: f64 = 0.5;
@@ -36,10 +35,10 @@ impl Verified<'_> {
     /// Whether a rule for it would be refused, since its sweep would match any key.
     pub fn is_bare(&self) -> bool {
         let table = self.candidate.entity.table();
-        let specimen = Specimen { table: table.name(), columns: &table.rules.columns, row: &Row::default() };
         let text = template(&self.pieces, false);
         let key = text.split(FIELD).next().unwrap_or_default();
-        Template::pattern(key).map_or(true, |template| specimen.sweeps_any_key(&template))
+        Template::pattern(key)
+            .map_or(true, |template| template.sweeps_any_key(table.name(), &table.rules.columns))
     }
 
     /// How well the words of the keys fit. It decides only where the values don't.

@@ -7,7 +7,7 @@ use super::family::{Class, KeyPart, Member};
 use super::schema::KeyKind;
 use crate::change::Row;
 use crate::mysql::{self, Session, Wanted};
-use crate::rules::{Encoding, Specimen, Template};
+use crate::rules::{DryRun, Template};
 
 const KEYS_TRIED: usize = 50;
 /// With fewer keys, a number may equal a column by chance, as page 1 equals a flag.
@@ -182,9 +182,10 @@ impl<'a> Trial<'_, 'a> {
     /// The field for each row, as the daemon would render it. Empty where there is none.
     fn render(&self, field: &str, rows: &[Row]) -> Vec<Vec<u8>> {
         let (table, template) = (self.candidate.entity.table(), Template::key(&format!("{{{field}}}")));
+        let dry_run =
+            template.and_then(|field| DryRun::of_template(&field, table.name(), &table.rules.columns));
         let of_row = |row| {
-            let specimen = Specimen { table: table.name(), columns: &table.rules.columns, row };
-            let outline = specimen.fill(template.as_ref().ok()?, Encoding::Utf8).ok()??;
+            let outline = dry_run.as_ref().ok()?.fill(row)?.key;
             outline.rest.is_empty().then_some(outline.prefix)
         };
         rows.iter().map(|row| of_row(row).unwrap_or_default()).collect()
