@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-/// A filter's place in the config.
+/// A Bloom filter's index in the config.
 pub type BloomId = usize;
 
+/// What some changes mean for one Bloom filter.
 #[derive(Clone, Debug, Default)]
 pub struct Addition {
     pub hashes: Vec<u128>,
@@ -14,6 +15,7 @@ pub struct Addition {
     pub unknown: bool,
 }
 
+/// What some changes mean for each Bloom filter that they touch.
 #[derive(Clone, Debug, Default)]
 pub struct Additions(pub BTreeMap<BloomId, Addition>);
 

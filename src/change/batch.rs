@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use super::{Additions, Keys, Position, Sweep, TargetKind};
 
-/// A rule's place in the config.
+/// A rule's index in the config.
 pub type RuleId = usize;
 
-/// One entry of a rule's `keys`.
+/// Identifies one entry of a rule's `keys`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TemplateId {
     pub rule: RuleId,
@@ -19,6 +19,7 @@ pub struct TemplateId {
 /// An XA transaction's name as the log prints it.
 pub type Xid = Vec<u8>;
 
+/// Which of a key's two deletes is meant: the immediate one, or the one after the rule's delay.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Round {
     First,
@@ -83,7 +84,7 @@ pub struct Job {
     latest_rule: Option<RuleId>,
 }
 
-/// All that some changes made stale.
+/// The keys, sweeps and Bloom filter additions that some changes call for.
 #[derive(Clone, Debug, Default)]
 pub struct Stale {
     pub jobs: Vec<Job>,
@@ -135,11 +136,13 @@ impl Stale {
 /// How far the log has been read.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Progress {
+    /// The last transaction boundary that was reached.
     pub edge: Position,
-    /// False while a schema change may still turn up that casts doubt on rows already read.
+    /// False while a schema change may still turn up which shows that earlier rows were misread.
     pub settled: bool,
 }
 
+/// The effects of some consecutive changes, and how far into the log they reach.
 #[derive(Clone, Debug)]
 pub struct Batch {
     pub stale: Stale,
@@ -148,7 +151,8 @@ pub struct Batch {
     pub progress: Progress,
 }
 
-/// Each step goes on from the edge at which the one before it ended.
+/// One message from the log's reader to the engine. Each continues from the position at which the one
+/// before it ended.
 #[derive(Clone, Debug)]
 pub enum Step {
     Changes(Batch),
@@ -157,9 +161,9 @@ pub enum Step {
         committed: bool,
         progress: Progress,
     },
-    /// The log can't be followed from the last edge: reading goes on from this one.
+    /// The log can't be followed from the last position: reading goes on from this one.
     Jumped(Position),
-    /// From the last edge on, and until this is sent with `false`, a later statement may show that rows
+    /// From the last position on, and until this is sent with `false`, a later statement may show that rows
     /// were misread. Only a reader that reads those rows again would know, so the checkpoint stays.
     PinCheckpoint(bool),
 }

@@ -20,7 +20,7 @@ pub enum Origin {
     },
 }
 
-/// Stored as the servers print it.
+/// A set of transactions, by their global ids. It is stored as the servers print it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Gtids(BTreeMap<Origin, Vec<RangeInclusive<u64>>>);

@@ -7,7 +7,7 @@ const LENGTH_BYTES: usize = size_of::<u32>();
 /// which bounds the metrics' series and the commands of a batch.
 pub const COUNTED_RULES: RuleId = 1000;
 
-/// A list of keys, each behind its length as a little-endian `u32`.
+/// A list of keys in one buffer, each prefixed with its length as a little-endian `u32`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Keys {
     bytes: Vec<u8>,
@@ -16,7 +16,7 @@ pub struct Keys {
     runs: Vec<Run>,
 }
 
-/// Neighbours that count for one rule.
+/// Consecutive keys whose deletes are counted for the same rule.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Run {
     first: u32,
@@ -76,12 +76,12 @@ impl Keys {
         self.runs = Vec::new();
     }
 
-    /// How many neighbours count for one rule, on average.
+    /// The average number of consecutive keys that count for the same rule.
     pub fn mean_run(&self) -> usize {
         self.count / self.runs.len().max(1)
     }
 
-    /// Each key, behind the rule that it counts for.
+    /// Each key, with the rule that it counts for.
     pub fn with_rules(&self) -> impl Iterator<Item = (Option<RuleId>, &[u8])> {
         let (mut runs, mut rule) = (&self.runs[..], None);
         self.iter().enumerate().map(move |(index, key)| {
@@ -94,7 +94,7 @@ impl Keys {
         })
     }
 
-    /// One entry made of two parts.
+    /// Joins a key and its part, such as a hash and a field, into one entry.
     pub fn pair(key: &[u8], part: &[u8]) -> Vec<u8> {
         [&(key.len() as u32).to_le_bytes(), key, part].concat()
     }
@@ -135,7 +135,7 @@ impl Keys {
         Self::split(&self.bytes)
     }
 
-    /// Their rules are not kept.
+    /// Compresses the keys. The rules that they count for are not kept.
     pub fn pack(&self) -> PackedKeys {
         let mut frame = zstd::bulk::compress(&self.bytes, 1).expect("compressing into memory cannot fail");
         frame.shrink_to_fit();

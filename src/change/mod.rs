@@ -1,4 +1,4 @@
-//! The one vocabulary: changes, values, positions, and the work that they cause.
+//! The types that all layers share: changes, values, positions, and the work that they cause.
 
 mod additions;
 mod batch;

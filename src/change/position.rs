@@ -17,7 +17,7 @@ pub struct LogFile {
     pub born: u32,
 }
 
-/// A transaction's edge, from which the log can be read again.
+/// A boundary between transactions, from which the log can be read again.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Position {
     #[serde(flatten)]
@@ -28,7 +28,7 @@ pub struct Position {
 }
 
 impl Position {
-    /// Whether all that lies before it surely lies before the other too.
+    /// Whether every transaction before this position is known to be before the other too.
     pub fn is_within(&self, other: &Self) -> bool {
         match self.gtids.as_ref().zip(other.gtids.as_ref()) {
             _ if self.file.server == other.file.server => {
@@ -50,7 +50,7 @@ impl fmt::Display for Position {
     }
 }
 
-/// How far along a place is. Only points of the same log compare.
+/// A position reduced to numbers that can be ordered. Only points of the same server's log compare.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LogPoint {
     pub file: u64,

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+/// One column's value in a changed row. It is unknown if the log leaves it out, or it can't be decoded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Value<'a> {
     /// The value as `SELECT` prints it.
@@ -46,7 +47,7 @@ impl Row {
         }
     }
 
-    /// For a slot that holds a count or a place.
+    /// Reads the slot's value as a number, such as a count or an index.
     pub fn number(&self, slot: usize) -> Option<usize> {
         str::from_utf8(self.get(slot).known()?).ok()?.parse().ok()
     }
@@ -72,6 +73,7 @@ impl Row {
     }
 }
 
+/// What a statement did to a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ChangeKind {
     Insert,
@@ -79,6 +81,7 @@ pub enum ChangeKind {
     Delete,
 }
 
+/// One inserted, updated or deleted row, as the rules receive it.
 #[derive(Clone, Copy, Debug)]
 pub struct Change<'a> {
     pub kind: ChangeKind,

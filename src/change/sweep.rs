@@ -39,11 +39,12 @@ pub struct TextHoles {
     pub template: Option<String>,
 }
 
+/// Keys of one shape that a sweep looks for, and what it does with them.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Pattern {
     pub key: Outline,
     pub removal: Removal,
-    /// Covers this one and its like, for when they are too many.
+    /// A pattern that covers this one, and replaces it when a rule has too many.
     pub wider: Option<Arc<Pattern>>,
 }
 
@@ -73,7 +74,8 @@ impl Removal {
     }
 }
 
-/// A template whose key names its row, which MySQL can be asked about.
+/// Lets a sweep ask MySQL whether a cascade changed a key's row. Only for a template whose key identifies
+/// its row.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CascadeCheck {
     pub table: TableName,
@@ -82,7 +84,7 @@ pub struct CascadeCheck {
     pub touched: CascadeEffect,
 }
 
-/// How the rows that a cascade changed can be told.
+/// What a cascade did to the child rows, by which a query can tell them from the others.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum CascadeEffect {
     Deleted,
@@ -97,6 +99,7 @@ pub enum Reach {
     All,
 }
 
+/// Why a sweep is needed. Logs and metrics show its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Cause {
     NoMark,
@@ -119,7 +122,7 @@ pub enum Cause {
 }
 
 impl Cause {
-    /// Those that the daemon counts.
+    /// The causes that the daemon's metrics count, which is all but a manual sweep.
     pub const ALL: [Self; 15] = [
         Self::NoMark,
         Self::LostLog,
@@ -160,6 +163,7 @@ impl Cause {
     }
 }
 
+/// A request to search the cache for stale keys that can't be named one by one.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Sweep {
     pub rules: BTreeMap<RuleId, Reach>,
@@ -212,7 +216,9 @@ impl Sweep {
         self.causes.extend(other.causes);
         for (rule, reach) in other.rules {
             match reach {
-                Reach::All => drop(self.rules.insert(rule, Reach::All)),
+                Reach::All => {
+                    self.rules.insert(rule, Reach::All);
+                }
                 Reach::Matching(patterns) => {
                     patterns.into_iter().for_each(|pattern| self.add_pattern(rule, pattern))
                 }

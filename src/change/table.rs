@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+/// A table's name, with its database.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TableName {
     pub db: String,
@@ -24,11 +25,12 @@ impl fmt::Display for TableName {
     }
 }
 
+/// What the rules need to know about a column.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Column {
     pub name: String,
     pub kind: ColumnKind,
-    /// Of text or bytes, where the type sets a limit that a key could exceed.
+    /// Set for text or bytes, where the type has a limit that a key could exceed.
     pub max_length: Option<Length>,
     pub in_primary_key: bool,
     /// Whether it has a unique key of its own.
@@ -62,7 +64,7 @@ impl Column {
     }
 }
 
-/// How long a value is.
+/// The greatest length that a column's type allows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Length {
     Characters(usize),

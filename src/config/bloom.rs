@@ -1,4 +1,4 @@
-//! `[[bloom]]`.
+//! Reads the `[[bloom]]` sections.
 
 use unstale_client::bloom::Spelling;
 

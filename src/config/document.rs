@@ -14,12 +14,14 @@ use crate::rules::suggest;
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
+/// A value in the config, with the place where it was written.
 #[derive(Clone)]
 pub struct Node {
     pub place: String,
     pub content: Content,
 }
 
+/// What a [`Node`] contains.
 #[derive(Clone)]
 pub enum Content {
     /// A string, or a number or boolean as text.
@@ -178,6 +180,7 @@ impl Node {
     }
 }
 
+/// A TOML table whose settings are being read. It may be absent from the file.
 #[derive(Clone, Copy)]
 pub struct Section<'a> {
     pub place: &'a str,

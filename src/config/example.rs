@@ -5,6 +5,7 @@ use super::document::{Content, Node};
 use crate::change::RuleId;
 use crate::rules::{Example, ExpectedKey, TablePattern};
 
+/// An example, with its rule and the place where it was written.
 #[derive(Clone)]
 pub struct PlacedExample {
     pub rule: RuleId,
@@ -12,7 +13,7 @@ pub struct PlacedExample {
     pub example: Example,
 }
 
-/// `node` is the rule's.
+/// Reads the examples of the rule that `node` is.
 pub(super) fn read_all(rule: RuleId, node: &Node, problems: &mut Problems) -> Vec<PlacedExample> {
     let placed = |node: &Node| {
         let example = problems.if_none_from(|problems| read(node, problems))?;

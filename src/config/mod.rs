@@ -1,4 +1,4 @@
-//! Text to checked values.
+//! Reads the config file and the environment into checked settings.
 
 mod bloom;
 mod document;
@@ -77,13 +77,14 @@ impl Partial {
     }
 }
 
-/// The daemon's own sampling.
+/// The `[audit]` section: the daemon keeps comparing a sample of stored values with MySQL.
 #[derive(Clone)]
 pub struct Audit {
     pub keys_per_second: NonZeroU32,
     pub repair: bool,
 }
 
+/// The `[http]` section: where the health checks, metrics and status page are served.
 #[derive(Clone)]
 pub struct Http {
     pub listen: SocketAddr,
@@ -91,6 +92,7 @@ pub struct Http {
     pub place: Option<String>,
 }
 
+/// The `[log]` section: how much the daemon logs, and in which format.
 #[derive(Clone, PartialEq)]
 pub struct Log {
     pub level: tracing::Level,

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-/// Something that only the user can mend.
+/// A fault in the setup that only the user can fix.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Problem {
     /// `config.toml:12:3`, an environment variable, or a server.
@@ -25,6 +25,7 @@ impl fmt::Display for Problem {
     }
 }
 
+/// The problems that have been found so far, so that all are reported at once.
 #[derive(Clone, Debug, Default, thiserror::Error)]
 #[error("{}", .0.iter().map(Problem::to_string).collect::<Vec<_>>().join("\n"))]
 pub struct Problems(pub Vec<Problem>);
@@ -56,7 +57,7 @@ impl From<Problem> for Problems {
     }
 }
 
-/// What came of holding a config against a server.
+/// The result of checking a config against a server.
 #[derive(Debug, Default)]
 pub struct Findings {
     pub problems: Problems,

@@ -6,7 +6,7 @@ use super::document::{Content, Node};
 
 /// These are in no section, and so must come first.
 const TOP_SETTINGS: [&str; 2] = ["name", "except"];
-/// What the name of a setting has if its value may be a secret.
+/// A setting whose name contains one of these may be a secret.
 const SECRET_WORDS: [&str; 9] = [
     "password",
     "passphrase",
@@ -23,6 +23,7 @@ pub(super) fn may_be_secret(setting: &str) -> bool {
     SECRET_WORDS.iter().any(|word| setting.contains(word))
 }
 
+/// A config as TOML text, without its secrets.
 pub struct Rewritten {
     pub text: String,
     /// The variables that can give what was left out.
@@ -81,7 +82,7 @@ impl Rewritten {
     }
 }
 
-/// Returns whether there were any.
+/// Takes the passwords out of URLs, and returns whether there were any.
 fn remove_passwords(urls: &mut Node) -> bool {
     let mut had_any = false;
     match &mut urls.content {

@@ -1,4 +1,4 @@
-//! `[[rule]]`.
+//! Reads the `[[rule]]` sections.
 
 use super::document::{Node, Section};
 use super::value::{choose, parse_delay};
@@ -9,9 +9,10 @@ use crate::rules::{Condition, Encoding, Query, Rule};
 const MAX_RULES: usize = 100_000;
 const SETTINGS: [&str; 10] =
     ["table", "keys", "ignore_columns", "when", "on", "db", "delay", "encoding", "lookup", "examples"];
-const KINDS: [(&str, ChangeKind); 3] =
+const CHANGE_KINDS: [(&str, ChangeKind); 3] =
     [("insert", ChangeKind::Insert), ("update", ChangeKind::Update), ("delete", ChangeKind::Delete)];
 
+/// Where a rule's `table` and each of its `keys` were written, for messages.
 #[derive(Clone)]
 pub struct RulePlaces {
     pub table: String,
@@ -62,8 +63,8 @@ pub(super) fn read(node: &Node, default: Route, problems: &mut Problems) -> Opti
     });
     let delay = section.value("delay", problems, parse_delay);
     let on = match section.get("on") {
-        Some(node) => node.values(problems, |text| choose(text, &KINDS)),
-        None => KINDS.map(|(_, kind)| kind).into(),
+        Some(node) => node.values(problems, |text| choose(text, &CHANGE_KINDS)),
+        None => CHANGE_KINDS.map(|(_, kind)| kind).into(),
     };
     let when = section.get("when").map(|node| conditions(node, problems)).unwrap_or_default();
     let ignore_columns = section.values("ignore_columns", problems, |text| Ok(text.to_owned()));

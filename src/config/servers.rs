@@ -16,12 +16,13 @@ use super::{Problems, except};
 use crate::redis::CacheSettings;
 use crate::rules::{Except, TablePattern};
 
+/// The `[mysql]` section: how to reach the source, or one of its replicas.
 #[derive(Clone)]
 pub struct Mysql {
     pub options: mysql_async::Opts,
-    /// It wins over the password in the options, which is the one that it had at the start.
+    /// Overrides the password in `options`, which is what the file had at the start.
     pub password_file: Option<Arc<PasswordFile>>,
-    /// Those that readers fill the cache from.
+    /// The replicas that readers fill the cache from.
     pub replicas: Vec<Mysql>,
     pub ignore_statements_on: Vec<TablePattern>,
 }
@@ -91,6 +92,7 @@ impl fmt::Display for Mysql {
     }
 }
 
+/// The `[redis]` section: how to reach the cache.
 #[derive(Clone)]
 pub struct Redis {
     pub options: deployment::Options,
@@ -194,16 +196,17 @@ impl fmt::Display for Redis {
     }
 }
 
+/// The `[kafka]` section: how to reach the queue of second deletes.
 #[derive(Clone)]
 pub struct Kafka {
-    /// By librdkafka's names.
+    /// The client's settings, under librdkafka's names.
     pub settings: BTreeMap<String, String>,
 }
 
 impl Kafka {
     const BROKERS: &str = "bootstrap.servers";
 
-    /// The promises rest on these, so they can't be changed.
+    /// The guarantees depend on these settings, so a config can't change them.
     pub const FIXED: [(&str, &str); 7] = [
         ("acks", "all"),
         ("enable.idempotence", "true"),

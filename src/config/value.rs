@@ -1,4 +1,4 @@
-//! Single values, from their text. An error has the cause and the fix.
+//! Parses single values. An error has the cause and the fix.
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::NonZeroU32;

@@ -30,6 +30,7 @@ const DEFAULTS: [(&str, &str); 12] = [
     ("check.crcs", "true"),
 ];
 
+/// A failure to talk to Kafka, classified by whether trying again may help.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     /// Trying again may help.
@@ -58,6 +59,7 @@ impl ClientContext for Context {
 
 impl ConsumerContext for Context {}
 
+/// Creates librdkafka's clients from the config's settings.
 #[derive(Clone)]
 pub(super) struct Clients {
     settings: ClientConfig,
@@ -101,7 +103,7 @@ impl Clients {
     }
 }
 
-/// A client whose blocking calls, its own end among them, run off the daemon's thread.
+/// A client whose blocking calls, and its shutdown, run off the daemon's thread.
 pub(super) struct InBackground<T: Send + Sync + 'static>(Option<Arc<T>>);
 
 impl<T: Send + Sync> InBackground<T> {

@@ -23,11 +23,12 @@ use crate::engine::{Fetched, OffsetRange, Record};
 /// A record counts as lost once a broker that has it has failed to send it this many times in a row.
 const MAX_EMPTY_FETCHES: u32 = 5;
 
+/// Keeps second deletes in Kafka until they are due, and reads them back.
 pub struct Queue {
     clients: Clients,
     producer: RefCell<Option<Rc<InBackground<FutureProducer<client::Context>>>>>,
     readers: RefCell<BTreeMap<Duration, Rc<TopicReader>>>,
-    /// For each lane, how many of its latest fetches the broker answered without the record.
+    /// For each topic, how many of its latest fetches the broker answered without the record.
     empty_fetches: RefCell<BTreeMap<Duration, u32>>,
 }
 
@@ -56,9 +57,10 @@ impl Queue {
         });
         let delivered: Result<Vec<_>, _> = futures_util::future::join_all(sends).await.into_iter().collect();
         // Some failures leave an idempotent producer unusable.
-        let delivered = delivered
-            .inspect_err(|_| drop(self.producer.take()))
-            .map_err(|(error, _)| self.clients.explain(&error))?;
+        if delivered.is_err() {
+            self.producer.take();
+        }
+        let delivered = delivered.map_err(|(error, _)| self.clients.explain(&error))?;
         Ok(delivered.into_iter().map(|delivery| delivery.offset).collect())
     }
 
@@ -80,7 +82,7 @@ impl Queue {
         fetched.map_err(|error| self.clients.explain(&error))
     }
 
-    /// To be called every few seconds. A lane that is being read needs none of it.
+    /// To be called every few seconds. A topic that is being read needs none of it.
     pub fn discard_errors(&self) {
         self.readers
             .borrow()
@@ -89,7 +91,7 @@ impl Queue {
             .for_each(|reader| reader.discard_errors());
     }
 
-    /// Tells the consumer group how far each lane is done. Only lag monitors read that.
+    /// Tells the consumer group how far each topic is done. Only lag monitors read that.
     pub fn report(&self, unfinished: &[OffsetRange]) {
         for (delay, reader) in self.readers.borrow().iter() {
             reader.commit(

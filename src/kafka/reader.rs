@@ -21,6 +21,7 @@ const UNREADABLE: [RDKafkaErrorCode; 4] = [
     RDKafkaErrorCode::UnsupportedCompressionType,
 ];
 
+/// Reads the records of one topic by their offsets.
 pub struct TopicReader {
     consumer: InBackground<StreamConsumer<Context>>,
     topic: String,

@@ -1,4 +1,4 @@
-//! Looks for the lanes' topics, and creates those that are missing.
+//! Looks for the topic of each delay, and creates those that are missing.
 
 use std::time::Duration;
 
@@ -18,6 +18,7 @@ const PASSING: [RDKafkaErrorCode; 3] = [
     RDKafkaErrorCode::ThrottlingQuotaExceeded,
 ];
 
+/// Finds and creates the topics of the delay queue.
 pub struct Topics {
     clients: Clients,
     /// Unlike an admin client, it tells why it can't connect.
@@ -51,7 +52,7 @@ impl Topics {
         if self.exists(delay).await? { Ok(()) } else { self.create(delay, AdminOptions::new()).await }
     }
 
-    /// Creates nothing.
+    /// Asks whether the topic could be created, without creating it.
     pub async fn try_creating(&self, delay: Duration) -> Result<(), Error> {
         self.create(delay, AdminOptions::new().validate_only(true)).await
     }

@@ -17,14 +17,16 @@ use crate::redis::{self, Cache, Deleted};
 use crate::targets;
 use crate::telemetry::{Component, Fault};
 
+/// Carries out the engine's deletes, lookups, refreshes, sweeps and visibility waits, retrying while a
+/// server is unavailable.
 pub struct Clearer<'a> {
     pipeline: &'a Pipeline,
-    /// Apart, since a fence may wait for long.
+    /// Has connections of its own, since a visibility wait may take long.
     visibility: ReadServers,
-    /// Fences take turns, so that only one at a time tries a server that is away.
+    /// Visibility waits take turns, so that only one at a time tries a server that is unavailable.
     turn_at_primary: Mutex<()>,
     turn_at_replicas: Mutex<()>,
-    /// For lookups and loads: those that are not in use.
+    /// Idle MySQL connections, for lookups and for loading values.
     spare_sessions: RefCell<Vec<Reconnecting>>,
     refusals: RefCell<Fault>,
     stuck_visibility: RefCell<Fault>,
@@ -173,7 +175,7 @@ impl<'a> Clearer<'a> {
         found.stale
     }
 
-    /// Returns whether nothing was refused.
+    /// Runs one pass of a sweep, and returns whether Redis refused nothing.
     async fn sweep(&self, db: u32, sweep: &Sweep, round: Round) -> bool {
         let is_logged = round == Round::First && self.sweep_log.begun(sweep);
         let shown = self.pipeline.status.sweeps.begin(sweep, &self.pipeline.config.rules);

@@ -50,7 +50,7 @@ impl Cache {
     }
 
     /// Sends the commands in one trip to each node. Each gives its reply, or why it was refused.
-    /// While others serve, a node that is away counts as refusing, so that it holds up none of them.
+    /// While others serve, an unavailable node counts as refusing, so that it delays none of them.
     pub async fn send_all<T: FromRedisValue>(
         &self,
         commands: impl IntoIterator<Item = Cmd>,
@@ -69,7 +69,7 @@ impl Cache {
         replies.into_iter().map(sort).collect()
     }
 
-    /// The same, but one refusal fails all.
+    /// Like [`Self::send_all`], but fails if any command is refused.
     pub(super) async fn require_all<T: FromRedisValue>(
         &self,
         commands: impl IntoIterator<Item = Cmd>,

@@ -10,27 +10,30 @@ use crate::change::{COUNTED_RULES, Keys, RuleId};
 /// in commands of a thousand.
 pub const KEYS_PER_COMMAND: usize = 64;
 
-/// A key or a pair, behind the rule that it counts for.
+/// An entry, with the rule that it counts for.
 type CountedKey<'a> = (Option<RuleId>, &'a [u8]);
 
+/// The result of sending one batch of entries to Redis.
 #[derive(Debug, Default)]
 pub struct Deleted {
     /// How many of the keys were there.
     pub found: u64,
-    /// A rule, some of its entries that landed, and how many keys those found. A rule may recur.
+    /// A rule, how many of its entries Redis accepted, and how many keys those found. A rule may recur.
     pub by_rule: Vec<(RuleId, u64, u64)>,
-    /// In the order in which they were given.
+    /// The entries that Redis refused, in the order in which they were given.
     pub refused: Keys,
     /// Why the first of those was refused.
     pub refusal: Option<String>,
 }
 
 impl Deleted {
+    /// Records that Redis accepted `landed` entries of a rule, and removed `found` things for them.
     pub fn count(&mut self, rule: Option<RuleId>, landed: usize, found: u64) {
         self.found += found;
         self.by_rule.extend(rule.map(|rule| (rule, landed as u64, found)));
     }
 
+    /// Records that Redis refused an entry, which names `key`.
     pub fn refuse(&mut self, (rule, entry): CountedKey, key: &[u8], why: &str) {
         self.refused.count_for(rule).push(entry);
         self.refusal.get_or_insert_with(|| describe_refusal(key, why));
@@ -48,6 +51,7 @@ impl Cache {
         self.recent.add(self.db, keys);
     }
 
+    /// Deletes whole keys. One that Redis refuses does not keep the others from being deleted.
     pub async fn unlink(&self, keys: &Keys) -> Result<Deleted, Error> {
         self.loads.overtake(self.db, keys.iter());
         let mut deleted = Deleted::default();
@@ -96,8 +100,8 @@ impl Cache {
     }
 }
 
-/// Redis says only how many of a command's keys it found, so rules don't share a command, however
-/// their keys are mingled.
+/// Groups keys into `UNLINK` commands. Redis says only how many of a command's keys it found, so rules
+/// never share a command.
 struct Unlinks {
     commands: Vec<Cmd>,
     /// For each command, its rule and how many keys it has.
@@ -123,7 +127,7 @@ impl Unlinks {
         (all.shares, all.commands)
     }
 
-    /// They share no command with earlier entries. A new command has room for `expected` keys.
+    /// Adds keys that share no command with earlier ones. A new command has room for `expected` keys.
     fn add<'a>(&mut self, entries: impl Iterator<Item = CountedKey<'a>>, expected: usize) {
         let earlier = self.commands.len() as u32;
         for (rule, key) in entries {

@@ -1,6 +1,7 @@
 use redis::{ErrorKind, RedisError};
 use unstale_client::deployment::is_passing;
 
+/// A failure to talk to Redis, classified by what the caller should do about it.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     /// Trying again, on a new connection, may help.
@@ -13,7 +14,7 @@ pub enum Error {
     /// The server is not one that can be used. The text has the fix.
     #[error("{0}")]
     Misconfigured(String),
-    /// The server is well, and will not do this.
+    /// The server is healthy, but refuses this command.
     #[error("{0}")]
     Refused(String),
 }

@@ -13,6 +13,7 @@ use super::{Error, MarkSnapshot, Marks};
 use crate::change::Keys;
 use crate::engine::{BarrierState, Checkpoint};
 
+/// The leader's right to write the marks, which lasts until someone else changes one.
 #[derive(Debug)]
 pub struct Leadership {
     content: Content,
@@ -21,24 +22,25 @@ pub struct Leadership {
     is_whole: bool,
 }
 
-/// What every mark says alike.
+/// The fields that the marks of all primaries have in common.
 #[derive(Debug)]
 struct Content {
     leader: String,
     term: String,
     beat: u64,
     checkpoint: String,
-    /// Those at the checkpoint's position. They are long, so a node gets them only if it may have others.
+    /// The tables' definitions at the checkpoint. They are long, so a node gets them only if it may lack them.
     definitions: Rc<str>,
     filter_fields: HashMap<String, String>,
     /// Fields that stay as they are unless a write gives them: most writes are for barriers, and stay small.
     lasting_fields: Vec<(&'static str, String)>,
 }
 
+/// What the leader knows of one primary's mark.
 #[derive(Debug)]
 struct Claim {
     node: Node,
-    /// Empty until it is known.
+    /// Tells this run of the server from others. Empty until it is known.
     identity: String,
     /// The last beat that this node acknowledged at this key, if it has any.
     acknowledged: Option<u64>,
@@ -49,6 +51,7 @@ struct Claim {
     missed: u64,
 }
 
+/// The result of the leader's attempt to write the marks.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Written {
     Yes {
@@ -69,7 +72,7 @@ impl Leadership {
         self.content.leader.clear();
     }
 
-    /// What the next write says of the filters.
+    /// What the next write says of the Bloom filters.
     pub fn filter_fields(&mut self) -> &mut HashMap<String, String> {
         &mut self.content.filter_fields
     }

@@ -7,9 +7,12 @@ use std::rc::{Rc, Weak};
 use super::Cache;
 use crate::change::{Keys, Op, Stale};
 
+/// The loads of values that are in progress.
 #[derive(Default)]
 pub(super) struct Loads(RefCell<Vec<Weak<Watch>>>);
 
+/// The keys of one load from MySQL. It notices those that change or are deleted meanwhile, since the loaded
+/// values may then be too old to store.
 pub struct Watch {
     db: u32,
     current: RefCell<HashSet<Vec<u8>>>,
@@ -42,14 +45,15 @@ impl Cache {
         watch
     }
 
-    /// For changes that have just been read, and whose own loads have to wait their turn.
+    /// Marks the loads in progress as too old for the keys of changes that have just been read.
     pub fn overtake_loads(&self, stale: &Stale) {
         for job in stale.jobs.iter().filter(|job| matches!(job.route.op, Op::Refresh { .. })) {
             self.loads.overtake(job.route.db, job.keys.iter().map(|entry| Keys::split_pair(entry).0));
         }
     }
 
-    /// For a sweep, which can't find a key that is yet to be written.
+    /// Marks the loads in progress as too old for keys that a sweep covers, since the sweep can't find a
+    /// key that is yet to be written.
     pub fn overtake_loads_of(&self, is_swept: impl Fn(&[u8]) -> bool) {
         self.loads.each(self.db, |current| current.retain(|key| !is_swept(key)));
     }

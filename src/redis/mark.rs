@@ -27,7 +27,7 @@ pub struct Marks<'a> {
     pub(super) name: &'a str,
 }
 
-/// What one primary had.
+/// The mark that was read from one primary.
 #[derive(Clone, Debug)]
 pub(super) struct Mark {
     pub node: Node,
@@ -59,7 +59,7 @@ impl Mark {
 #[derive(Clone, Debug)]
 pub struct MarkSnapshot {
     pub(super) marks: Vec<Mark>,
-    /// Whether no primary is unheard of, and no slot without one.
+    /// Whether every primary answered, and every slot has a primary.
     pub is_whole: bool,
 }
 
@@ -162,20 +162,20 @@ impl<'a> Marks<'a> {
     pub async fn read(&self) -> Result<MarkSnapshot, Error> {
         let map = match self.cache.redis.refresh().await {
             Ok(map) => map,
-            // Sentinels that are away don't stop the primary that they named last.
+            // Sentinels that are unavailable don't stop the primary that they named last.
             Err(_) => self.cache.redis.map().await?,
         };
-        let (mut marks, mut away) = (Vec::new(), None);
+        let (mut marks, mut unavailable) = (Vec::new(), None);
         for result in join_all(map.nodes.iter().map(|node| self.read_node(node))).await {
             match result {
                 Ok(mark) => marks.push(mark),
-                Err(error @ Error::Unavailable(_)) => away = Some(error),
+                Err(error @ Error::Unavailable(_)) => unavailable = Some(error),
                 Err(error) => return Err(error),
             }
         }
-        match away {
+        match unavailable {
             Some(error) if marks.is_empty() => Err(error),
-            _ => Ok(MarkSnapshot { marks, is_whole: away.is_none() && map.is_whole() }),
+            _ => Ok(MarkSnapshot { marks, is_whole: unavailable.is_none() && map.is_whole() }),
         }
     }
 

@@ -1,4 +1,4 @@
-//! The cache: deletes, scans, the marks and the filters' bitmaps.
+//! Talks to Redis: deletes, scans, the marks and the Bloom filters' bitmaps.
 
 mod cache;
 mod delete;

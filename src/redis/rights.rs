@@ -73,7 +73,7 @@ impl Cache {
             (unstale_client::mark::barrier_channel(name), tokio::sync::Notify::new());
         tokio::select! {
             ended = self.listen(&channel, |_| is_subscribed.notify_one()) => match ended {
-                Err(away @ Error::Unavailable(_)) => Err(away),
+                Err(error @ Error::Unavailable(_)) => Err(error),
                 _ => Ok(false),
             },
             () = is_subscribed.notified() => Ok(true),

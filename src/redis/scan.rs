@@ -124,7 +124,7 @@ impl Scan {
         self.pages * ENTRIES_PER_CALL as u64
     }
 
-    /// The next keys, possibly none. `None` once the pass is over. It waits for a node that is away
+    /// The next keys, possibly none. `None` once the pass is over. It waits for an unavailable node
     /// while others serve.
     pub async fn next(&mut self, cache: &Cache) -> Result<Option<Vec<Vec<u8>>>, Error> {
         if self.left.is_empty() && !self.begin_round(cache).await? {
@@ -135,8 +135,9 @@ impl Scan {
                 if cache.redis.has_live_node() && cache.redis.map().await?.is_cluster() =>
             {
                 // If another node has taken over its slots, that one gets a round.
-                let (map, away) = (cache.redis.map().await?, self.left.pop_front());
-                self.left.extend(away.filter(|away| map.nodes.iter().any(|node| node.address == *away)));
+                let (map, failed) = (cache.redis.map().await?, self.left.pop_front());
+                self.left
+                    .extend(failed.filter(|failed| map.nodes.iter().any(|node| node.address == *failed)));
                 tokio::time::sleep(RETRY_PAUSE).await;
                 Ok(Some(Vec::new()))
             }
@@ -201,7 +202,7 @@ impl Scan {
         Ok(types.into_iter().map(Some).collect())
     }
 
-    /// Returns whether there is one.
+    /// Chooses the nodes to scan next, and returns whether there are any.
     async fn begin_round(&mut self, cache: &Cache) -> Result<bool, Error> {
         let mut next = BTreeSet::new();
         // Before the map is read, so that a move which ends meanwhile shows in one or the other.

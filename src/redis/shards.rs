@@ -14,10 +14,11 @@ const COMMANDS_PER_TRIP: usize = 16;
 /// Items spread evenly, so a few shards tell how full all are.
 const SAMPLED_SHARDS: u32 = 16;
 
+/// Reads and writes the bitmaps of one build of a Bloom filter.
 #[derive(Clone, Copy)]
 pub struct Shards<'a> {
     pub cache: &'a Cache,
-    /// The daemon's.
+    /// Prefix of the daemon's own Redis keys.
     pub name: &'a str,
     pub filter: &'a str,
     pub layout: Layout,

@@ -20,6 +20,7 @@ pub struct Sample {
 
 type Fields = Vec<(Vec<u8>, Vec<u8>)>;
 
+/// How a Redis server frees memory when it is full.
 pub struct Eviction {
     pub policy: String,
     /// Whether `maxmemory` is set.

@@ -20,6 +20,7 @@ pub struct Deadline {
     milliseconds: Vec<u64>,
 }
 
+/// A value to store in a key.
 pub struct Write<'a> {
     pub key: &'a [u8],
     pub value: &'a [u8],
@@ -27,6 +28,7 @@ pub struct Write<'a> {
     pub expected: Option<Option<&'a [u8]>>,
 }
 
+/// Whether a [`Write`] was stored, or why not.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum StoreResult {
     Yes,
@@ -36,7 +38,7 @@ pub enum StoreResult {
 }
 
 impl Cache {
-    /// For a node that is away, it has passed already.
+    /// The moment `after` from now. For a node that is unavailable, it has passed already.
     pub async fn deadline(&self, after: Duration) -> Result<Deadline, Error> {
         let map = self.redis.map().await?;
         let of_node = async |node: &Node| {

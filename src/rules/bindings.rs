@@ -1,4 +1,4 @@
-//! What the log's reader has learned of the schema, for the jobs that work beside it.
+//! What the log's reader has learned of the schema, for the sweeps, lookups and refreshes that run beside it.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::{LookupColumns, TableRules};
 use crate::change::{Pattern, Reach, RuleId, Sweep, TableName, TemplateId};
 
-/// So many names of tables that are gone are kept, to notice a view that takes one.
+/// How many names of dropped tables are remembered, so that a view which takes one is noticed.
 const MAX_DROPPED: usize = 256;
 
 type Shapes = BTreeMap<TemplateId, BTreeSet<Pattern>>;

@@ -6,6 +6,7 @@ use super::render::{Rendered, Renderer, Slots};
 use super::{Encoding, TablePattern, Template};
 use crate::change::{Additions, BloomId, Change, ChangeKind, Row};
 
+/// A `[[bloom]]` of the config: a Bloom filter with one item for each row of a table.
 #[derive(Clone, Debug)]
 pub struct Bloom {
     pub name: String,
@@ -27,6 +28,7 @@ impl Bloom {
     }
 }
 
+/// A Bloom filter whose item template is fitted to the columns of one table.
 #[derive(Debug)]
 pub struct BoundBloom {
     pub(super) id: BloomId,

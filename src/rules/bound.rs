@@ -1,4 +1,4 @@
-//! The rules and filters of one table, fitted to its columns.
+//! Fits the rules and Bloom filters of one table to its columns, and applies them to its rows.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -23,6 +23,7 @@ pub type LookupColumns = BTreeMap<RuleId, Result<Vec<Column>, String>>;
 /// Buffers to render into, which serve row after row.
 pub type Buffers = [Vec<u8>; 2];
 
+/// A rule or a Bloom filter: the two things in a config that name a table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Owner {
     Rule(RuleId),
@@ -38,7 +39,7 @@ impl Owner {
     }
 }
 
-/// A rule or filter that does not fit the table. Until it does, every change to it is unknown.
+/// A rule or Bloom filter that does not fit the table. Until it does, every change to it is unknown.
 #[derive(Clone, Debug)]
 pub struct Mismatch {
     pub owner: Owner,
@@ -47,7 +48,7 @@ pub struct Mismatch {
     pub message: String,
 }
 
-/// What a foreign key did to some rows of the table, of which the log has none.
+/// What a foreign key did to some rows of the table. The log has no events for such rows.
 pub struct Cascade<'a> {
     /// Its columns as they were, as far as the parent tells.
     pub before: Vec<(usize, Value<'a>)>,
@@ -55,6 +56,8 @@ pub struct Cascade<'a> {
     pub after: Option<Vec<(usize, Value<'a>)>>,
 }
 
+/// The rules and Bloom filters of one table, fitted to its columns. It is the one evaluator of rules, for
+/// the daemon and the commands alike.
 #[derive(Debug)]
 pub struct TableRules {
     pub table: TableName,
@@ -66,6 +69,7 @@ pub struct TableRules {
     pub mismatches: Vec<Mismatch>,
 }
 
+/// A rule, fitted to the columns of one table.
 #[derive(Clone, Debug)]
 struct BoundRule {
     id: RuleId,
@@ -180,6 +184,7 @@ impl TableRules {
         })
     }
 
+    /// Adds to `stale` all that the change invalidates.
     #[inline]
     pub fn apply(&self, change: &Change, buffers: &mut Buffers, stale: &mut Stale) {
         self.blooms.iter().for_each(|bloom| bloom.apply(change, &mut buffers[0], &mut stale.additions));
@@ -195,7 +200,7 @@ impl TableRules {
         }
     }
 
-    /// Any row may have changed in any way: a change with no known values.
+    /// Adds the sweeps for a table in which any row may have changed in any way.
     pub fn sweep(&self, cause: Cause, stale: &mut Stale) {
         self.blooms.iter().for_each(|bloom| stale.additions.to(bloom.id).unknown = true);
         for rule in &self.rules {
@@ -208,6 +213,7 @@ impl TableRules {
         }
     }
 
+    /// Adds the keys and sweeps for the rows that a foreign key changed.
     pub fn cascade(&self, cascade: &Cascade, buffers: &mut Buffers, stale: &mut Stale) {
         for bloom in &self.blooms {
             // A generated column may follow one that is set.
@@ -235,7 +241,8 @@ impl TableRules {
         }
     }
 
-    /// A child's text need only be equal to its parent's by the collation, so it may be spelled otherwise.
+    /// The child row as far as its parent tells. Its text need only equal the parent's by the collation, so
+    /// text columns get a shape instead of a value.
     fn inherited(&self, values: &[(usize, Value)]) -> (Row, Vec<(usize, Shape)>) {
         let (mut row, mut hints) = (Row::default(), Vec::new());
         row.reset(self.wanted.len());
@@ -264,7 +271,7 @@ impl TableRules {
         self.rules.iter().flat_map(|rule| &rule.targets).filter_map(|target| target.value.as_deref())
     }
 
-    /// Whether a change to this row would reach this key of the target.
+    /// Whether the rule fires on this row, and the `value` target gives this key for it.
     pub fn gives(&self, value: &BoundValue, row: &Row, key: &[u8]) -> bool {
         let is_own =
             |rule: &&BoundRule| matches!(value.route.op, Op::Refresh { rule: id, .. } if id == rule.id);
@@ -330,8 +337,13 @@ impl BoundRule {
             }
         };
         let broken = targets.len() < rule.targets.len() || join.is_err();
-        let (targets, join) =
-            join.map_err(|message| report(None, message)).map_or((Vec::new(), None), |join| (targets, join));
+        let (targets, join) = match join {
+            Ok(join) => (targets, join),
+            Err(message) => {
+                report(None, message);
+                (Vec::new(), None)
+            }
+        };
 
         // Without a condition or an ignored column, a rule only deletes more.
         let when = rule.when.iter().map(|condition| BoundCondition::new(condition, own));
@@ -377,10 +389,10 @@ impl BoundRule {
         if let Some(join) = &self.join {
             let updated =
                 updated.filter(|updated| join.input_slots().any(|slot| row.get(slot) != updated.get(slot)));
-            return [row]
-                .into_iter()
-                .chain(updated)
-                .for_each(|row| self.look_up(join, table, row, unknown.cause, buffers, stale));
+            for row in [row].into_iter().chain(updated) {
+                self.look_up(join, table, row, unknown.cause, buffers, stale);
+            }
+            return;
         }
         for target in &self.targets {
             target.add(row, unknown, buffers, stale);
@@ -390,7 +402,8 @@ impl BoundRule {
         }
     }
 
-    /// Keys that need no result are deleted at once. If the lookup can't be run, the rest have holes.
+    /// Adds the keys that need no result of the lookup, and queues the lookup for the rest. If a parameter
+    /// is unknown, the rest are swept instead.
     fn look_up(
         &self,
         join: &Join,

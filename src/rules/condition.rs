@@ -8,13 +8,14 @@ use super::shape::Shape;
 use super::{Collation, suggest};
 use crate::change::{Column, ColumnKind, Row, Value};
 
-/// True of a row whose column has one of the values.
+/// One entry of a rule's `when`. It is true of a row whose column has one of the values.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Condition {
     pub column: String,
     pub values: Vec<String>,
 }
 
+/// A condition, fitted to a column of one table.
 #[derive(Clone, Debug)]
 pub(super) struct BoundCondition {
     pub slot: usize,

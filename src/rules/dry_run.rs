@@ -117,3 +117,35 @@ impl Template {
         Renderer::new(self, Encoding::Utf8, &mut slots, &[None, None]).is_ok_and(|key| key.sweeps_any_key())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::change::{ColumnKind, Value};
+    use crate::rules::sketch;
+
+    fn fill(template: &str, name: Value) -> Option<Vec<u8>> {
+        let columns = [Column::new("id", ColumnKind::Integer), Column::new("name", ColumnKind::Free)];
+        let mut row = Row::default();
+        row.reset(columns.len());
+        row.set(0, Value::Known(b"7"));
+        row.set(1, name);
+        let template = Template::pattern(template).unwrap();
+        let dry_run = DryRun::of_template(&template, &TableName::new("shop", "items"), &columns).unwrap();
+        dry_run.fill(&row).map(|filled| sketch(&filled.key))
+    }
+
+    #[test]
+    fn a_whole_row_gives_a_key_a_pattern_or_nothing() {
+        assert_eq!(fill("{@table}:{name}:{id}", Value::Known(b"a")).unwrap(), b"items:a:7");
+        assert_eq!(fill("n:{id}:{name}", Value::Unknown).unwrap(), b"n:7:*");
+        assert_eq!(fill("n:{name}:*", Value::Known(b"a")).unwrap(), b"n:a:*");
+        assert_eq!(fill("n:{name}", Value::Null), None);
+    }
+
+    /// An example's columns all count as text, though the real one may be a number.
+    #[test]
+    fn a_template_with_no_prefix_can_be_tried() {
+        assert_eq!(fill("{name}", Value::Known(b"42")).unwrap(), b"42");
+    }
+}

@@ -6,6 +6,7 @@ use super::condition::as_printed;
 use super::{Condition, DryRun, Encoding, FilledTarget, Rule, Target, readable, sketch};
 use crate::change::{Column, ColumnKind, Row, TableName, Value};
 
+/// One of a rule's `examples`: a row, and the keys that the rule must give for it.
 #[derive(Clone, Debug)]
 pub struct Example {
     /// Needed only by `{@db}` and `{@table}`, in a rule with a wildcard.
@@ -19,7 +20,8 @@ pub struct Example {
 pub type ExpectedKey = BTreeSet<(String, Vec<u8>)>;
 
 impl Example {
-    /// With no schema to go by, every column counts as text that ignores case.
+    /// Runs the rule on the row, and says how the keys differ from those expected. With no schema to go by,
+    /// every column counts as text that ignores case.
     pub fn verify(&self, rule: &Rule) -> Result<(), String> {
         let table = self.table.clone().unwrap_or_else(|| rule.table.as_name());
         if !rule.table.matches(&table, true) {

@@ -44,6 +44,7 @@ pub(super) fn identity(key: &Renderer, slots: &Slots) -> Vec<KeyColumn> {
         .unwrap_or_else(|| places(|column| column.unique).find_map(readable).into_iter().collect())
 }
 
+/// Reads the values that identify a row back out of a key.
 pub struct Finder<'a> {
     key: &'a Renderer,
     identity: &'a [KeyColumn],

@@ -1,4 +1,4 @@
-//! Finds a table's rules and filters, in time that does not grow with their number.
+//! Finds a table's rules and Bloom filters, in time that does not grow with their number.
 
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
@@ -6,6 +6,7 @@ use std::rc::Rc;
 use super::{Owner, Rules};
 use crate::change::TableName;
 
+/// Finds the rules and Bloom filters whose table patterns match a table's name.
 pub struct Index {
     rules: Rc<Rules>,
     ignore_case: bool,

@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use serde_json::value::RawValue;
 
+/// The argument of the `json` transform, such as `$.sizes[0].sku`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct JsonPath(Vec<Step>);
 
@@ -14,6 +15,7 @@ enum Step {
     Element(usize),
 }
 
+/// What a JSON path finds in a document.
 pub(super) enum Extracted {
     Text(String),
     JsonNull,

@@ -1,4 +1,4 @@
-//! How long a text column's value can be once a template's filters have worked on it.
+//! How long a text column's value can be once a template's transforms have worked on it.
 
 use super::transform::Transform;
 use crate::change::{Column, Length};
@@ -13,8 +13,8 @@ const MAX_BYTES_PER_CHARACTER: usize = 4;
 /// The upper case of the ligature U+FB03 is `FFI`.
 const MAX_UPPER_CASE_GROWTH: usize = 3;
 
-/// A regular expression for all that is short enough to be the filtered value. `None` if there is no
-/// limit, or if a filter gives a shape that says more.
+/// A regular expression for all that is short enough to be the transformed value. `None` if there is no
+/// limit, or if a transform gives a shape that says more.
 pub(super) fn length_regex(column: &Column, transforms: &[Transform], is_java: bool) -> Option<String> {
     let length = transforms.iter().try_fold(column.max_length?, length_after)?;
     let (unit, count) = match length {

@@ -6,7 +6,7 @@ use regex::bytes::{Regex, RegexBuilder};
 
 use crate::change::Outline;
 
-/// Each outline comes with a `T`, which a match gives back.
+/// Tests keys against many outlines at once. Each outline has a label `T`, which a match returns.
 #[derive(Debug)]
 pub struct Matcher<T> {
     by_prefix: HashMap<Vec<u8>, Vec<OutlineGroup<T>>>,

@@ -1,4 +1,4 @@
-//! Change to keys. Pure.
+//! Turns changed rows into the keys that they make stale. Nothing here does I/O.
 
 mod bindings;
 mod bloom;
@@ -55,6 +55,7 @@ pub use value::{BoundValue, Proof, ValueQuery};
 
 use crate::change::{Cause, ChangeKind, Route, RuleId, Stale};
 
+/// A `[[rule]]` of the config: which changes to which tables invalidate which targets.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rule {
     pub table: TablePattern,
@@ -67,6 +68,7 @@ pub struct Rule {
     pub lookup: Option<Query>,
 }
 
+/// How the text of a key becomes its bytes in Redis.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Encoding {
     #[default]
@@ -74,7 +76,7 @@ pub enum Encoding {
     Java,
 }
 
-/// The rules and filters of one config.
+/// The rules and Bloom filters of one config.
 #[derive(Clone, Debug, Default)]
 pub struct Rules {
     pub rules: Vec<Rule>,
@@ -86,7 +88,7 @@ impl Rules {
         self.rules.iter().enumerate()
     }
 
-    /// The table of each rule and filter.
+    /// The table of each rule and Bloom filter.
     pub fn tables(&self) -> impl Iterator<Item = (Owner, &TablePattern)> {
         let blooms = self.blooms.iter().enumerate().map(|(id, bloom)| (Owner::Bloom(id), &bloom.table));
         self.iter().map(|(id, rule)| (Owner::Rule(id), &rule.table)).chain(blooms)
@@ -115,7 +117,7 @@ impl Rules {
         stale
     }
 
-    /// Any row of the chosen tables may have changed.
+    /// Adds a sweep of each rule, and a rebuild of each Bloom filter, whose table is chosen.
     pub fn sweep(&self, chosen: impl Fn(&TablePattern) -> bool, cause: Cause, stale: &mut Stale) {
         for (owner, _) in self.tables().filter(|(_, table)| chosen(table)) {
             match owner {

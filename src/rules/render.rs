@@ -42,6 +42,7 @@ enum Piece {
     Field { slot: usize, transforms: Vec<Transform>, shape: Shape },
 }
 
+/// Whether a row filled a template in full.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rendered {
     Exact,
@@ -51,6 +52,7 @@ pub enum Rendered {
     Holed,
 }
 
+/// A template, fitted to the columns of one table, that turns rows into keys or outlines.
 #[derive(Clone, Debug)]
 pub struct Renderer {
     pieces: Vec<Piece>,
@@ -173,7 +175,7 @@ impl Renderer {
         rendered
     }
 
-    /// Each column's piece by number, with its slot and its filters.
+    /// Each column's piece by number, with its slot and its transforms.
     pub(super) fn fields(&self) -> impl Iterator<Item = (usize, usize, &[Transform])> {
         self.pieces.iter().enumerate().filter_map(|(number, piece)| match piece {
             Piece::Field { slot, transforms, .. } => Some((number, *slot, &transforms[..])),
@@ -294,7 +296,7 @@ impl Piece {
             Self::Hole(_) => return Rendered::Holed,
             Self::Field { slot, transforms, .. } => match row.get(*slot) {
                 Value::Known(text) if transforms.is_empty() => text,
-                value => return filtered(value, transforms, out),
+                value => return transformed(value, transforms, out),
             },
         };
         out.extend_from_slice(text);
@@ -302,26 +304,26 @@ impl Piece {
     }
 }
 
-/// Appends the value as the filters leave it.
+/// Appends the value after applying the transforms.
 #[inline]
-fn filtered(value: Value, transforms: &[Transform], out: &mut Vec<u8>) -> Rendered {
+fn transformed(value: Value, transforms: &[Transform], out: &mut Vec<u8>) -> Rendered {
     match (value, transforms) {
         (Value::Known(text), []) => {
             out.extend_from_slice(text);
             Rendered::Exact
         }
         (Value::Known(text), [Transform::Json(path), rest @ ..]) => match path.extract(text) {
-            Some(Extracted::Text(text)) => filtered(Value::Known(text.as_bytes()), rest, out),
+            Some(Extracted::Text(text)) => transformed(Value::Known(text.as_bytes()), rest, out),
             Some(Extracted::JsonNull)
                 if !rest.iter().any(|transform| matches!(transform, Transform::Default(_))) =>
             {
-                filtered(Value::Known(b"null"), rest, out)
+                transformed(Value::Known(b"null"), rest, out)
             }
-            Some(Extracted::JsonNull | Extracted::Missing) => filtered(Value::Null, rest, out),
+            Some(Extracted::JsonNull | Extracted::Missing) => transformed(Value::Null, rest, out),
             None => Rendered::Holed,
         },
         (Value::Known(text), [Transform::Trim, rest @ ..]) => {
-            filtered(Value::Known(text.trim_ascii()), rest, out)
+            transformed(Value::Known(text.trim_ascii()), rest, out)
         }
         (Value::Known(text), [transform]) => {
             transform.apply(text, out).map_or(Rendered::Holed, |()| Rendered::Exact)
@@ -330,13 +332,13 @@ fn filtered(value: Value, transforms: &[Transform], out: &mut Vec<u8>) -> Render
             let mut step = Vec::with_capacity(text.len().max(64));
             transform
                 .apply(text, &mut step)
-                .map_or(Rendered::Holed, |()| filtered(Value::Known(&step), rest, out))
+                .map_or(Rendered::Holed, |()| transformed(Value::Known(&step), rest, out))
         }
         (Value::Null, []) => Rendered::Nothing,
         (Value::Null, [Transform::Default(text), rest @ ..]) => {
-            filtered(Value::Known(text.as_bytes()), rest, out)
+            transformed(Value::Known(text.as_bytes()), rest, out)
         }
-        (Value::Null, [_, rest @ ..]) => filtered(Value::Null, rest, out),
+        (Value::Null, [_, rest @ ..]) => transformed(Value::Null, rest, out),
         (Value::Unknown, _) => Rendered::Holed,
     }
 }
@@ -347,7 +349,7 @@ fn shape_after(transforms: &[Transform], shape: Shape) -> Shape {
 
 fn name_piece(name: &str, transforms: &[Transform], shape: Option<&Shape>) -> Piece {
     let mut text = Vec::new();
-    match (filtered(Value::Known(name.as_bytes()), transforms, &mut text), shape) {
+    match (transformed(Value::Known(name.as_bytes()), transforms, &mut text), shape) {
         (Rendered::Exact, None) => Piece::Text(text),
         (_, shape) => Piece::Hole(shape_after(transforms, shape.cloned().unwrap_or_else(Shape::anything))),
     }

@@ -28,7 +28,7 @@ pub struct RowKeys {
     readable: Vec<KeyColumn>,
 }
 
-/// A key's value for a text hole, between globs for the rest of its template.
+/// Where a key has the value of a text hole, with globs for the template before and after it.
 pub struct SplitKey {
     pub before: Vec<u8>,
     /// Its place in the key.

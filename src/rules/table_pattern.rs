@@ -8,6 +8,7 @@ use wildmatch::WildMatch;
 use super::shape::Shape;
 use crate::change::TableName;
 
+/// The `table` of a rule or a Bloom filter: a database and a table, each of which may have wildcards.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TablePattern {
     db: NamePattern,

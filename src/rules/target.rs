@@ -66,7 +66,7 @@ pub(super) enum BareTemplates {
     Accept,
 }
 
-/// What is known about a change beside its values. It shapes the patterns for those that are not.
+/// Why some of a row's values are unknown, and what is known about them that narrows a sweep.
 #[derive(Clone, Copy)]
 pub(super) struct UnknownValues<'a> {
     pub cause: Cause,
@@ -100,7 +100,7 @@ pub(super) struct BoundTarget {
     pub widest: Arc<Pattern>,
     /// The columns by which its key names one row, if it does.
     pub identity: Vec<KeyColumn>,
-    /// Its keys, less those whose rows are still there. Only if it has an identity.
+    /// A pattern for the keys whose rows no longer exist. Set only if it has an identity.
     of_deleted_rows: Option<Arc<Pattern>>,
 }
 
@@ -190,7 +190,8 @@ impl BoundTarget {
         self.slots().all(|slot| a.get(slot) == b.get(slot))
     }
 
-    /// A plain key, the usual case, is written where it will stay.
+    /// Adds the row's entry to `stale`, or a sweep if it has a hole. A plain key, the usual case, is
+    /// rendered straight into its batch.
     #[inline(always)]
     pub fn add(&self, row: &Row, unknown: UnknownValues, buffers: &mut Buffers, stale: &mut Stale) {
         if self.is_plain_key {

@@ -7,12 +7,14 @@ use super::transform::Transform;
 
 const MAX_LENGTH: usize = 4096;
 
+/// A parsed template, such as `product:{id}`, that is not yet fitted to a table.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Template {
     text: String,
     pub(super) parts: Vec<TemplatePart>,
 }
 
+/// A piece of a template: literal text, a `*`, or a placeholder with its transforms.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum TemplatePart {
     Text(String),
@@ -21,6 +23,7 @@ pub(super) enum TemplatePart {
     Field(Source, Vec<Transform>),
 }
 
+/// Where a placeholder gets its value.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Source {
     Column(String),
@@ -29,12 +32,12 @@ pub(super) enum Source {
 }
 
 impl Template {
-    /// The name of one key.
+    /// Parses a template that names one key, so that a `*` is literal.
     pub fn key(text: &str) -> Result<Self, String> {
         Self::parse(text, false)
     }
 
-    /// Many keys: `*` stands for any text.
+    /// Parses a template that stands for many keys, in which `*` is any text.
     pub fn pattern(text: &str) -> Result<Self, String> {
         Self::parse(text, true)
     }

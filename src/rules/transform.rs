@@ -18,6 +18,7 @@ const NAMES: [&str; 13] = [
     "lower", "upper", "trim", "hex", "uuid", "md5", "sha1", "sha256", "date", "default", "mod", "div", "json",
 ];
 
+/// A function that a template applies to a value, as in `{sku|lower}`. Users know it as a filter.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Transform {
     Lower,
@@ -74,7 +75,7 @@ impl FromStr for Transform {
 }
 
 impl Transform {
-    /// Appends the filtered value. `None` if it can't be known.
+    /// Appends the transformed value. `None` if it can't be known.
     pub fn apply(&self, value: &[u8], out: &mut Vec<u8>) -> Option<()> {
         let text = || str::from_utf8(value).ok();
         match self {

@@ -7,6 +7,7 @@ use super::render::{Rendered, Renderer, Slots};
 use super::{Query, Rule, cells};
 use crate::change::{Column, ColumnKind, Keys, Outline, Route, Row, TableName, Value};
 
+/// A target's `value` and `ttl`: the query whose result is stored in the key.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ValueQuery {
     pub query: Query,
@@ -24,7 +25,8 @@ pub enum Proof {
     Row,
 }
 
-/// An entry of its route is a pair of a key and the values that its load needs.
+/// A `value` query, fitted to the columns of one table. Each entry of its route is a pair of a key and the
+/// values that the query needs.
 #[derive(Clone, Debug)]
 pub struct BoundValue {
     pub route: Route,
@@ -34,7 +36,7 @@ pub struct BoundValue {
     slots: Vec<usize>,
     pub proof: Proof,
     key: Renderer,
-    /// Where a key has the columns, if they can be read out of it beyond doubt.
+    /// Where a key has the columns, if they can be read out of it in only one way.
     in_key: Option<Vec<KeyColumn>>,
 }
 

@@ -1,4 +1,4 @@
-//! Holds the rules against a sample of the cache: what they match, and what they will cost.
+//! Compares the rules with a sample of the cache: what they match, and what they will cost.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -20,12 +20,12 @@ const MEASURED: usize = 20_000;
 const BIG_BYTES: u64 = 100 << 10;
 /// From here on, a scan takes seconds.
 const MANY_KEYS: u64 = 1_000_000;
-/// Of one kind of remark. More would bury the rest.
+/// The most remarks of one kind. More would bury the rest.
 const MAX_REMARKS: usize = 20;
 /// Templates that one remark names.
 const MAX_LISTED: usize = 8;
 
-/// Remarks of each kind.
+/// The findings about the rules, grouped so that each group can be cut short on its own.
 #[derive(Default)]
 struct Remarks {
     forbidden: Problems,
@@ -38,6 +38,7 @@ struct Remarks {
     cascades: Problems,
 }
 
+/// Collects how well the rules fit the keys that are in the cache.
 struct Fit<'a> {
     config: &'a PipelineConfig,
     remarks: Remarks,
@@ -46,7 +47,7 @@ struct Fit<'a> {
     /// About how many the rules match.
     mapped: u64,
     /// For each template with such keys: how many of those measured have no TTL, of how many.
-    lasting: Vec<(usize, usize, String)>,
+    no_ttl: Vec<(usize, usize, String)>,
 }
 
 /// `is_first_start` if there is no mark to resume from.
@@ -58,7 +59,7 @@ pub async fn inspect(
 ) -> Result<Findings, Error> {
     let by_db = sweeps_by_db(config.rules.everything());
     let mut fit =
-        Fit { config, remarks: Remarks::default(), sizes: BTreeMap::new(), mapped: 0, lasting: Vec::new() };
+        Fit { config, remarks: Remarks::default(), sizes: BTreeMap::new(), mapped: 0, no_ttl: Vec::new() };
     for (db, sweep) in &by_db {
         fit.sample(*db, &cache.db(*db), sweep, bindings).await?;
     }
@@ -69,7 +70,7 @@ pub async fn inspect(
     if is_first_start && !by_db.is_empty() {
         findings.advice.add(&config.redis, fit.first_start());
     }
-    let lasting = fit.without_ttl();
+    let no_ttl = fit.without_ttl();
     let Remarks {
         forbidden,
         idle_rules,
@@ -82,7 +83,7 @@ pub async fn inspect(
     } = fit.remarks;
     findings.problems.0.extend(capped(forbidden));
     findings.warnings.0.extend([idle_rules, slow_patterns, wide_cascades].into_iter().flat_map(capped));
-    findings.advice.0.extend([idle_templates, patterns, cascades, big, lasting].into_iter().flat_map(capped));
+    findings.advice.0.extend([idle_templates, patterns, cascades, big, no_ttl].into_iter().flat_map(capped));
     Ok(findings)
 }
 
@@ -99,7 +100,7 @@ fn shown((key, _): &Sought) -> String {
 }
 
 /// A key that the template could give, if its start is known.
-fn stand_in((key, _): &Sought) -> Option<Vec<u8>> {
+fn example_key((key, _): &Sought) -> Option<Vec<u8>> {
     let text = Vec::from_iter(sketch(key).into_iter().map(|byte| if byte == b'*' { b'1' } else { byte }));
     (!key.prefix.is_empty() && text.starts_with(&key.prefix)).then_some(text)
 }
@@ -142,7 +143,7 @@ impl<'a> Fit<'a> {
         for ((sought, rules), count) in sought.iter().zip(&census.counts) {
             rules.iter().for_each(|&rule| by_rule.entry(rule).or_default().push((sought, count)));
             let Some(place) = rules.first().map(|&rule| self.place(rule)) else { continue };
-            let key = count.samples.first().cloned().or_else(|| stand_in(sought));
+            let key = count.samples.first().cloned().or_else(|| example_key(sought));
             let key = key.filter(|_| sought.1.kind.names_key);
             trials.extend(key.map(|key| (key, (place, sought))));
             self.measure(cache, place, sought, count).await?;
@@ -205,20 +206,20 @@ impl<'a> Fit<'a> {
                 ),
             );
         }
-        let lasting = cache.count_without_ttl(keys).await?;
-        self.lasting.extend((lasting > 0).then_some((lasting, keys.len(), name)));
+        let no_ttl = cache.count_without_ttl(keys).await?;
+        self.no_ttl.extend((no_ttl > 0).then_some((no_ttl, keys.len(), name)));
         Ok(())
     }
 
     /// One remark, since a cache tends to have a TTL on all of its keys or on none.
     fn without_ttl(&mut self) -> Problems {
-        self.lasting.sort_by(|a, b| b.cmp(a));
+        self.no_ttl.sort_by(|a, b| b.cmp(a));
         let listed = self
-            .lasting
+            .no_ttl
             .iter()
             .take(MAX_LISTED)
             .map(|(some, all, name)| format!("{some} of {all} like {name}"));
-        let rest = self.lasting.len().saturating_sub(MAX_LISTED);
+        let rest = self.no_ttl.len().saturating_sub(MAX_LISTED);
         let listed =
             Vec::from_iter(listed.chain((rest > 0).then(|| format!("and keys of {rest} more templates"))))
                 .join(", ");

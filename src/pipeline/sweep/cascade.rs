@@ -30,7 +30,7 @@ impl<'a> CascadeCandidates<'a> {
         group.touched.insert(&check.touched);
     }
 
-    /// The keys that can't be spared. Fails only if MySQL is away.
+    /// The keys that can't be spared. Fails only if MySQL is unavailable.
     pub async fn stale_keys(
         &self,
         session: &mut Session,

@@ -24,9 +24,10 @@ const SAMPLING_TIME: Duration = Duration::from_secs(2);
 const MIN_KEYS: usize = 3;
 const MIN_KEYS_AGAINST_ROWS: usize = 100;
 
-/// The evidence that has been found for each template. It outlasts a pass, as a pass deletes it.
+/// Decides which Redis types a template's keys have. Its evidence is kept from pass to pass, since a pass
+/// deletes the keys that it came from.
 pub struct KeyTypes {
-    /// The daemon's.
+    /// Prefix of the daemon's own Redis keys.
     pub(super) name: String,
     rules: Rc<Rules>,
     bindings: Rc<Bindings>,
@@ -43,14 +44,14 @@ struct Evidence {
     row_keys: HashSet<u64>,
 }
 
-/// Keys of one type that fit a template by their names.
-pub(super) struct Doubtful<'a> {
+/// Keys that fit a template by their names, and are of a type that it is not yet known to have.
+pub(super) struct UnprovenKeys<'a> {
     pub template: &'a str,
     pub key_type: KeyType,
     pub keys: &'a [&'a [u8]],
 }
 
-/// Such keys that a sweep leaves alone.
+/// Keys that fit a template by their names, but that a sweep leaves alone because of their type.
 pub struct Spared {
     pub template: String,
     pub key_type: KeyType,
@@ -58,7 +59,7 @@ pub struct Spared {
     pub example: Vec<u8>,
 }
 
-/// What the tables say of some keys.
+/// Whether the rows in MySQL give any of some keys.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
     /// The tables are empty or gone, or can't be searched by these keys.
@@ -112,9 +113,9 @@ impl KeyTypes {
         });
     }
 
-    /// Whether the template has keys of this type. Fails only if MySQL is away.
-    pub(super) async fn are_copies(&self, cache: &Cache, doubtful: &Doubtful<'_>) -> Result<bool, Error> {
-        let Doubtful { template, key_type, keys } = *doubtful;
+    /// Whether the template has keys of this type. Fails only if MySQL is unavailable.
+    pub(super) async fn are_copies(&self, cache: &Cache, unproven: &UnprovenKeys<'_>) -> Result<bool, Error> {
+        let UnprovenKeys { template, key_type, keys } = *unproven;
         if key_type == KeyType::Stream {
             return Ok(false);
         }

@@ -1,4 +1,4 @@
-//! Counts every sweep, and logs those that are news: routine ones would flood the log.
+//! Counts every sweep, and logs those with new causes: routine ones would flood the log.
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
@@ -14,10 +14,10 @@ const INTERVAL: Duration = Duration::from_secs(10);
 
 /// When some causes were last logged.
 #[derive(Default)]
-struct Last(Cell<Option<(Instant, BTreeSet<Cause>)>>);
+struct LastLogged(Cell<Option<(Instant, BTreeSet<Cause>)>>);
 
-impl Last {
-    fn is_news(&self, causes: &BTreeSet<Cause>) -> bool {
+impl LastLogged {
+    fn should_log(&self, causes: &BTreeSet<Cause>) -> bool {
         let (at, logged) = self
             .0
             .take()
@@ -28,27 +28,33 @@ impl Last {
     }
 }
 
+/// Counts and logs sweeps and failed queries, leaving repeats out of the log.
 pub struct SweepLog<'a> {
     pipeline: &'a Pipeline,
-    sweeps: Last,
-    lookups: Last,
-    values: Last,
+    sweeps: LastLogged,
+    lookups: LastLogged,
+    values: LastLogged,
 }
 
 impl<'a> SweepLog<'a> {
     pub fn new(pipeline: &'a Pipeline) -> Self {
-        Self { pipeline, sweeps: Last::default(), lookups: Last::default(), values: Last::default() }
+        Self {
+            pipeline,
+            sweeps: LastLogged::default(),
+            lookups: LastLogged::default(),
+            values: LastLogged::default(),
+        }
     }
 
     fn table(&self, rule: RuleId) -> String {
         self.pipeline.config.rules.rules[rule].table.to_string()
     }
 
-    /// Returns whether it was logged.
+    /// Counts a sweep that has begun, and returns whether it was logged.
     pub fn begun(&self, sweep: &Sweep) -> bool {
         sweep.causes.iter().for_each(|&cause| self.pipeline.status.metrics.sweep_begun(cause));
-        let is_news = self.sweeps.is_news(&sweep.causes);
-        if is_news {
+        let should_log = self.sweeps.should_log(&sweep.causes);
+        if should_log {
             let causes = Vec::from_iter(sweep.causes.iter().map(|cause| cause.name()));
             let tables = Vec::from_iter(sweep.rules.keys().take(10).map(|&rule| self.table(rule)));
             tracing::info!(
@@ -58,19 +64,19 @@ impl<'a> SweepLog<'a> {
                 "sweeping"
             );
         }
-        is_news
+        should_log
     }
 
     pub fn values_given_up(&self, route: Route, why: &str) {
         if let Op::Refresh { rule, .. } = route.op
-            && self.values.is_news(&[Cause::Lookup].into())
+            && self.values.should_log(&[Cause::Lookup].into())
         {
             tracing::warn!(table = self.table(rule), why, "keys are deleted instead of getting their values");
         }
     }
 
     pub fn lookup_failed(&self, rule: RuleId, why: &str) {
-        if self.lookups.is_news(&[Cause::Lookup].into()) {
+        if self.lookups.should_log(&[Cause::Lookup].into()) {
             tracing::warn!(table = self.table(rule), why, "a lookup failed, so its rule is swept");
         }
     }

@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use super::key_types::{Doubtful, KeyTypes, Spared};
+use super::key_types::{KeyTypes, Spared, UnprovenKeys};
 use crate::change::{Outline, Removal, TargetKind};
 use crate::pipeline::Error;
 use crate::redis::{self, Cache, KeyType, Scan, is_own};
 use crate::rules::Matcher;
 use crate::targets::compile;
 
-/// Keys of a doubtful type are judged once this many wait.
-const MAX_DOUBTFUL: usize = 10_000;
+/// Keys of a type that their template is not known to have are decided on once this many wait.
+const MAX_UNPROVEN: usize = 10_000;
 
-/// A key that a sweep takes.
+/// A key that a sweep applies to.
 pub struct Hit<T> {
     pub key: Vec<u8>,
     /// The labels of the outlines that take it.
@@ -27,13 +27,13 @@ pub struct Search<'a, T> {
     key_types: &'a KeyTypes,
     /// With each label, the template if the key's type has to fit it.
     matcher: Matcher<(T, Option<&'a str>)>,
-    /// `None` once it is over.
+    /// `None` once the scan has ended.
     scan: Option<Scan>,
     looked_at: u64,
     /// For each template with a text hole, how many strings and hashes it has matched.
     plain_counts: BTreeMap<&'a str, u64>,
     /// Keys that wait for evidence, by template and type.
-    doubtful: BTreeMap<(&'a str, KeyType), Vec<Hit<T>>>,
+    unproven: BTreeMap<(&'a str, KeyType), Vec<Hit<T>>>,
     /// What fits a template by its name, and is left alone for its type.
     pub spared: Vec<Spared>,
 }
@@ -65,8 +65,8 @@ impl<'a, T: Ord + Copy> Search<'a, T> {
         let is_needed = !holed.is_empty();
         let matcher = compile(holed)?;
         let scan = is_needed.then(|| Scan::new(matcher.common_prefix()));
-        let (plain_counts, doubtful, spared) = Default::default();
-        Ok(Self { cache, key_types, matcher, scan, looked_at: 0, plain_counts, doubtful, spared })
+        let (plain_counts, unproven, spared) = Default::default();
+        Ok(Self { cache, key_types, matcher, scan, looked_at: 0, plain_counts, unproven, spared })
     }
 
     /// About how many keys Redis has gone through.
@@ -81,8 +81,8 @@ impl<'a, T: Ord + Copy> Search<'a, T> {
 
     /// The next keys, possibly none. `None` once the pass is over.
     pub async fn next(&mut self) -> Result<Option<Vec<Hit<T>>>, Error> {
-        if self.doubtful.values().map(Vec::len).sum::<usize>() >= MAX_DOUBTFUL {
-            return self.judge_doubtful().await.map(Some);
+        if self.unproven.values().map(Vec::len).sum::<usize>() >= MAX_UNPROVEN {
+            return self.decide_unproven().await.map(Some);
         }
         if let Some(mut scan) = self.scan.take()
             && let Some(keys) = scan.next(self.cache).await?
@@ -94,7 +94,7 @@ impl<'a, T: Ord + Copy> Search<'a, T> {
         for (template, count) in &self.plain_counts {
             self.key_types.note_plain_keys(self.cache, template, *count);
         }
-        if self.doubtful.is_empty() { Ok(None) } else { self.judge_doubtful().await.map(Some) }
+        if self.unproven.is_empty() { Ok(None) } else { self.decide_unproven().await.map(Some) }
     }
 
     /// Returns the keys that can be taken at once.
@@ -138,17 +138,21 @@ impl<'a, T: Ord + Copy> Search<'a, T> {
         // Of `user:{name}` and `user:{name}:followers`, it is the second that has the sets.
         let template = templates.max_by_key(|template| literal_length(template))?;
         hit.labels.extend(matches.iter().filter(|(_, own)| *own == Some(template)).map(|(label, _)| *label));
-        self.doubtful.entry((template, key_type)).or_default().push(hit);
+        self.unproven.entry((template, key_type)).or_default().push(hit);
         None
     }
 
-    async fn judge_doubtful(&mut self) -> Result<Vec<Hit<T>>, Error> {
+    async fn decide_unproven(&mut self) -> Result<Vec<Hit<T>>, Error> {
         let mut taken = Vec::new();
-        for ((template, key_type), hits) in std::mem::take(&mut self.doubtful) {
+        for ((template, key_type), hits) in std::mem::take(&mut self.unproven) {
             let plain_count = self.plain_counts.get(template).copied().unwrap_or(0);
             self.key_types.note_plain_keys(self.cache, template, plain_count);
             let keys = Vec::from_iter(hits.iter().map(|hit| &hit.key[..]));
-            if self.key_types.are_copies(self.cache, &Doubtful { template, key_type, keys: &keys }).await? {
+            if self
+                .key_types
+                .are_copies(self.cache, &UnprovenKeys { template, key_type, keys: &keys })
+                .await?
+            {
                 taken.extend(hits);
                 continue;
             }
