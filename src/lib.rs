@@ -3,6 +3,9 @@
 //! `docs/architecture.md` follows a change through these modules, and `tests/imports.rs` says which of
 //! them may import which.
 
+// The pipeline's futures nest more deeply than the compiler lays out by default.
+#![recursion_limit = "256"]
+
 mod change;
 pub mod commands;
 mod config;
