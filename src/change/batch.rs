@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::{Additions, Keys, Position, Sweep};
+use super::{Additions, Keys, Position, Sweep, TargetKind};
 
-/// A rule's place in the config.
+/// A rule's index in the config.
 pub type RuleId = usize;
 
-/// One entry of a rule's `keys`.
+/// Identifies one entry of a rule's `keys`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TemplateId {
     pub rule: RuleId,
@@ -19,6 +19,7 @@ pub struct TemplateId {
 /// An XA transaction's name as the log prints it.
 pub type Xid = Vec<u8>;
 
+/// Which of a key's two deletes is meant: the immediate one, or the one after the rule's delay.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Round {
     First,
@@ -34,23 +35,34 @@ impl Round {
     }
 }
 
-/// What is done with an entry of [`Keys`].
+/// What is done with an entry of [`Keys`]. A delete goes straight to Redis, whereas a lookup or a refresh
+/// first needs a query to MySQL.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Op {
-    Unlink,
-    /// The entry is a pair of a hash and a field.
-    HashField,
-    /// The entry is a set that lists keys.
-    Tag,
-    /// The entry is a pair of a stream and an item.
-    Stream,
+    /// The entry is a target of this kind: a key, or a pair of a key and its part.
+    Delete(TargetKind),
     /// The entry is a row, whose keys this rule's lookup has to find.
     Lookup(RuleId),
     /// The entry is a pair of a key and what this target's `value` query needs to replace it.
-    Refresh {
-        rule: RuleId,
-        target: u32,
-    },
+    Refresh { rule: RuleId, target: u32 },
+}
+
+impl Op {
+    /// The delete of a whole key.
+    pub const UNLINK: Self = Self::Delete(TargetKind::KEY);
+
+    /// The key that an entry names, and its part if it has one. `None` for a lookup, whose entry is a row.
+    pub fn key_and_part(self, entry: &[u8]) -> Option<(&[u8], Option<&[u8]>)> {
+        match self {
+            Self::Delete(kind) if kind.part.is_some() => {
+                let (key, part) = Keys::split_pair(entry);
+                Some((key, Some(part)))
+            }
+            Self::Delete(_) => Some((entry, None)),
+            Self::Refresh { .. } => Some((Keys::split_pair(entry).0, None)),
+            Self::Lookup(_) => None,
+        }
+    }
 }
 
 /// Where keys live, and how long their second delete waits.
@@ -72,7 +84,7 @@ pub struct Job {
     latest_rule: Option<RuleId>,
 }
 
-/// All that some changes made stale.
+/// The keys, sweeps and Bloom filter additions that some changes call for.
 #[derive(Clone, Debug, Default)]
 pub struct Stale {
     pub jobs: Vec<Job>,
@@ -94,7 +106,7 @@ impl Stale {
 
     /// Sweeps of all kinds of target share their passes.
     pub fn sweep(&mut self, route: Route) -> &mut Sweep {
-        &mut self.job(Route { op: Op::Unlink, ..route }).sweep
+        &mut self.job(Route { op: Op::UNLINK, ..route }).sweep
     }
 
     #[inline(always)]
@@ -124,11 +136,13 @@ impl Stale {
 /// How far the log has been read.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Progress {
+    /// The last transaction boundary that was reached.
     pub edge: Position,
-    /// False while a schema change may still turn up that casts doubt on rows already read.
+    /// False while a schema change may still turn up which shows that earlier rows were misread.
     pub settled: bool,
 }
 
+/// The effects of some consecutive changes, and how far into the log they reach.
 #[derive(Clone, Debug)]
 pub struct Batch {
     pub stale: Stale,
@@ -137,7 +151,8 @@ pub struct Batch {
     pub progress: Progress,
 }
 
-/// Each step goes on from the edge at which the one before it ended.
+/// One message from the log's reader to the engine. Each continues from the position at which the one
+/// before it ended.
 #[derive(Clone, Debug)]
 pub enum Step {
     Changes(Batch),
@@ -146,9 +161,9 @@ pub enum Step {
         committed: bool,
         progress: Progress,
     },
-    /// The log can't be followed from the last edge: reading goes on from this one.
+    /// The log can't be followed from the last position: reading goes on from this one.
     Jumped(Position),
-    /// From the last edge on, and until this is sent with `false`, a later statement may show that rows
+    /// From the last position on, and until this is sent with `false`, a later statement may show that rows
     /// were misread. Only a reader that reads those rows again would know, so the checkpoint stays.
     PinCheckpoint(bool),
 }

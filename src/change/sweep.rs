@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{RuleId, TableName};
+use super::{RuleId, TableName, TargetKind};
 
 /// Past this, a rule's patterns give way to wider ones.
 const MAX_PATTERNS_PER_RULE: usize = 1000;
@@ -19,6 +19,17 @@ pub struct Outline {
     pub text_holes: Option<Arc<TextHoles>>,
 }
 
+impl Outline {
+    /// Matches only this text.
+    pub fn exact(text: &[u8]) -> Self {
+        Self { prefix: text.to_vec(), ..Self::default() }
+    }
+
+    pub fn has_hole(&self) -> bool {
+        !self.rest.is_empty()
+    }
+}
+
 /// What else a key must show where a hole would take any text. All outlines of a template share it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TextHoles {
@@ -28,27 +39,43 @@ pub struct TextHoles {
     pub template: Option<String>,
 }
 
+/// Keys of one shape that a sweep looks for, and what it does with them.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Pattern {
     pub key: Outline,
     pub removal: Removal,
-    /// Covers this one and its like, for when they are too many.
+    /// A pattern that covers this one, and replaces it when a rule has too many.
     pub wider: Option<Arc<Pattern>>,
 }
 
 /// What a sweep does with a key that matches.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Removal {
-    Key,
-    KeyIfRowChanged(CascadeCheck),
-    /// Of a hash.
-    Fields(Outline),
-    Tag,
-    /// Says in the stream that any item may have changed.
-    Stream,
+pub struct Removal {
+    pub kind: TargetKind,
+    /// What the stale parts look like, if the kind has a part that narrows sweeps.
+    pub part: Option<Outline>,
+    /// If set, a whole key is spared where MySQL shows that the cascade left its row alone.
+    pub cascade_check: Option<CascadeCheck>,
 }
 
-/// A template whose key names its row, which MySQL can be asked about.
+impl Removal {
+    /// Deletes the whole key, without asking MySQL.
+    pub const KEY: Self = Self { kind: TargetKind::KEY, part: None, cascade_check: None };
+
+    /// The part is dropped if the kind's sweeps have no use for it.
+    pub fn new(kind: TargetKind, part: Option<Outline>) -> Self {
+        let narrows_sweeps = kind.part.is_some_and(|part| part.narrows_sweeps);
+        Self { kind, part: part.filter(|_| narrows_sweeps), cascade_check: None }
+    }
+
+    /// Deletes the whole key, unless the check spares it.
+    pub fn key_if_row_changed(check: CascadeCheck) -> Self {
+        Self { kind: TargetKind::KEY, part: None, cascade_check: Some(check) }
+    }
+}
+
+/// Lets a sweep ask MySQL whether a cascade changed a key's row. Only for a template whose key identifies
+/// its row.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CascadeCheck {
     pub table: TableName,
@@ -57,7 +84,7 @@ pub struct CascadeCheck {
     pub touched: CascadeEffect,
 }
 
-/// How the rows that a cascade changed can be told.
+/// What a cascade did to the child rows, by which a query can tell them from the others.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum CascadeEffect {
     Deleted,
@@ -72,6 +99,7 @@ pub enum Reach {
     All,
 }
 
+/// Why a sweep is needed. Logs and metrics show its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Cause {
     NoMark,
@@ -94,7 +122,7 @@ pub enum Cause {
 }
 
 impl Cause {
-    /// Those that the daemon counts.
+    /// The causes that the daemon's metrics count, which is all but a manual sweep.
     pub const ALL: [Self; 15] = [
         Self::NoMark,
         Self::LostLog,
@@ -135,6 +163,7 @@ impl Cause {
     }
 }
 
+/// A request to search the cache for stale keys that can't be named one by one.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Sweep {
     pub rules: BTreeMap<RuleId, Reach>,
@@ -193,7 +222,9 @@ impl Sweep {
         self.causes.extend(other.causes);
         for (rule, reach) in other.rules {
             match reach {
-                Reach::All => drop(self.rules.insert(rule, Reach::All)),
+                Reach::All => {
+                    self.rules.insert(rule, Reach::All);
+                }
                 Reach::Matching(patterns) => {
                     patterns.into_iter().for_each(|pattern| self.add_pattern(rule, pattern))
                 }

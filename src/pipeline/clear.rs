@@ -1,6 +1,7 @@
 //! Carries out the actions that are about keys, and need no leadership.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 
 use tokio::sync::Mutex;
 use tokio::time::Instant;
@@ -12,17 +13,20 @@ use crate::engine::{Action, Gauges, Outcome, Time};
 use crate::mysql::Reconnecting;
 use crate::pipeline::visible::ReadServers;
 use crate::pipeline::{lookup, sweep, value};
-use crate::redis::{self, Deleted};
+use crate::redis::{self, Cache, Deleted};
+use crate::targets;
 use crate::telemetry::{Component, Fault};
 
+/// Carries out the engine's deletes, lookups, refreshes, sweeps and visibility waits, retrying while a
+/// server is unavailable.
 pub struct Clearer<'a> {
     pipeline: &'a Pipeline,
-    /// Apart, since a fence may wait for long.
+    /// Has connections of its own, since a visibility wait may take long.
     visibility: ReadServers,
-    /// Fences take turns, so that only one at a time tries a server that is away.
+    /// Visibility waits take turns, so that only one at a time tries a server that is unavailable.
     turn_at_primary: Mutex<()>,
     turn_at_replicas: Mutex<()>,
-    /// For lookups and loads: those that are not in use.
+    /// Idle MySQL connections, for lookups and for loading values.
     spare_sessions: RefCell<Vec<Reconnecting>>,
     refusals: RefCell<Fault>,
     stuck_visibility: RefCell<Fault>,
@@ -119,7 +123,7 @@ impl<'a> Clearer<'a> {
 
     /// Returns the keys that were refused.
     async fn delete(&self, db: u32, op: Op, keys: &Keys, round: Round, committed: Option<Time>) -> Keys {
-        let attempt = async || match self.pipeline.redis.db(db).delete(op, round, keys).await {
+        let attempt = async || match send_deletes(&self.pipeline.redis.db(db), op, keys, round).await {
             Err(redis::Error::Refused(why)) => Ok(Deleted {
                 refused: keys.clone(),
                 refusal: Some(format!("database {db}: {why}")),
@@ -171,7 +175,7 @@ impl<'a> Clearer<'a> {
         found.stale
     }
 
-    /// Returns whether nothing was refused.
+    /// Runs one pass of a sweep, and returns whether Redis refused nothing.
     async fn sweep(&self, db: u32, sweep: &Sweep, round: Round) -> bool {
         self.pipeline.shape_guard.wait_until_safe(self.pipeline, sweep).await;
         let is_logged = round == Round::First && self.sweep_log.begun(sweep);
@@ -209,4 +213,25 @@ impl<'a> Clearer<'a> {
         self.show_refusal(pass.refusal);
         complete
     }
+}
+
+async fn send_deletes(cache: &Cache, op: Op, entries: &Keys, round: Round) -> Result<Deleted, redis::Error> {
+    match op {
+        Op::Delete(kind) => targets::delete(kind, cache, entries, round).await,
+        Op::Refresh { .. } => Box::pin(delete_instead_of_refreshing(cache, entries)).await,
+        Op::Lookup(_) => Err(redis::Error::Refused("a lookup is not a delete".into())),
+    }
+}
+
+/// Deletes the keys of entries that got no new value. Refused ones come back as whole entries, to be retried.
+async fn delete_instead_of_refreshing(cache: &Cache, entries: &Keys) -> Result<Deleted, redis::Error> {
+    let key_of = |entry| Keys::split_pair(entry).0;
+    let mut keys = Keys::default();
+    for (rule, entry) in entries.with_rules() {
+        keys.count_for(rule).push(key_of(entry));
+    }
+    let deleted = cache.unlink(&keys).await?;
+    let refused_keys = BTreeSet::from_iter(deleted.refused.iter());
+    let refused = entries.iter().filter(|entry| refused_keys.contains(key_of(entry))).collect();
+    Ok(Deleted { refused, ..deleted })
 }

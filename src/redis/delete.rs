@@ -1,91 +1,57 @@
-//! One round of deletes, of any kind of target.
-
-use std::collections::BTreeSet;
+//! The deletes that the kinds of target are built from.
 
 use redis::Cmd;
 use unstale_client::deployment::slot_of;
 
 use super::{Cache, Error};
-use crate::change::{COUNTED_RULES, Keys, Op, Round, RuleId};
+use crate::change::{COUNTED_RULES, Keys, RuleId};
 
 /// Short commands keep Redis answering others. It also takes about a tenth less time for each key than
 /// in commands of a thousand.
-const KEYS_PER_COMMAND: usize = 64;
-/// About how many entries a stream keeps.
-const STREAM_LENGTH: usize = 10_000;
+pub const KEYS_PER_COMMAND: usize = 64;
 
-/// A key or a pair, behind the rule that it counts for.
+/// An entry, with the rule that it counts for.
 type CountedKey<'a> = (Option<RuleId>, &'a [u8]);
 
+/// The result of sending one batch of entries to Redis.
 #[derive(Debug, Default)]
 pub struct Deleted {
     /// How many of the keys were there.
     pub found: u64,
-    /// A rule, some of its entries that landed, and how many keys those found. A rule may recur.
+    /// A rule, how many of its entries Redis accepted, and how many keys those found. A rule may recur.
     pub by_rule: Vec<(RuleId, u64, u64)>,
-    /// In the order in which they were given.
+    /// The entries that Redis refused, in the order in which they were given.
     pub refused: Keys,
     /// Why the first of those was refused.
     pub refusal: Option<String>,
 }
 
 impl Deleted {
-    pub(super) fn count(&mut self, rule: Option<RuleId>, landed: usize, found: u64) {
+    /// Records that Redis accepted `landed` entries of a rule, and removed `found` things for them.
+    pub fn count(&mut self, rule: Option<RuleId>, landed: usize, found: u64) {
         self.found += found;
         self.by_rule.extend(rule.map(|rule| (rule, landed as u64, found)));
     }
 
-    pub(super) fn refuse(&mut self, (rule, entry): CountedKey, key: &[u8], why: &str) {
+    /// Records that Redis refused an entry, which names `key`.
+    pub fn refuse(&mut self, (rule, entry): CountedKey, key: &[u8], why: &str) {
         self.refused.count_for(rule).push(entry);
-        self.refusal.get_or_insert_with(|| explain(key, why));
+        self.refusal.get_or_insert_with(|| describe_refusal(key, why));
     }
 }
 
-fn explain(key: &[u8], why: &str) -> String {
+/// Says which key Redis refused and why, in a form that is safe to log.
+pub fn describe_refusal(key: &[u8], why: &str) -> String {
     format!("\"{}\": {why}", key[..key.len().min(200)].escape_ascii())
 }
 
-fn append(stream: &[u8], field: &str, value: &[u8]) -> Cmd {
-    redis::cmd("XADD")
-        .arg(stream)
-        .arg("MAXLEN")
-        .arg("~")
-        .arg(STREAM_LENGTH)
-        .arg("*")
-        .arg(field)
-        .arg(value)
-        .take()
-}
-
 impl Cache {
-    pub async fn delete(&self, op: Op, round: Round, entries: &Keys) -> Result<Deleted, Error> {
-        match op {
-            Op::Unlink => {
-                if round == Round::First {
-                    self.recent.add(self.db, entries);
-                }
-                self.unlink(entries).await
-            }
-            Op::Tag => Box::pin(self.clear_tags(entries, round)).await,
-            Op::HashField => {
-                let hdel = |key: &[u8], fields: &[&[u8]]| redis::cmd("HDEL").arg(key).arg(fields).take();
-                Box::pin(self.for_pairs(entries, KEYS_PER_COMMAND, hdel)).await
-            }
-            Op::Stream => {
-                Box::pin(self.for_pairs(entries, 1, |stream, items| append(stream, "item", items[0]))).await
-            }
-            Op::Refresh { .. } => {
-                let (key, mut keys) = (|entry| Keys::split_pair(entry).0, Keys::default());
-                entries.with_rules().for_each(|(rule, entry)| keys.count_for(rule).push(key(entry)));
-                let deleted = Box::pin(self.unlink(&keys)).await?;
-                let refused = BTreeSet::from_iter(deleted.refused.iter());
-                let refused = entries.iter().filter(|entry| refused.contains(key(entry))).collect();
-                Ok(Deleted { refused, ..deleted })
-            }
-            Op::Lookup(_) => Err(Error::Refused("a lookup is not a delete".into())),
-        }
+    /// Remembers that rows have given these keys, which later tells sweeps that they are copies.
+    pub fn note_keys_of_rows(&self, keys: &Keys) {
+        self.recent.add(self.db, keys);
     }
 
+    /// Deletes whole keys. One that Redis refuses does not keep the others from being deleted.
     pub async fn unlink(&self, keys: &Keys) -> Result<Deleted, Error> {
         self.loads.overtake(self.db, keys.iter());
         let mut deleted = Deleted::default();
@@ -108,14 +74,9 @@ impl Cache {
         Ok(deleted)
     }
 
-    /// Tells a stream's readers that any item may have changed. Returns why that was refused, if it was.
-    pub async fn announce_sweep(&self, stream: &[u8]) -> Result<Option<String>, Error> {
-        let refusal = self.send_all::<()>([append(stream, "all", b"1")]).await?.pop().and_then(Result::err);
-        Ok(refusal.filter(|why| !why.contains("WRONGTYPE")).map(|why| explain(stream, &why)))
-    }
-
-    /// Neighbours with the same key and rule share a command, up to `most` of them.
-    async fn for_pairs(
+    /// Sends `command(key, parts)` for entries that are pairs of a key and a part. Neighbours with the same
+    /// key and rule share a command, up to `most` of them.
+    pub async fn send_for_pairs(
         &self,
         entries: &Keys,
         most: usize,
@@ -139,8 +100,8 @@ impl Cache {
     }
 }
 
-/// Redis says only how many of a command's keys it found, so rules don't share a command, however
-/// their keys are mingled.
+/// Groups keys into `UNLINK` commands. Redis says only how many of a command's keys it found, so rules
+/// never share a command.
 struct Unlinks {
     commands: Vec<Cmd>,
     /// For each command, its rule and how many keys it has.
@@ -166,7 +127,7 @@ impl Unlinks {
         (all.shares, all.commands)
     }
 
-    /// They share no command with earlier entries. A new command has room for `expected` keys.
+    /// Adds keys that share no command with earlier ones. A new command has room for `expected` keys.
     fn add<'a>(&mut self, entries: impl Iterator<Item = CountedKey<'a>>, expected: usize) {
         let earlier = self.commands.len() as u32;
         for (rule, key) in entries {

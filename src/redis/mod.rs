@@ -1,4 +1,4 @@
-//! The cache: deletes, scans, the marks and the filters' bitmaps.
+//! Talks to Redis: deletes, scans, the marks and the Bloom filters' bitmaps.
 
 mod cache;
 mod delete;
@@ -13,11 +13,10 @@ mod rights;
 mod scan;
 mod shards;
 mod survey;
-mod tag;
 mod values;
 
-pub use cache::Cache;
-pub use delete::Deleted;
+pub use cache::{Cache, CacheSettings};
+pub use delete::{Deleted, KEYS_PER_COMMAND, describe_refusal};
 pub use error::Error;
 pub use key_type::KeyType;
 pub use leadership::{Leadership, MarkedCheckpoint, NewTerm, Written};
@@ -25,7 +24,7 @@ pub use loads::Watch;
 pub use mark::{MarkSnapshot, Marks};
 pub use own::{is_own, probe_key};
 pub use recent::fingerprint;
-pub use rights::Need;
+pub use rights::Feature;
 pub use scan::{Cursor, Scan};
 pub use shards::Shards;
 pub use survey::Sample;

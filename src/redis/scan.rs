@@ -46,8 +46,20 @@ impl Cursor {
         Ok(Some(self.advance(cache.require(command).await?, cache)))
     }
 
+    /// Calls `visit` with each of the remaining entries.
+    pub async fn visit_all(mut self, cache: &Cache, mut visit: impl FnMut(&[u8])) -> Result<(), Error> {
+        while let Some(entries) = self.next(cache).await? {
+            entries.iter().for_each(|entry| visit(entry));
+        }
+        Ok(())
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.at.is_none()
+    }
+
     /// For a caller that sends many at once. `None` once the pass is over.
-    pub(super) fn command(&self) -> Option<Cmd> {
+    pub fn command(&self) -> Option<Cmd> {
         self.command_for(ENTRIES_PER_CALL)
     }
 
@@ -60,11 +72,8 @@ impl Cursor {
         Some(command)
     }
 
-    pub(super) fn advance(
-        &mut self,
-        (cursor, mut entries): (u64, Vec<Vec<u8>>),
-        cache: &Cache,
-    ) -> Vec<Vec<u8>> {
+    /// Takes the reply to [`Self::command`], and returns its entries.
+    pub fn advance(&mut self, (cursor, mut entries): (u64, Vec<Vec<u8>>), cache: &Cache) -> Vec<Vec<u8>> {
         self.at = (cursor != 0).then_some(cursor);
         if self.command == "HSCAN" {
             // A hash's values come between its fields.
@@ -115,7 +124,7 @@ impl Scan {
         self.pages * ENTRIES_PER_CALL as u64
     }
 
-    /// The next keys, possibly none. `None` once the pass is over. It waits for a node that is away
+    /// The next keys, possibly none. `None` once the pass is over. It waits for an unavailable node
     /// while others serve.
     pub async fn next(&mut self, cache: &Cache) -> Result<Option<Vec<Vec<u8>>>, Error> {
         if self.left.is_empty() && !self.begin_round(cache).await? {
@@ -126,8 +135,9 @@ impl Scan {
                 if cache.redis.has_live_node() && cache.redis.map().await?.is_cluster() =>
             {
                 // If another node has taken over its slots, that one gets a round.
-                let (map, away) = (cache.redis.map().await?, self.left.pop_front());
-                self.left.extend(away.filter(|away| map.nodes.iter().any(|node| node.address == *away)));
+                let (map, failed) = (cache.redis.map().await?, self.left.pop_front());
+                self.left
+                    .extend(failed.filter(|failed| map.nodes.iter().any(|node| node.address == *failed)));
                 tokio::time::sleep(RETRY_PAUSE).await;
                 Ok(Some(Vec::new()))
             }
@@ -192,7 +202,7 @@ impl Scan {
         Ok(types.into_iter().map(Some).collect())
     }
 
-    /// Returns whether there is one.
+    /// Chooses the nodes to scan next, and returns whether there are any.
     async fn begin_round(&mut self, cache: &Cache) -> Result<bool, Error> {
         let mut next = BTreeSet::new();
         // Before the map is read, so that a move which ends meanwhile shows in one or the other.
@@ -259,8 +269,8 @@ fn parse_migrations(text: &str, source: &Address) -> Option<Vec<(String, Address
 }
 
 impl Cache {
-    pub async fn is_of_type(&self, key: &[u8], wanted: &str) -> Result<bool, Error> {
-        Ok(self.require::<String>(redis::cmd("TYPE").arg(key).take()).await? == wanted)
+    pub async fn is_of_type(&self, key: &[u8], wanted: KeyType) -> Result<bool, Error> {
+        Ok(self.require::<String>(redis::cmd("TYPE").arg(key).take()).await? == wanted.name())
     }
 }
 

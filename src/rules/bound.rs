@@ -1,4 +1,4 @@
-//! The rules and filters of one table, fitted to its columns.
+//! Fits the rules and Bloom filters of one table to its columns, and applies them to its rows.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -9,7 +9,7 @@ use super::finder::Finder;
 use super::lookup::Join;
 use super::render::Slots;
 use super::shape::Shape;
-use super::target::{BoundTarget, UnknownValues};
+use super::target::{BareTemplates, BoundTarget, UnknownValues};
 use super::{BoundValue, Collation, Rule, Rules};
 use crate::change::{
     BloomId, CascadeEffect, Cause, Change, ChangeKind, Column, Op, Outline, Pattern, Route, Row, RuleId,
@@ -23,6 +23,7 @@ pub type LookupColumns = BTreeMap<RuleId, Result<Vec<Column>, String>>;
 /// Buffers to render into, which serve row after row.
 pub type Buffers = [Vec<u8>; 2];
 
+/// A rule or a Bloom filter: the two things in a config that name a table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Owner {
     Rule(RuleId),
@@ -38,7 +39,7 @@ impl Owner {
     }
 }
 
-/// A rule or filter that does not fit the table. Until it does, every change to it is unknown.
+/// A rule or Bloom filter that does not fit the table. Until it does, every change to it is unknown.
 #[derive(Clone, Debug)]
 pub struct Mismatch {
     pub owner: Owner,
@@ -47,7 +48,7 @@ pub struct Mismatch {
     pub message: String,
 }
 
-/// What a foreign key did to some rows of the table, of which the log has none.
+/// What a foreign key did to some rows of the table. The log has no events for such rows.
 pub struct Cascade<'a> {
     /// Its columns as they were, as far as the parent tells.
     pub before: Vec<(usize, Value<'a>)>,
@@ -55,6 +56,8 @@ pub struct Cascade<'a> {
     pub after: Option<Vec<(usize, Value<'a>)>>,
 }
 
+/// The rules and Bloom filters of one table, fitted to its columns. It is the one evaluator of rules, for
+/// the daemon and the commands alike.
 #[derive(Debug)]
 pub struct TableRules {
     pub table: TableName,
@@ -66,7 +69,8 @@ pub struct TableRules {
     pub mismatches: Vec<Mismatch>,
 }
 
-#[derive(Debug)]
+/// A rule, fitted to the columns of one table.
+#[derive(Clone, Debug)]
 struct BoundRule {
     id: RuleId,
     route: Route,
@@ -94,7 +98,8 @@ impl TableRules {
             let mut report = |target, message| mismatches.push(Mismatch { owner, target, message });
             match owner {
                 Owner::Rule(id) => {
-                    bound_rules.push(BoundRule::new(id, &rules.rules[id], &mut slots, lookups, &mut report))
+                    let (rule, bare) = (&rules.rules[id], BareTemplates::Refuse);
+                    bound_rules.push(BoundRule::new(id, rule, &mut slots, lookups, bare, &mut report))
                 }
                 Owner::Bloom(id) => {
                     blooms.push(BoundBloom::new(id, &rules.blooms[id], &mut slots, |message| {
@@ -105,6 +110,45 @@ impl TableRules {
         }
         let wanted = slots.wanted;
         Self { table, columns, rules: bound_rules, blooms, wanted, mismatches }
+    }
+
+    /// Binds one rule that has no lookup, as rule 0. Fails with the first thing that does not fit.
+    pub(super) fn for_dry_run(rule: &Rule, table: &TableName, columns: &[Column]) -> Result<Self, String> {
+        let mut slots = Slots { table, columns, wanted: Vec::new() };
+        let mut mismatches = Vec::new();
+        let mut report = |_, message| mismatches.push(message);
+        let rule =
+            BoundRule::new(0, rule, &mut slots, &LookupColumns::new(), BareTemplates::Accept, &mut report);
+        match mismatches.into_iter().next() {
+            Some(message) => Err(message),
+            None => Ok(Self::of_one_rule(rule, table, columns, slots.wanted)),
+        }
+    }
+
+    /// A copy with only this target, and a kind of change that its rule is for.
+    pub(super) fn narrowed_to(&self, id: TemplateId) -> Option<(Self, ChangeKind)> {
+        let mut rule = self.rule(id.rule)?.clone();
+        rule.targets.retain(|target| target.index == id.target);
+        if rule.targets.is_empty() {
+            return None;
+        }
+        let change_kind = *rule.on.first()?;
+        Some((Self::of_one_rule(rule, &self.table, &self.columns, self.wanted.clone()), change_kind))
+    }
+
+    fn of_one_rule(rule: BoundRule, table: &TableName, columns: &[Column], wanted: Vec<usize>) -> Self {
+        Self {
+            table: table.clone(),
+            columns: columns.to_vec(),
+            rules: vec![rule],
+            blooms: Vec::new(),
+            wanted,
+            mismatches: Vec::new(),
+        }
+    }
+
+    pub(super) fn any_fires_on(&self, change: &Change) -> bool {
+        self.rules.iter().any(|rule| rule.fires_on(change))
     }
 
     /// Has conditions compare text by the collation of the column at each place, where one is given.
@@ -140,6 +184,7 @@ impl TableRules {
         })
     }
 
+    /// Adds to `stale` all that the change invalidates.
     #[inline]
     pub fn apply(&self, change: &Change, buffers: &mut Buffers, stale: &mut Stale) {
         self.blooms.iter().for_each(|bloom| bloom.apply(change, &mut buffers[0], &mut stale.additions));
@@ -155,7 +200,7 @@ impl TableRules {
         }
     }
 
-    /// Any row may have changed in any way: a change with no known values.
+    /// Adds the sweeps for a table in which any row may have changed in any way.
     pub fn sweep(&self, cause: Cause, stale: &mut Stale) {
         self.blooms.iter().for_each(|bloom| stale.additions.to(bloom.id).unknown = true);
         for rule in &self.rules {
@@ -168,6 +213,7 @@ impl TableRules {
         }
     }
 
+    /// Adds the keys and sweeps for the rows that a foreign key changed.
     pub fn cascade(&self, cascade: &Cascade, buffers: &mut Buffers, stale: &mut Stale) {
         for bloom in &self.blooms {
             // A generated column may follow one that is set.
@@ -195,7 +241,8 @@ impl TableRules {
         }
     }
 
-    /// A child's text need only be equal to its parent's by the collation, so it may be spelled otherwise.
+    /// The child row as far as its parent tells. Its text need only equal the parent's by the collation, so
+    /// text columns get a shape instead of a value.
     fn inherited(&self, values: &[(usize, Value)]) -> (Row, Vec<(usize, Shape)>) {
         let (mut row, mut hints) = (Row::default(), Vec::new());
         row.reset(self.wanted.len());
@@ -224,7 +271,7 @@ impl TableRules {
         self.rules.iter().flat_map(|rule| &rule.targets).filter_map(|target| target.value.as_deref())
     }
 
-    /// Whether a change to this row would reach this key of the target.
+    /// Whether the rule fires on this row, and the `value` target gives this key for it.
     pub fn gives(&self, value: &BoundValue, row: &Row, key: &[u8]) -> bool {
         let is_own =
             |rule: &&BoundRule| matches!(value.route.op, Op::Refresh { rule: id, .. } if id == rule.id);
@@ -267,11 +314,14 @@ impl BoundRule {
         rule: &Rule,
         own: &mut Slots,
         lookups: &LookupColumns,
+        bare: BareTemplates,
         report: &mut impl FnMut(Option<usize>, String),
     ) -> Self {
         let mut bind = |slots: &mut Slots| {
             let bound = |index| {
-                BoundTarget::new(id, rule, index, slots).map_err(|message| report(Some(index), message)).ok()
+                BoundTarget::new(id, rule, index, slots, bare)
+                    .map_err(|message| report(Some(index), message))
+                    .ok()
             };
             Vec::from_iter((0..rule.targets.len()).filter_map(bound))
         };
@@ -287,8 +337,13 @@ impl BoundRule {
             }
         };
         let broken = targets.len() < rule.targets.len() || join.is_err();
-        let (targets, join) =
-            join.map_err(|message| report(None, message)).map_or((Vec::new(), None), |join| (targets, join));
+        let (targets, join) = match join {
+            Ok(join) => (targets, join),
+            Err(message) => {
+                report(None, message);
+                (Vec::new(), None)
+            }
+        };
 
         // Without a condition or an ignored column, a rule only deletes more.
         let when = rule.when.iter().map(|condition| BoundCondition::new(condition, own));
@@ -334,10 +389,10 @@ impl BoundRule {
         if let Some(join) = &self.join {
             let updated =
                 updated.filter(|updated| join.input_slots().any(|slot| row.get(slot) != updated.get(slot)));
-            return [row]
-                .into_iter()
-                .chain(updated)
-                .for_each(|row| self.look_up(join, table, row, unknown.cause, buffers, stale));
+            for row in [row].into_iter().chain(updated) {
+                self.look_up(join, table, row, unknown.cause, buffers, stale);
+            }
+            return;
         }
         for target in &self.targets {
             target.add(row, unknown, buffers, stale);
@@ -347,7 +402,8 @@ impl BoundRule {
         }
     }
 
-    /// Keys that need no result are deleted at once. If the lookup can't be run, the rest have holes.
+    /// Adds the keys that need no result of the lookup, and queues the lookup for the rest. If a parameter
+    /// is unknown, the rest are swept instead.
     fn look_up(
         &self,
         join: &Join,

@@ -1,4 +1,4 @@
-//! Change to keys. Pure.
+//! Turns changed rows into the keys that they make stale. Nothing here does I/O.
 
 mod bindings;
 mod bloom;
@@ -8,6 +8,7 @@ mod collation;
 mod compare;
 mod condition;
 mod display;
+mod dry_run;
 mod example;
 mod except;
 mod finder;
@@ -21,7 +22,6 @@ mod query;
 mod render;
 mod row_keys;
 mod shape;
-mod specimen;
 mod table_pattern;
 mod target;
 mod template;
@@ -39,6 +39,7 @@ pub use collation::Collation;
 pub use compare::RuleTemplate;
 pub use condition::{Condition, could_print};
 pub use display::{readable, sketch};
+pub use dry_run::{DryRun, FilledTarget};
 pub use example::{Example, ExpectedKey};
 pub use except::Except;
 pub use finder::Finder;
@@ -47,14 +48,14 @@ pub use java::{deserialize as java_text, without_header as key_text};
 pub use matcher::Matcher;
 pub use query::Query;
 pub use row_keys::{RowKeys, SplitKey, TemplateName};
-pub use specimen::Specimen;
 pub use table_pattern::TablePattern;
-pub use target::{Target, TargetKind};
+pub use target::Target;
 pub use template::Template;
 pub use value::{BoundValue, Proof, ValueQuery};
 
 use crate::change::{Cause, ChangeKind, Route, RuleId, Stale};
 
+/// A `[[rule]]` of the config: which changes to which tables invalidate which targets.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rule {
     pub table: TablePattern,
@@ -67,6 +68,7 @@ pub struct Rule {
     pub lookup: Option<Query>,
 }
 
+/// How the text of a key becomes its bytes in Redis.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Encoding {
     #[default]
@@ -74,7 +76,7 @@ pub enum Encoding {
     Java,
 }
 
-/// The rules and filters of one config.
+/// The rules and Bloom filters of one config.
 #[derive(Clone, Debug, Default)]
 pub struct Rules {
     pub rules: Vec<Rule>,
@@ -86,14 +88,14 @@ impl Rules {
         self.rules.iter().enumerate()
     }
 
-    /// The table of each rule and filter.
+    /// The table of each rule and Bloom filter.
     pub fn tables(&self) -> impl Iterator<Item = (Owner, &TablePattern)> {
         let blooms = self.blooms.iter().enumerate().map(|(id, bloom)| (Owner::Bloom(id), &bloom.table));
         self.iter().map(|(id, rule)| (Owner::Rule(id), &rule.table)).chain(blooms)
     }
 
-    pub fn has_target(&self, wanted: impl Fn(&TargetKind) -> bool) -> bool {
-        self.rules.iter().flat_map(|rule| &rule.targets).any(|target| wanted(&target.kind))
+    pub fn has_target(&self, wanted: impl Fn(&Target) -> bool) -> bool {
+        self.rules.iter().flat_map(|rule| &rule.targets).any(wanted)
     }
 
     pub fn routes(&self) -> BTreeMap<RuleId, Route> {
@@ -115,7 +117,7 @@ impl Rules {
         stale
     }
 
-    /// Any row of the chosen tables may have changed.
+    /// Adds a sweep of each rule, and a rebuild of each Bloom filter, whose table is chosen.
     pub fn sweep(&self, chosen: impl Fn(&TablePattern) -> bool, cause: Cause, stale: &mut Stale) {
         for (owner, _) in self.tables().filter(|(_, table)| chosen(table)) {
             match owner {

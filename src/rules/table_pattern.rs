@@ -8,6 +8,7 @@ use wildmatch::WildMatch;
 use super::shape::Shape;
 use crate::change::TableName;
 
+/// The `table` of a rule or a Bloom filter: a database and a table, each of which may have wildcards.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TablePattern {
     db: NamePattern,
@@ -45,6 +46,12 @@ impl NamePattern {
 }
 
 impl TablePattern {
+    /// Names this one table, even if its name has a `*` or a `?`.
+    pub(super) fn of(name: &TableName) -> Self {
+        let plain = |text| NamePattern { is_plain: true, ..NamePattern::new(text) };
+        Self { db: plain(&name.db), table: plain(&name.table) }
+    }
+
     pub fn matches(&self, name: &TableName, ignore_case: bool) -> bool {
         // gh-ost and pt-online-schema-change work on copies, whose rows nobody reads.
         let is_scaffolding = || {
