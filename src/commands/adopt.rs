@@ -8,9 +8,10 @@ use crate::change::{SourceState, TemplateId};
 use crate::commands::servers;
 use crate::config::{PipelineConfig, Problems};
 use crate::engine::Checkpoint;
-use crate::mysql::{self, Session, current_snapshot};
+use crate::mysql::{self, Session};
 use crate::pipeline::coverage::{self, Adoption, Coverage};
 use crate::pipeline::election::ownership;
+use crate::pipeline::reader::current_snapshot;
 use crate::pipeline::{definitions, preflight};
 use crate::redis::{Cache, MarkSnapshot, MarkedCheckpoint, Marks, NewTerm};
 

@@ -7,7 +7,8 @@ use anyhow::bail;
 
 use crate::commands::servers;
 use crate::config::PipelineConfig;
-use crate::mysql::{Catalog, Session, Table};
+use crate::mysql::Session;
+use crate::pipeline::schema::{Catalog, Table};
 use crate::rules::{TablePattern, suggest};
 
 #[derive(Clone)]

@@ -8,7 +8,7 @@ use mysql_async::prelude::Queryable;
 
 use super::session::{Flavor, in_time, is_integer, text_named};
 use super::{Error, Session};
-use crate::rules::Query;
+use crate::sql::Query;
 
 /// For fewer rows, nothing is gained.
 const MIN_ROWS: usize = 8;
@@ -73,7 +73,7 @@ impl Session {
     async fn compares_integers(&mut self, query: &Query) -> Result<bool, Error> {
         let Some(sql) = query.select_compared() else { return Ok(false) };
         let result = in_time(self.conn.query_iter(sql)).await?;
-        let verdict = result.columns_ref().iter().take(query.parameter_count()).all(is_integer);
+        let verdict = result.columns_ref().iter().take(query.parameters().len()).all(is_integer);
         in_time(result.drop_result()).await.map(|()| verdict)
     }
 

@@ -1,17 +1,23 @@
 //! `binlog_do_db` and `binlog_ignore_db`, which keep databases out of the log.
 
+use std::collections::BTreeSet;
+
 use super::binlog::rowless_since_start;
 use super::session::LogStatus;
-use super::{Catalog, Error, Session};
+use super::{Error, Session};
 use crate::change::{ColumnKind, Value};
 use crate::config::{self, Findings};
 use crate::sql::literal;
 
-impl Catalog {
-    /// The server's log filters, if they hide a table that rules depend on.
-    pub async fn check_log_filters(&mut self, place: &config::Mysql) -> Result<Findings, Error> {
-        let status = self.session.log_status().await?;
-        let ignore_case = self.session.ignore_case;
+impl Session {
+    /// Reports the server's log filters, as problems if they hide one of these databases.
+    pub async fn check_log_filters(
+        &mut self,
+        place: &config::Mysql,
+        databases: &BTreeSet<String>,
+    ) -> Result<Findings, Error> {
+        let status = self.log_status().await?;
+        let ignore_case = self.ignore_case;
         let framed =
             |names: &str| format!(",{},", if ignore_case { names.to_lowercase() } else { names.into() });
         let lists = |list: &str, db: &str| framed(list).contains(&framed(db));
@@ -23,7 +29,7 @@ impl Catalog {
                  filtered database, or none; remove binlog_do_db and binlog_ignore_db",
             );
         }
-        for db in self.databases() {
+        for db in databases {
             if !status.only_dbs.is_empty() && !lists(&status.only_dbs, db) {
                 problems.add(
                     place,

@@ -2,11 +2,10 @@
 
 use mysql_async::prelude::Queryable;
 
-use super::schema::{ColumnType, Table};
+use super::schema::{ColumnType, TableSchema};
 use super::session::{Flavor, bytes, fill_row, in_time, text, text_named};
 use super::{Error, Session};
 use crate::change::Row;
-use crate::rules::TableRules;
 use crate::sql::{quote, quote_table};
 
 /// In each of a scan's statements.
@@ -15,11 +14,6 @@ pub const ROWS_PER_SCAN: usize = 20_000;
 const ROWS_PER_TURN: usize = 256;
 const COUNT_SECONDS: u32 = 5;
 const STATEMENT_TIMED_OUT: [u16; 2] = [3024, 1969];
-
-/// The columns that fill a row's slots, in order.
-pub(super) fn quote_wanted(table: &TableRules) -> Vec<String> {
-    table.wanted.iter().map(|&column| quote(&table.columns[column].name)).collect()
-}
 
 /// A column of the primary key, by which a scan finds where it left off.
 struct KeyColumn {
@@ -41,15 +35,16 @@ impl KeyColumn {
 }
 
 impl Session {
-    /// Calls `each` with the columns that the table's rules want, for every row that stays in place
+    /// Calls `each` with the columns at the `wanted` places, for every row that stays in the table
     /// meanwhile. A table without a usable primary key is read in one statement.
     pub async fn scan<E: From<Error>>(
         &mut self,
-        table: &Table,
+        table: &TableSchema,
+        wanted: &[usize],
         mut each: impl AsyncFnMut(&Row) -> Result<(), E>,
     ) -> Result<(), E> {
         let key = self.primary_key(table).await?;
-        let mut selected = quote_wanted(&table.rules);
+        let mut selected = Vec::from_iter(wanted.iter().map(|&place| quote(&table.columns[place].name)));
         let slots = selected.len();
         let mut place_of = |column: &KeyColumn| {
             let expression = if column.is_number {
@@ -98,7 +93,7 @@ impl Session {
     }
 
     /// Empty unless the table has one that is sorted as its printed values compare.
-    async fn primary_key(&mut self, table: &Table) -> Result<Vec<KeyColumn>, Error> {
+    async fn primary_key(&mut self, table: &TableSchema) -> Result<Vec<KeyColumn>, Error> {
         let quoted = quote_table(table.name());
         let parts: Vec<mysql_async::Row> =
             self.rows(&format!("SHOW KEYS FROM {quoted} WHERE Key_name = 'PRIMARY'")).await?;
@@ -106,9 +101,7 @@ impl Session {
             let is_whole_and_ascending = text(part, 5) == "A" && text(part, 7).is_empty();
             let column = table.place_of(&text(part, 4)).filter(|_| is_whole_and_ascending)?;
             let introducer = match &table.types[column] {
-                ColumnType::Char | ColumnType::Varying | ColumnType::Binary(_) => {
-                    table.charsets[column].as_str()
-                }
+                ColumnType::Char | ColumnType::Varying | ColumnType::Binary(_) => table.charset(column),
                 ColumnType::Integer { .. }
                 | ColumnType::Decimal { .. }
                 | ColumnType::Date
@@ -118,7 +111,7 @@ impl Session {
             let is_number =
                 matches!(table.types[column], ColumnType::Integer { .. } | ColumnType::Decimal { .. });
             Some(KeyColumn {
-                name: quote(&table.rules.columns[column].name),
+                name: quote(&table.columns[column].name),
                 introducer: introducer.to_owned(),
                 is_number,
             })
@@ -127,7 +120,7 @@ impl Session {
     }
 
     /// The number of rows by the server's statistics, which may be far off.
-    pub async fn guess_rows(&mut self, table: &Table) -> Result<u64, Error> {
+    pub async fn guess_rows(&mut self, table: &TableSchema) -> Result<u64, Error> {
         let plan: mysql_async::Row = self
             .row(&format!("EXPLAIN FORMAT=TRADITIONAL SELECT 1 FROM {}", quote_table(table.name())))
             .await?;
@@ -135,7 +128,7 @@ impl Session {
     }
 
     /// The number of rows, or a guess if counting them takes long.
-    pub async fn count_rows(&mut self, table: &Table) -> Result<u64, Error> {
+    pub async fn count_rows(&mut self, table: &TableSchema) -> Result<u64, Error> {
         let name = quote_table(table.name());
         let sql = match self.flavor {
             Flavor::Mysql => {

@@ -12,9 +12,10 @@ use tokio::time::{Instant, timeout};
 use super::Error;
 use crate::change::{self, LogEnd, Value};
 use crate::config;
-use crate::rules::Query;
+use crate::sql::Query;
 
-pub(super) const TIME_LIMIT: Duration = Duration::from_secs(10);
+/// How long any one call to the server may take.
+pub const TIME_LIMIT: Duration = Duration::from_secs(10);
 pub(super) const SYSTEM_DATABASES: [&str; 4] = ["information_schema", "performance_schema", "sys", "mysql"];
 const MAX_AGE: Duration = Duration::from_secs(2);
 
@@ -88,8 +89,13 @@ impl Session {
         Ok(session)
     }
 
+    /// Whether the server's table names ignore case.
+    pub fn ignores_case(&self) -> bool {
+        self.ignore_case
+    }
+
     /// Connects again if the connection is dead, but only to the same server.
-    pub(super) async fn revive(&mut self) -> Result<(), Error> {
+    pub async fn revive(&mut self) -> Result<(), Error> {
         if self.run("DO 0").await.is_err() {
             *self = self.connect_again().await?;
         }
@@ -98,8 +104,9 @@ impl Session {
 
     /// Another connection to the same server.
     pub(super) async fn connect_again(&self) -> Result<Self, Error> {
-        let connect_again = Self::open(&self.config).await?;
-        self.expect_server(&connect_again.server).map(|()| connect_again)
+        let other = Self::open(&self.config).await?;
+        self.expect_server(&other.server)?;
+        Ok(other)
     }
 
     pub(super) fn expect_server(&self, server: &str) -> Result<(), Error> {

@@ -3,7 +3,6 @@
 use super::session::{Flavor, SYSTEM_DATABASES};
 use super::{Error, Session};
 use crate::config::{self, Findings};
-use crate::rules::{Bloom, TablePattern};
 
 /// The settings that hold whichever tables are mapped.
 pub async fn check_settings(session: &mut Session, place: &config::Mysql) -> Result<Findings, Error> {
@@ -56,27 +55,12 @@ pub fn unlogged_replica(setting: &str) -> String {
     format!("this replica does not log what it applies; start it with {setting} = ON, or tail the primary")
 }
 
-/// What to tell if the filter's wildcard may match tables that this account can't see.
-pub async fn hidden_tables(session: &mut Session, bloom: &Bloom) -> Result<Option<String>, Error> {
-    if !bloom.table.has_wildcard() || can_select_all(session, &bloom.table).await? {
-        return Ok(None);
-    }
-    Ok(Some(format!(
-        "`{}` may match tables that this account can't see, \
-         whose rows the filter `{}` would call absent; GRANT SELECT ON *.* TO it",
-        bloom.table, bloom.name
-    )))
-}
-
-async fn can_select_all(session: &mut Session, tables: &TablePattern) -> Result<bool, Error> {
-    let lines = session.rows::<String>("SHOW GRANTS").await?;
-    let dbs = |verb, to| lines.iter().filter_map(move |line| db_of_select(line, verb, to));
-    let is_granted =
-        dbs("GRANT", "TO").any(|db| db == "*" || tables.only_db() == Some(&db.replace('\\', "")));
-    // With `partial_revokes`, a database can be taken out of a grant on all.
-    let is_revoked = dbs("REVOKE", "FROM")
-        .any(|db| !SYSTEM_DATABASES.contains(&db.as_str()) && tables.matches_db(&db, session.ignore_case));
-    Ok(is_granted && !is_revoked)
+/// The databases on all of whose tables an account has, or has lost, the `SELECT` privilege.
+pub struct SelectGrants {
+    /// As `SHOW GRANTS` writes them. `*` stands for all.
+    pub granted: Vec<String>,
+    /// With `partial_revokes`, a database can be taken out of a grant on all. System databases are left out.
+    pub revoked: Vec<String>,
 }
 
 /// The database in `VERB ... ON db.* TO ...`, if the rights include `SELECT`.
@@ -87,6 +71,17 @@ fn db_of_select(line: &str, verb: &str, to: &str) -> Option<String> {
 }
 
 impl Session {
+    pub async fn select_grants(&mut self) -> Result<SelectGrants, Error> {
+        let lines = self.rows::<String>("SHOW GRANTS").await?;
+        let databases = |verb, to| lines.iter().filter_map(move |line| db_of_select(line, verb, to));
+        Ok(SelectGrants {
+            granted: databases("GRANT", "TO").collect(),
+            revoked: databases("REVOKE", "FROM")
+                .filter(|db| !SYSTEM_DATABASES.contains(&db.as_str()))
+                .collect(),
+        })
+    }
+
     pub(super) async fn logs_column_names(&mut self) -> Result<bool, Error> {
         let setting: Vec<(String, String)> =
             self.rows("SHOW GLOBAL VARIABLES LIKE 'binlog\\_row\\_metadata'").await?;

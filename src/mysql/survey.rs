@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use super::schema::ColumnType;
-use super::{Error, Session, Table};
+use super::{Error, Session, TableSchema};
 use crate::change::{Row, TableName, Value};
 use crate::sql::{literal, quote, quote_table};
 
@@ -74,9 +74,13 @@ impl Session {
     }
 
     /// Reads from tables that have the same columns. Each row has a slot for each of those.
-    pub async fn fetch(&mut self, tables: &[&Table], wanted: &Wanted<'_>) -> Result<Vec<Row>, Error> {
-        let Some(first) = tables.first() else { return Ok(Vec::new()) };
-        let columns = &first.rules.columns;
+    pub async fn fetch<T: AsRef<TableSchema>>(
+        &mut self,
+        tables: &[&T],
+        wanted: &Wanted<'_>,
+    ) -> Result<Vec<Row>, Error> {
+        let Some(first) = tables.first().map(|table| table.as_ref()) else { return Ok(Vec::new()) };
+        let columns = &first.columns;
         let is_read = |place: &usize| match wanted.part {
             Projection::Whole => true,
             Projection::Short => first.types[*place] != ColumnType::Other,
@@ -106,17 +110,17 @@ impl Session {
         };
         let (verb, limit) =
             (if wanted.part == Projection::Distinct { "SELECT DISTINCT" } else { "SELECT" }, wanted.limit);
-        let select = |table: &&Table| {
+        let select = |table: &&T| {
             format!(
                 "({verb} {} FROM {} WHERE {condition} LIMIT {limit})",
                 selected.join(", "),
-                quote_table(table.name())
+                quote_table(table.as_ref().name())
             )
         };
         let mut rows = Vec::new();
         for tables in tables.chunks(TABLES_PER_STATEMENT) {
             let sql = Vec::from_iter(tables.iter().map(select)).join(" UNION ALL ");
-            self.limit_time(super::ask::TIME_LIMIT).await?;
+            self.limit_time(super::select::TIME_LIMIT).await?;
             self.each_row(&sql, |found, _| {
                 let mut row = Row::default();
                 row.reset(columns.len());

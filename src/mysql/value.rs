@@ -6,13 +6,11 @@ use mysql_async::consts::{ColumnFlags, ColumnType as Wire};
 use mysql_async::prelude::Queryable;
 use mysql_async::{QueryResult, TextProtocol};
 
-use super::ask::Described;
 use super::join::Joined;
 use super::session::{bytes, in_time, is_integer};
 use super::{Error, Session};
-use crate::change::{Row, Value};
-use crate::rules::{BoundValue, Query, TableRules};
-use crate::sql::literal;
+use crate::change::Row;
+use crate::sql::Query;
 
 const MAX_VALUE_BYTES: usize = 16 << 20;
 /// Past either of these, further values are left for the next call.
@@ -21,21 +19,6 @@ const MAX_CALL_TIME: Duration = Duration::from_millis(50);
 const KEYS_PER_STATEMENT: usize = 100;
 /// A value that reaches this length in a shared statement is cut off, and loaded again alone.
 const SHARED_LENGTH: usize = 32 << 10;
-
-pub struct Load<'a> {
-    pub key: &'a [u8],
-    pub table: &'a TableRules,
-    pub bound: &'a BoundValue,
-    pub values: Vec<Value<'a>>,
-}
-
-impl Load<'_> {
-    /// One for each of the columns.
-    pub(super) fn literals(&self) -> Vec<String> {
-        let pairs = self.values.iter().zip(&self.bound.columns);
-        pairs.map(|(value, column)| literal(*value, &column.kind)).collect()
-    }
-}
 
 /// A value, or `None` for no row or NULL, or why the query fails for this key.
 pub type Loaded = Result<Option<Vec<u8>>, String>;
@@ -62,32 +45,15 @@ impl Results {
     }
 }
 
-impl Described {
-    /// Why a query with this result can't give values, if it can't.
-    pub(super) fn value_failure(&self) -> Option<String> {
-        match self {
-            Self::Columns(columns) if columns.len() != 1 => Some(format!(
-                "the `value` returns {} columns; make one of them, as JSON_OBJECT does",
-                columns.len()
-            )),
-            Self::Fails(error) => {
-                Some(format!("the `value` fails: {error}; mend it, and name its tables with their database"))
-            }
-            Self::Columns(_) | Self::Locked => None,
-        }
-    }
-}
-
 impl Session {
-    /// One result for each load, or for the first few if they are large or slow: at least one.
+    /// Runs the query with each list of literals. Gives one result for each, or for the first few if they are large or slow: at least one.
     pub async fn load_values(
         &mut self,
         query: &Query,
-        loads: &[Load<'_>],
+        literals: &[Vec<String>],
         limit: Duration,
     ) -> Result<Vec<Loaded>, Error> {
         self.limit_time(limit).await?;
-        let literals = Vec::from_iter(loads.iter().map(Load::literals));
         let (mut results, started) = (Results::default(), Instant::now());
         // The first goes alone, and shows the type of the values, and how large and slow they are.
         let mut most = 1;
@@ -105,7 +71,6 @@ impl Session {
             }
             most = KEYS_PER_STATEMENT;
         }
-        self.drop_unproven(loads, &mut results.all).await?;
         Ok(results.all)
     }
 

@@ -61,7 +61,7 @@ pub async fn wait_until_surely_visible(session: &mut Session) -> Result<(), Erro
 }
 
 /// The same, but it gives up after a moment.
-pub(super) async fn becomes_visible_soon(session: &mut Session) -> Result<bool, Error> {
+pub async fn becomes_visible_soon(session: &mut Session) -> Result<bool, Error> {
     let Ok(result) = timeout(SOON, wait_until_visible(session)).await else {
         // It may have been cut off within a query.
         *session = session.connect_again().await?;

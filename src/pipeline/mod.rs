@@ -17,12 +17,16 @@ mod one_off;
 mod packed;
 mod perform;
 pub mod preflight;
+pub mod reader;
 mod retry;
+mod row_keys;
+pub mod schema;
 mod setup_watch;
 mod source;
 pub mod sweep;
 mod term;
 mod topics;
+mod untouched_rows;
 pub mod value;
 pub mod visible;
 

@@ -126,25 +126,35 @@ impl<'a> Lexer<'a> {
         })
     }
 
+    /// Takes the comment that comes next, if one does. A `/*! ... */` hint counts as a comment here.
+    pub fn eat_comment(&mut self) -> Option<&'a str> {
+        let rest = self.rest.trim_start_matches(is_blank);
+        let has_dashes =
+            rest.strip_prefix("--").is_some_and(|after| after.chars().next().is_none_or(|c| c <= ' '));
+        let after = if let Some(comment) = rest.strip_prefix("/*") {
+            comment.split_once("*/").map_or("", |(_, after)| after)
+        } else if has_dashes || rest.starts_with('#') {
+            rest.find('\n').map_or("", |end| &rest[end..])
+        } else {
+            return None;
+        };
+        self.rest = after;
+        Some(&rest[..rest.len() - after.len()])
+    }
+
+    /// Skips white space, comments, and the marks around a hint.
     fn skip_blanks(&mut self) {
         loop {
-            self.rest = self.rest.trim_start_matches(|c: char| c.is_ascii_whitespace() || c == '\x0b');
-            let rest = self.rest;
-            let dashes =
-                rest.strip_prefix("--").is_some_and(|after| after.chars().next().is_none_or(|c| c <= ' '));
-            self.rest = if let Some(hint) = rest.strip_prefix("/*!").or_else(|| rest.strip_prefix("/*M!")) {
+            self.rest = self.rest.trim_start_matches(is_blank);
+            if let Some(hint) = self.rest.strip_prefix("/*!").or_else(|| self.rest.strip_prefix("/*M!")) {
                 self.in_hint = true;
-                hint.trim_start_matches(|c: char| c.is_ascii_digit())
-            } else if let Some(comment) = rest.strip_prefix("/*") {
-                comment.split_once("*/").map_or("", |(_, after)| after)
-            } else if let Some(after) = rest.strip_prefix("*/").filter(|_| self.in_hint) {
+                self.rest = hint.trim_start_matches(|c: char| c.is_ascii_digit());
+            } else if let Some(after) = self.rest.strip_prefix("*/").filter(|_| self.in_hint) {
                 self.in_hint = false;
-                after
-            } else if dashes || rest.starts_with('#') {
-                rest.split_once('\n').map_or("", |(_, after)| after)
-            } else {
+                self.rest = after;
+            } else if self.eat_comment().is_none() {
                 return;
-            };
+            }
         }
     }
 
@@ -163,6 +173,10 @@ impl<'a> Lexer<'a> {
         self.rest = chars.as_str();
         text
     }
+}
+
+pub(super) fn is_blank(c: char) -> bool {
+    c.is_ascii_whitespace() || c == '\x0b'
 }
 
 fn unescape(c: char) -> char {

@@ -5,18 +5,22 @@ mod alter;
 mod column;
 mod create;
 mod data_type;
+mod definition;
 mod foreign_key;
 mod lexer;
 mod mentions;
+mod query;
 mod statement;
 
 pub use alter::Clause;
 pub use column::{ColumnSpec, Encoding, Place};
 pub use create::TableDetails;
 pub use data_type::{Conversion, DataType};
+pub use definition::{ColumnDefinition, Definition, Dialect, Impact, canonical};
 pub use foreign_key::{ForeignKey, Reaction};
 pub use lexer::{Lexer, Mode, Token};
 pub use mentions::Mentions;
+pub use query::Query;
 pub use statement::{Statement, TableChange};
 
 use crate::change::{ColumnKind, TableName, Value};

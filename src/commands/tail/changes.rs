@@ -7,8 +7,8 @@ use serde_json::json;
 use super::Tail;
 use crate::change::{Job, Keys, Op, RuleId};
 use crate::commands::terminal::{Reached, merged, remark, rule_json};
-use crate::mysql::Seen;
 use crate::pipeline::lookup;
+use crate::pipeline::reader::Seen;
 use crate::pipeline::sweep::sought_by;
 use crate::rules::readable;
 

@@ -1,3 +1,5 @@
+//! `unstale tail`: shows what each change would delete, and deletes nothing.
+
 mod changes;
 mod rates;
 
@@ -13,12 +15,14 @@ use super::{ConfigFile, Output};
 use crate::change::Position;
 use crate::commands::servers;
 use crate::config::{PipelineConfig, parse_duration};
-use crate::mysql::{Error, Reconnecting, Seen, Watcher};
+use crate::mysql::{Error, Reconnecting};
 use crate::pipeline::preflight;
+use crate::pipeline::reader::{Seen, Watcher};
 use crate::rules::{Bindings, Rules};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
+// The options of `unstale tail`. A doc comment here would become help text.
 #[derive(clap::Args)]
 pub struct Options {
     /// Show rates for each rule, instead of each change
@@ -38,9 +42,9 @@ fn parse_interval(text: &str) -> Result<Duration, String> {
     Some(parse_duration(text)?).filter(|time| allowed.contains(time)).ok_or("choose from 100ms to 24h".into())
 }
 
+/// What the command needs to show a change.
 struct Tail {
     config: PipelineConfig,
-    /// The config's, but with a delay that no other has, so that each rule's keys come in jobs of their own.
     rules: Rc<Rules>,
     bindings: Rc<Bindings>,
     for_lookups: Reconnecting,
@@ -49,10 +53,8 @@ struct Tail {
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let config = options.file.load()?;
-    let mut rules = Rules::clone(&config.rules);
-    rules.rules.iter_mut().zip(0..).for_each(|(rule, id)| rule.route.delay = Duration::from_nanos(id));
     let tail = Tail {
-        rules: Rc::new(rules),
+        rules: config.rules.clone(),
         bindings: Rc::default(),
         for_lookups: Reconnecting::new(&config.mysql),
         output: options.output,

@@ -6,8 +6,8 @@ use std::rc::Rc;
 
 use super::{Paced, Tables};
 use crate::change::{Keys, Route};
-use crate::mysql::Table;
 use crate::pipeline::Error;
+use crate::pipeline::schema::Table;
 use crate::pipeline::value::{AuditFindings, Auditor, Finders};
 use crate::redis::Scan;
 use crate::rules::Bindings;

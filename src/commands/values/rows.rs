@@ -4,9 +4,10 @@ use std::rc::Rc;
 
 use crate::change::{Change, ChangeKind, Keys, Op, Route, Row, Stale};
 use crate::config::PipelineConfig;
-use crate::mysql::{self, Catalog, ROWS_PER_SCAN, Reconnecting, Session, Table};
+use crate::mysql::{self, ROWS_PER_SCAN, Reconnecting, Session};
 use crate::pipeline::Error;
 use crate::pipeline::lookup;
+use crate::pipeline::schema::{Catalog, Table};
 use crate::pipeline::value::ValueSources;
 use crate::redis::Cache;
 use crate::rules::{Bindings, Buffers, Rule, Rules, TablePattern};
@@ -82,7 +83,7 @@ impl Tables {
                 }
                 Ok::<_, Error>(())
             };
-            session.scan(table, add).await?;
+            session.scan(table, &table.rules.wanted, add).await?;
             self.hand_on(stale, rows, &mut each).await?;
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! From the binary log's events to stale keys.
+//! The binary log: the connection to it, its events, and the rows in them.
 
 mod connection;
 mod cursor;
@@ -9,15 +9,19 @@ mod gtid_tracker;
 mod json;
 mod layout;
 mod locate;
-mod mapped;
 mod print;
-mod query;
 mod reader;
+mod row_decoder;
 mod rows;
+mod statement;
 mod stream;
 
 pub(super) use dump::DUMP_DATABASE;
-pub use reader::{Reader, Seen, Source, Watcher, current_snapshot};
+pub use layout::TableMap;
+pub use reader::{LogItem, LogReader};
+pub use row_decoder::{ChangeBuffers, Changes, RowDecoder};
+pub use rows::RawRows;
+pub use statement::LoggedStatement;
 pub use stream::current_position;
 pub(super) use stream::rowless_since_start;
 

@@ -17,6 +17,25 @@ pub enum Cell<'a> {
     Difference,
 }
 
+/// A row event as it was logged. Parsing it is put off until its table is known to be of interest.
+#[derive(Clone, Copy)]
+pub struct RawRows<'a> {
+    pub(super) data: &'a [u8],
+    pub(super) format: RowsFormat,
+}
+
+impl<'a> RawRows<'a> {
+    pub fn kind(self) -> ChangeKind {
+        self.format.kind
+    }
+
+    /// `None` if the event is damaged.
+    pub fn parse(self) -> Option<RowsEvent<'a>> {
+        RowsEvent::parse(self.data, self.format)
+    }
+}
+
+/// A row event with its header parsed and its rows decompressed.
 pub struct RowsEvent<'a> {
     pub format: RowsFormat,
     column_count: usize,

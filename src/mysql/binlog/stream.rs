@@ -5,7 +5,7 @@ use std::sync::Arc;
 use mysql_async::binlog::events::FormatDescriptionEvent;
 
 use super::dump::{Dump, Start};
-use super::event::{Condition, Event, Kind};
+use super::event::{Event, Kind};
 use super::locate::locate;
 use crate::change::{Gtids, LogEnd, LogFile, Position};
 use crate::config;
@@ -185,8 +185,4 @@ impl Stream {
             _ => self.at.offset += u64::from(header.log_pos().wrapping_sub(self.at.offset as u32)),
         }
     }
-}
-
-pub fn is_intact(event: &Event) -> bool {
-    event.condition != Condition::FailedChecksum
 }

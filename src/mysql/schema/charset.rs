@@ -4,7 +4,6 @@
 use super::numbers;
 use crate::change::Row;
 use crate::mysql::{Error, Session};
-use crate::rules::Collation;
 use crate::sql::quote;
 
 #[derive(Debug)]
@@ -17,27 +16,31 @@ pub enum Charset {
     Table(Vec<Option<char>>),
 }
 
-/// Asks for the weight of each character that a [`Collation`] lists.
-pub async fn read_collation(session: &mut Session, name: &str) -> Result<Collation, Error> {
-    let charset = name.split('_').next().unwrap_or_default();
-    let code = format!(
-        "IF(n IN ({}), n + 65536, n)",
-        Collation::SAMPLE_SLOTS.map(|slot| slot.to_string()).join(", ")
-    );
-    let character = format!("CONVERT(UNHEX(LPAD(HEX({code}), 8, '0')) USING utf32)");
-    let sql = format!(
-        "SELECT n, WEIGHT_STRING(CONVERT({character} USING {}) COLLATE {}) FROM {}",
-        quote(charset),
-        quote(name),
-        numbers()
-    );
-    let mut collation = Collation::default();
-    let add = |row: &Row, _| {
-        if let Some((slot, weight)) = row.number(0).zip(row.get(1).known()) {
-            collation.set(slot, weight);
-        }
-    };
-    session.each_row(&sql, add).await.map(|()| collation)
+impl Session {
+    /// Calls `each` with every code point below 65536 and its weight in the collation. For the code points
+    /// in `next_plane`, it gives the weight of the character that lies 65536 further on.
+    pub async fn read_weights(
+        &mut self,
+        collation: &str,
+        next_plane: [usize; 2],
+        mut each: impl FnMut(usize, &[u8]),
+    ) -> Result<(), Error> {
+        let charset = collation.split('_').next().unwrap_or_default();
+        let code = format!("IF(n IN ({}), n + 65536, n)", next_plane.map(|code| code.to_string()).join(", "));
+        let character = format!("CONVERT(UNHEX(LPAD(HEX({code}), 8, '0')) USING utf32)");
+        let sql = format!(
+            "SELECT n, WEIGHT_STRING(CONVERT({character} USING {}) COLLATE {}) FROM {}",
+            quote(charset),
+            quote(collation),
+            numbers()
+        );
+        let read_row = |row: &Row, _| {
+            if let Some((code, weight)) = row.number(0).zip(row.get(1).known()) {
+                each(code, weight);
+            }
+        };
+        self.each_row(&sql, read_row).await
+    }
 }
 
 impl Charset {

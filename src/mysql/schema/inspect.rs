@@ -4,12 +4,12 @@ use std::collections::{BTreeSet, HashMap};
 
 use mysql_async::Row;
 
-use super::definition::{Dialect, canonical};
+use super::TableSchema;
 use crate::change::TableName;
-use crate::mysql::ask::Answer;
+use crate::mysql::select::Answer;
 use crate::mysql::session::{Flavor, SYSTEM_DATABASES, text};
 use crate::mysql::{Error, Session};
-use crate::sql::{ForeignKey, Reaction, TableDetails, name_literal, quote_table};
+use crate::sql::{Dialect, ForeignKey, Reaction, TableDetails, canonical, name_literal, quote_table};
 
 /// The table is gone, or hidden from this account.
 const ABSENT: [u16; 6] = [1044, 1049, 1142, 1143, 1146, 1932];
@@ -20,23 +20,13 @@ const PROBE_MILLIS: u32 = 50;
 
 /// A table or view as `information_schema.TABLES` has it.
 #[derive(Clone)]
-pub(super) struct Listed {
+pub struct ListedTable {
     pub name: TableName,
     pub is_view: bool,
     pub is_versioned: bool,
     pub is_merge: bool,
     /// MariaDB shows none for a table that it can't open at once.
     pub collation: Option<String>,
-}
-
-/// All that the server says of a table.
-pub(super) struct Description {
-    pub listed: Listed,
-    /// As `SHOW FULL COLUMNS` gives them.
-    pub columns: Vec<Row>,
-    pub details: TableDetails,
-    /// Whether a lock hid the details, so that these are the worst that they could be.
-    pub is_provisional: bool,
 }
 
 /// Why there is no definition for a name that exists.
@@ -49,14 +39,15 @@ pub enum Obstacle {
     Unreadable(String),
 }
 
-pub(super) enum Found {
-    Table(Description),
+/// What the server says when it is asked for a table.
+pub enum TableStatus {
+    Table(TableSchema),
     Absent,
     Obstacle(Obstacle),
 }
 
 impl Session {
-    pub(super) async fn dialect(&mut self) -> Result<Dialect, Error> {
+    pub async fn dialect(&mut self) -> Result<Dialect, Error> {
         let sql = "SELECT CHARACTER_SET_NAME, DEFAULT_COLLATE_NAME FROM information_schema.CHARACTER_SETS";
         let defaults = self.rows::<(String, String)>(sql).await?.into_iter();
         Ok(Dialect {
@@ -67,18 +58,28 @@ impl Session {
         })
     }
 
+    /// The database in which names that a query does not qualify are looked for.
+    pub async fn default_database(&mut self) -> Result<Option<String>, Error> {
+        self.row("SELECT DATABASE()").await
+    }
+
+    /// Sets how long later statements wait for a table's lock.
+    pub async fn limit_lock_wait(&mut self, seconds: u32) -> Result<(), Error> {
+        self.run(&format!("SET lock_wait_timeout = {seconds}")).await
+    }
+
     /// Every table and view that this account can see.
-    pub(super) async fn list_tables(&mut self) -> Result<Vec<Listed>, Error> {
+    pub async fn list_tables(&mut self) -> Result<Vec<ListedTable>, Error> {
         self.list_where(&format!("TABLE_SCHEMA NOT IN ('{}')", SYSTEM_DATABASES.join("', '"))).await
     }
 
-    pub(super) async fn find_table(&mut self, name: &TableName) -> Result<Option<Listed>, Error> {
+    pub async fn find_table(&mut self, name: &TableName) -> Result<Option<ListedTable>, Error> {
         Ok(self.list_where(&is_named(name)).await?.pop())
     }
 
-    async fn list_where(&mut self, condition: &str) -> Result<Vec<Listed>, Error> {
+    async fn list_where(&mut self, condition: &str) -> Result<Vec<ListedTable>, Error> {
         let fields = "TABLE_SCHEMA, TABLE_NAME, TABLE_TYPE, ENGINE, TABLE_COLLATION";
-        let listed = |row: &Row| Listed {
+        let listed = |row: &Row| ListedTable {
             name: TableName::new(text(row, 0), text(row, 1)),
             is_view: text(row, 2).ends_with("VIEW"),
             is_versioned: text(row, 2) == "SYSTEM VERSIONED",
@@ -90,7 +91,7 @@ impl Session {
     }
 
     /// The views of a database with their queries, which are empty without the `SHOW VIEW` privilege.
-    pub(super) async fn views_in(&mut self, db: &str) -> Result<Vec<(TableName, String)>, Error> {
+    pub async fn views_in(&mut self, db: &str) -> Result<Vec<(TableName, String)>, Error> {
         let sql = format!(
             "SELECT TABLE_NAME, VIEW_DEFINITION FROM information_schema.VIEWS WHERE TABLE_SCHEMA = {}",
             name_literal(db)
@@ -107,10 +108,10 @@ impl Session {
 
     /// Describes at once those of the tables that need no question of their own: they are plain, have no
     /// foreign key, and hide no column from this account.
-    pub(super) async fn describe_plain_tables(
+    pub async fn describe_plain_tables(
         &mut self,
-        listed: &[Listed],
-    ) -> Result<HashMap<TableName, Description>, Error> {
+        listed: &[ListedTable],
+    ) -> Result<HashMap<TableName, TableSchema>, Error> {
         let mut columns = HashMap::<_, Vec<Row>>::new();
         for db in BTreeSet::from_iter(listed.iter().map(|table| &table.name.db)) {
             let in_db = format!("TABLE_SCHEMA = {}", name_literal(db));
@@ -141,31 +142,28 @@ impl Session {
         let described = plain.filter_map(|table| {
             let columns = columns.remove(&table.name)?;
             let details = TableDetails::default();
-            Some((
-                table.name.clone(),
-                Description { listed: table.clone(), columns, details, is_provisional: false },
-            ))
+            Some((table.name.clone(), TableSchema::new(table.name.clone(), table, &columns, details, false)))
         });
         Ok(described.collect())
     }
 
     /// Whether a query of the table would have to wait.
-    pub(super) async fn is_locked(&mut self, name: &TableName) -> Result<bool, Error> {
+    pub async fn is_locked(&mut self, name: &TableName) -> Result<bool, Error> {
         let probe = format!("1 FROM {} LIMIT 0", quote_table(name));
         Ok(matches!(self.select_unless_locked(&probe, PROBE_MILLIS).await?, Answer::Locked))
     }
 
-    pub(super) async fn describe_table(&mut self, name: &TableName) -> Result<Found, Error> {
+    pub async fn describe_table(&mut self, name: &TableName) -> Result<TableStatus, Error> {
         let quoted = quote_table(name);
         // This waits for an ALTER that is logged and not yet visible, and for no lesser lock.
         let columns = match self.attempt(&format!("SHOW FULL COLUMNS FROM {quoted}")).await? {
             Answer::Rows { rows, .. } => rows,
-            Answer::Locked => return Ok(Found::Obstacle(Obstacle::Locked)),
+            Answer::Locked => return Ok(TableStatus::Obstacle(Obstacle::Locked)),
             Answer::Refused { code, error } => return Ok(refusal(code, &error)),
         };
-        let Some(listed) = self.find_table(name).await? else { return Ok(Found::Absent) };
+        let Some(listed) = self.find_table(name).await? else { return Ok(TableStatus::Absent) };
         if listed.is_view {
-            return Ok(Found::Obstacle(Obstacle::View));
+            return Ok(TableStatus::Obstacle(Obstacle::View));
         }
         // `DISABLE KEYS` under `LOCK TABLES` holds this up, and MySQL can't wait for less than a second.
         let created = if self.flavor == Flavor::Mysql && self.is_locked(name).await? {
@@ -184,7 +182,7 @@ impl Session {
             }
             Answer::Refused { code, error } => return Ok(refusal(code, &error)),
         };
-        Ok(Found::Table(Description { listed, columns, details, is_provisional }))
+        Ok(TableStatus::Table(TableSchema::new(name.clone(), &listed, &columns, details, is_provisional)))
     }
 
     /// The table's foreign keys from `information_schema`. Where that does not show what one does, as on
@@ -237,12 +235,12 @@ fn is_named(name: &TableName) -> String {
     format!("TABLE_SCHEMA = {} AND TABLE_NAME = {}", name_literal(&name.db), name_literal(&name.table))
 }
 
-fn refusal(code: u16, error: &Error) -> Found {
+fn refusal(code: u16, error: &Error) -> TableStatus {
     if ABSENT.contains(&code) {
-        Found::Absent
+        TableStatus::Absent
     } else if BROKEN_VIEW.contains(&code) {
-        Found::Obstacle(Obstacle::View)
+        TableStatus::Obstacle(Obstacle::View)
     } else {
-        Found::Obstacle(Obstacle::Unreadable(error.to_string()))
+        TableStatus::Obstacle(Obstacle::Unreadable(error.to_string()))
     }
 }

@@ -1,30 +1,17 @@
-//! Today's definitions of the tables that rules depend on. The log's reader keeps what it knows
-//! of earlier ones.
+//! Reads the definitions of tables, and the character sets and time zone that their values are in.
 
-mod cascade;
-mod catalog;
 mod charset;
 mod column;
-mod definition;
-mod faults;
+mod encodings;
 mod inspect;
-mod journal;
-mod queries;
-mod retry;
-mod snapshot;
 mod table;
 mod zone;
 
-pub use cascade::Cascades;
-pub use catalog::Catalog;
 pub use charset::Charset;
 pub use column::{ColumnType, Spelling};
-pub use definition::{ColumnDefinition, Definition, Impact};
-pub use inspect::Obstacle;
-pub use journal::Journal;
-pub use queries::RuleQuery;
-pub use snapshot::{Edit, SchemaSnapshot};
-pub use table::Table;
+pub use encodings::Encodings;
+pub use inspect::{ListedTable, Obstacle, TableStatus};
+pub use table::TableSchema;
 pub use zone::Zone;
 
 /// A derived table `numbers` whose column `n` runs from 0 to 65535.

@@ -8,9 +8,11 @@ use std::rc::Rc;
 use tokio::sync::MutexGuard;
 use unstale_client::bloom::Layout;
 
+use super::grants::hidden_tables;
 use super::{BloomContext, BloomFilter, Error};
 use crate::change::Row;
-use crate::mysql::{Catalog, Session, Table, hidden_tables, wait_until_surely_visible};
+use crate::mysql::{Session, wait_until_surely_visible};
+use crate::pipeline::schema::{Catalog, Table};
 use crate::rules::{Bloom, Rules};
 
 /// Room for this many times the items that there are. It then grows by a third before a rebuild.
@@ -100,7 +102,7 @@ pub async fn run<'f>(
             }
             Ok::<_, Error>(())
         };
-        session.scan(table, each).await?;
+        session.scan(table, &table.rules.wanted, each).await?;
     }
     let layout = build.write(true).await?;
     if !filter.shards(context, layout).seal().await? {

@@ -6,6 +6,7 @@
 mod build;
 mod discard;
 mod filter;
+pub mod grants;
 mod state;
 pub(super) mod upkeep;
 

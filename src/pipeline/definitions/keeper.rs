@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use crate::engine::Checkpoint;
-use crate::mysql::Journal;
 use crate::pipeline::definitions;
+use crate::pipeline::schema::Journal;
 use crate::redis::MarkedCheckpoint;
 
 /// Encodes the journal's snapshot for the mark, and does so again only when that has changed.

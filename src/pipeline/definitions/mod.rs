@@ -11,8 +11,9 @@ pub(super) use keeper::DefinitionKeeper;
 
 use super::packed::{pack, unpack};
 use crate::change::TableName;
-use crate::mysql::{ColumnDefinition, Definition, SchemaSnapshot};
+use crate::pipeline::schema::SchemaSnapshot;
 use crate::sql::DataType;
+use crate::sql::{ColumnDefinition, Definition};
 
 const VERSION: u32 = 1;
 

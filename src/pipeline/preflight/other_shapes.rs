@@ -9,8 +9,9 @@ use super::odd_keys::{OddKey, families, glob_text};
 use super::{Unavailable, unavailable};
 use crate::change::{Outline, Removal, RuleId};
 use crate::config::{Findings, PipelineConfig, quoted};
-use crate::mysql::{self, Reconnecting, RowChoice};
+use crate::mysql::{self, Reconnecting};
 use crate::pipeline::Error;
+use crate::pipeline::row_keys::{RowChoice, row_keys};
 use crate::pipeline::sweep::{Hit, KeyTypes, Search, Verdict, literal_length, template_to_verify};
 use crate::pipeline::sweep::{Sought, sought_by, sweeps_by_db};
 use crate::redis::{self, Cache, KeyType};
@@ -183,7 +184,7 @@ impl Inspector<'_> {
         let mut all = Vec::new();
         for table in tables {
             let keys =
-                self.mysql.with(async |session| session.row_keys(table, choice, MAX_ROWS).await).await?;
+                self.mysql.with(async |session| row_keys(session, table, choice, MAX_ROWS).await).await?;
             let Some(keys) = keys else { return Ok(None) };
             all.extend(keys);
         }

@@ -5,7 +5,8 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use crate::config::{Findings, PipelineConfig, Problem};
-use crate::mysql::{Error, Replication, Session, hidden_tables};
+use crate::mysql::{Error, Replication, Session};
+use crate::pipeline::bloom::grants::hidden_tables;
 use crate::rules::Owner;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(2);

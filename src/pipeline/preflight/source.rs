@@ -7,7 +7,8 @@ use super::{Unavailable, unavailable};
 use crate::change::{TableName, TemplateId};
 use crate::config::{Findings, PipelineConfig, Problem, Problems};
 
-use crate::mysql::{Catalog, Error, Session, Table, check_settings, current_position};
+use crate::mysql::{Error, Session, check_settings, current_position};
+use crate::pipeline::schema::{Catalog, Table};
 use crate::rules::{Bindings, Owner, suggest};
 
 /// A suggestion compares a name with every table's, so only the first few wrong names get one.

@@ -10,8 +10,10 @@ use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::Instant;
 
 use crate::change::{Position, Step};
-use crate::mysql::{Error, Journal, Reader, Source, may_have_moved};
+use crate::mysql::{Error, may_have_moved};
 use crate::pipeline::Pipeline;
+use crate::pipeline::reader::{Reader, Source};
+use crate::pipeline::schema::Journal;
 use crate::telemetry::{Component, Role};
 
 /// Steps that the reader may be ahead of the engine.

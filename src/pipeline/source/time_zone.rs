@@ -5,7 +5,8 @@ use std::rc::Rc;
 
 use crate::change::{BloomId, TemplateId};
 use crate::config::PipelineConfig;
-use crate::mysql::{Catalog, Error, Session};
+use crate::mysql::{Error, Session};
+use crate::pipeline::schema::Catalog;
 use crate::rules::Owner;
 
 /// The templates and filters whose keys, items or values may differ in another time zone.

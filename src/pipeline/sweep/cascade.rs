@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use crate::change::{CascadeCheck, CascadeEffect, RuleId, TableName};
 use crate::mysql::{Error, Session};
+use crate::pipeline::untouched_rows::untouched_rows;
 use crate::rules::Bindings;
 
 /// Keys whose rows may be untouched, by the template that may have made them.
@@ -48,15 +49,15 @@ impl<'a> CascadeCandidates<'a> {
                         keys.remove(&key);
                     }
                 };
-                match session
-                    .untouched_rows(
-                        &table,
-                        &finder,
-                        &identities,
-                        &Vec::from_iter(group.touched.iter().copied()),
-                        spare,
-                    )
-                    .await
+                match untouched_rows(
+                    session,
+                    &table,
+                    &finder,
+                    &identities,
+                    &Vec::from_iter(group.touched.iter().copied()),
+                    spare,
+                )
+                .await
                 {
                     Ok(()) => {}
                     Err(error @ (Error::Failed(_) | Error::Denied { .. })) => {

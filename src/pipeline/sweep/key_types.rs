@@ -10,7 +10,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use crate::config::PipelineConfig;
-use crate::mysql::{Error, Reconnecting, RowChoice, Session};
+use crate::mysql::{Error, Reconnecting, Session};
+use crate::pipeline::row_keys::{RowChoice, row_keys};
 use crate::redis::{Cache, KeyType, fingerprint};
 use crate::rules::{Bindings, RowKeys, Rules, TemplateName, key_text, readable};
 
@@ -85,7 +86,7 @@ impl KeyTypes {
         let sample = async {
             for (id, table) in tables.take(MAX_SAMPLED_TABLES) {
                 let read =
-                    async |session: &mut Session| session.row_keys(table, RowChoice::Any, SAMPLE).await;
+                    async |session: &mut Session| row_keys(session, table, RowChoice::Any, SAMPLE).await;
                 let keys = self.mysql.with(read).await.ok().flatten().unwrap_or_default();
                 let mut evidence = self.evidence.borrow_mut();
                 evidence
@@ -150,7 +151,7 @@ impl KeyTypes {
         let mut verdict = Verdict::Unknown;
         for table in tables {
             let read = async |choice| {
-                self.mysql.with(async |session| session.row_keys(table, choice, SAMPLE).await).await
+                self.mysql.with(async |session| row_keys(session, table, choice, SAMPLE).await).await
             };
             let Some(some) = read(RowChoice::Any).await? else { continue };
             let found = read(spelled).await?;

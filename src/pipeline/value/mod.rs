@@ -4,7 +4,7 @@ mod audit;
 pub mod continuous_audit;
 mod fill;
 mod finders;
-
+mod proof;
 mod refresh;
 
 use std::collections::BTreeSet;
@@ -14,15 +14,14 @@ use std::time::Duration;
 pub use audit::{AuditFindings, Auditor};
 pub use fill::Filled;
 pub use finders::Finders;
-
 pub use refresh::Refreshed;
 
 use super::Error;
-use crate::change::{Keys, Op, Route};
-
-use crate::mysql::{self, Load, Loaded, Reconnecting, Session};
+use crate::change::{Keys, Op, Route, Value};
+use crate::mysql::{self, Loaded, Reconnecting, Session};
 use crate::redis::Cache;
-use crate::rules::{Bindings, Rules, TargetKind, ValueQuery, readable, table_of};
+use crate::rules::{Bindings, BoundValue, Rules, TableRules, TargetKind, ValueQuery, readable, table_of};
+use crate::sql::literal;
 
 const KEYS_PER_TRIP: usize = 200;
 
@@ -84,7 +83,26 @@ impl Values<'_> {
         if loads.is_empty() {
             return Ok(vec![Ok(None)]);
         }
-        session.load_values(&self.source.query, &loads, limit).await
+        let literals = Vec::from_iter(loads.iter().map(Load::literals));
+        let mut results = session.load_values(&self.source.query, &literals, limit).await?;
+        proof::drop_unproven(session, &loads, &mut results).await?;
+        Ok(results)
+    }
+}
+
+/// One key whose value is to be loaded, with the column values that its query needs.
+struct Load<'a> {
+    key: &'a [u8],
+    table: &'a TableRules,
+    bound: &'a BoundValue,
+    values: Vec<Value<'a>>,
+}
+
+impl Load<'_> {
+    /// The values as SQL.
+    fn literals(&self) -> Vec<String> {
+        let pairs = self.values.iter().zip(&self.bound.columns);
+        pairs.map(|(value, column)| literal(*value, &column.kind)).collect()
     }
 }
 

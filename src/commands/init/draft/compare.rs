@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use super::cached::{CachedValue, unescape};
 use super::words::words;
 use crate::change::{ColumnKind, Row};
-use crate::mysql::Table;
+use crate::pipeline::schema::Table;
 
 /// Shorter text is in a value by chance.
 const MIN_TEXT_BYTES: usize = 3;

@@ -11,7 +11,7 @@ use super::schema::KeyKind;
 use super::verify::{Piece, Verified};
 use super::words::{is_plain, is_type_name, looks_secret, marks_counting, marks_state, words};
 use crate::change::{ColumnKind, Row};
-use crate::mysql::Table;
+use crate::pipeline::schema::Table;
 
 /// Fewer ids may equal their rows' by chance.
 const MIN_IDS: usize = 5;

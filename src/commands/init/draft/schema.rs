@@ -7,7 +7,8 @@ use regex::Regex;
 
 use super::words::{runs, words};
 use crate::change::{Row, TableName};
-use crate::mysql::{Table, TableIndex};
+use crate::mysql::TableIndex;
+use crate::pipeline::schema::Table;
 use crate::rules::TablePattern;
 
 /// A word that more tables have says nothing.

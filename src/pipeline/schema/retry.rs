@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{Catalog, Obstacle};
+use super::Catalog;
 use crate::change::{RuleId, TableName};
-use crate::mysql::Error;
+use crate::mysql::{Error, Obstacle};
 use crate::rules::Owner;
 
 impl Catalog {

@@ -1,15 +1,9 @@
 //! Reads the keys that some rows of a table give for a template.
 
-use std::time::Duration;
-
-use super::session::fill_row;
-use super::{Error, Session};
-use crate::change::{Column, ColumnKind, Row, Value};
+use crate::change::{Column, ColumnKind, Value};
+use crate::mysql::{Error, Session};
 use crate::rules::RowKeys;
 use crate::sql::{literal, quote, quote_table};
-
-/// A column with no index takes a scan of its table.
-const TIME_LIMIT: Duration = Duration::from_secs(5);
 
 /// Which rows to read.
 #[derive(Clone, Copy)]
@@ -21,29 +15,22 @@ pub enum RowChoice<'a> {
     Containing(u8),
 }
 
-impl Session {
-    /// The keys of up to `limit` rows. `None` if the table is gone, locked or too slow, or if the
-    /// template does not allow that choice.
-    pub async fn row_keys(
-        &mut self,
-        template: &RowKeys,
-        choice: RowChoice<'_>,
-        limit: usize,
-    ) -> Result<Option<Vec<Vec<u8>>>, Error> {
-        let Some(condition) = condition(template, choice) else { return Ok(None) };
-        let (columns, table) = (names(template.columns.iter()), quote_table(&template.table));
-        self.limit_time(TIME_LIMIT).await?;
-        let sql = format!("SELECT {columns} FROM {table} WHERE {condition} LIMIT {limit}");
-        let rows: Vec<mysql_async::Row> = match self.rows(&sql).await {
-            Err(Error::Failed(_) | Error::Denied { .. }) => return Ok(None),
-            rows => rows?,
-        };
-        let mut row = Row::default();
-        let key_of = |found| {
-            fill_row(&mut row, found, template.columns.len());
-            template.key_of(&row)
-        };
-        Ok(Some(rows.iter().filter_map(key_of).collect()))
+/// The keys of up to `limit` rows. `None` if the table is gone, locked or too slow, or if the
+/// template does not allow that choice.
+pub async fn row_keys(
+    session: &mut Session,
+    template: &RowKeys,
+    choice: RowChoice<'_>,
+    limit: usize,
+) -> Result<Option<Vec<Vec<u8>>>, Error> {
+    let Some(condition) = condition(template, choice) else { return Ok(None) };
+    let (columns, table) = (names(template.columns.iter()), quote_table(&template.table));
+    let sql = format!("SELECT {columns} FROM {table} WHERE {condition} LIMIT {limit}");
+    let mut keys = Vec::new();
+    match session.select(&sql, |row| keys.extend(template.key_of(row))).await {
+        Ok(()) => Ok(Some(keys)),
+        Err(Error::Failed(_) | Error::Denied { .. }) => Ok(None),
+        Err(error) => Err(error),
     }
 }
 

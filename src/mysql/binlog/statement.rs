@@ -5,13 +5,14 @@ use mysql_async::binlog::events::{QueryEvent, StatusVarVal};
 
 use super::cursor::Cursor;
 use super::event::Event;
-use crate::mysql::{Catalog, Error};
+use crate::mysql::{Encodings, Error, Session};
 use crate::sql::{Mode, Statement};
 
 const ANSI_QUOTES: u64 = 1 << 2;
 const NO_BACKSLASH_ESCAPES: u64 = 1 << 20;
 
-pub struct Query {
+/// A statement in the log, with the session settings that decide how its text is read.
+pub struct LoggedStatement {
     sql: Vec<u8>,
     db: String,
     mode: Mode,
@@ -24,8 +25,8 @@ pub fn is_begin(event: &Event) -> bool {
         && event.read_event::<QueryEvent>().is_ok_and(|query| query.query_raw() == b"BEGIN")
 }
 
-impl Query {
-    pub fn parse(event: &Event, compressed: bool) -> Option<Self> {
+impl LoggedStatement {
+    pub(super) fn parse(event: &Event, compressed: bool) -> Option<Self> {
         let query: QueryEvent = event.read_event().ok()?;
         let sql = if compressed { Cursor(query.query_raw()).inflate()? } else { query.query_raw().to_vec() };
         let variables = query.status_vars();
@@ -49,13 +50,17 @@ impl Query {
 
     /// Every way to read the statement. The text is in the client's character set, unless the
     /// server wrote it anew in UTF-8, as it does for DROP TABLE; the event does not say which.
-    pub async fn readings(&self, catalog: &mut Catalog) -> Result<Vec<Statement>, Error> {
+    pub(super) async fn readings(
+        &self,
+        encodings: &mut Encodings,
+        session: &mut Session,
+    ) -> Result<Vec<Statement>, Error> {
         let recognise = |sql: &[u8]| Statement::recognise(&String::from_utf8_lossy(sql), &self.db, self.mode);
         if self.sql.is_ascii() {
             return Ok(vec![recognise(&self.sql)]);
         }
         let mut converted = Vec::new();
-        let charset = catalog.charset_of_collation(self.collation.unwrap_or(0)).await?;
+        let charset = encodings.charset_of_collation(session, self.collation.unwrap_or(0)).await?;
         let mut readings = match charset.and_then(|charset| charset.decode(&self.sql, &mut converted)) {
             Some(()) => vec![recognise(&converted)],
             None => Vec::new(),

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Catalog, Obstacle};
+use super::Catalog;
 use crate::change::{RuleId, TableName};
+use crate::mysql::Obstacle;
 use crate::rules::{Owner, TablePattern};
 
 /// Past this many, the faults of a report are only counted.

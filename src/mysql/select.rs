@@ -1,4 +1,4 @@
-//! Questions that rules put to the tables: lookups, and which rows a cascade has left alone.
+//! Runs `SELECT`s that come from outside the adapter, and finds out what they would return.
 
 use std::time::Duration;
 
@@ -7,12 +7,10 @@ use mysql_async::prelude::Queryable;
 use tokio::time::timeout;
 
 use super::join::Joined;
-use super::scan::quote_wanted;
 use super::session::{self, Flavor, fill_row, in_time, is_integer};
 use super::{Error, Session};
-use crate::change::{CascadeEffect, Column, ColumnKind, Row, Value};
-use crate::rules::{Finder, Query, TableRules};
-use crate::sql::{literal, quote, quote_table};
+use crate::change::{Column, ColumnKind, Row};
+use crate::sql::{Query, quote};
 
 pub(super) const TIME_LIMIT: Duration = Duration::from_secs(5);
 /// Enough for a query that reads no row, unless it waits for a lock.
@@ -34,8 +32,8 @@ pub(super) enum Answer {
     },
 }
 
-/// What a rule's query would return.
-pub(super) enum Described {
+/// What a query would return, found out without reading a row.
+pub enum Described {
     Columns(Vec<Column>),
     /// A table that it reads is locked, so nothing can be said yet.
     Locked,
@@ -78,7 +76,7 @@ impl Session {
             .await
     }
 
-    pub(super) async fn describe(&mut self, query: &Query) -> Result<Described, Error> {
+    pub async fn describe(&mut self, query: &Query) -> Result<Described, Error> {
         let rest = format!("* FROM ({}) found LIMIT 0", query.fill(|_| "NULL".into()));
         Ok(match self.select_unless_locked(&rest, DESCRIBE_MILLIS).await? {
             Answer::Rows { columns, .. } => Described::Columns(columns),
@@ -118,58 +116,15 @@ impl Session {
         self.each_row(&format!("{} LIMIT {limit}", selects.join(" UNION ALL ")), each).await
     }
 
-    /// Calls `each` with the wanted columns of those of the identified rows that are there, and that
-    /// no cascade has touched.
-    pub async fn untouched_rows(
-        &mut self,
-        table: &TableRules,
-        finder: &Finder<'_>,
-        identities: &[Vec<Vec<u8>>],
-        touched: &[&CascadeEffect],
-        mut each: impl FnMut(&Row),
-    ) -> Result<(), Error> {
-        let list = |items: &mut dyn Iterator<Item = String>| format!("({})", Vec::from_iter(items).join(","));
-        let identity = |values: &Vec<Vec<u8>>| {
-            list(
-                &mut finder
-                    .columns()
-                    .zip(values)
-                    .map(|(column, value)| literal(Value::Known(value), &column.kind)),
-            )
-        };
-        let mut sql = format!(
-            "SELECT {} FROM {} WHERE {} IN {}",
-            quote_wanted(table).join(", "),
-            quote_table(&table.table),
-            list(&mut finder.columns().map(|column| quote(&column.name))),
-            list(&mut identities.iter().map(identity))
-        );
-        for touched in touched {
-            let CascadeEffect::NowHaving(values) = touched else { continue };
-            let has = |(name, value): &(String, Option<Vec<u8>>)| {
-                let kind = table
-                    .columns
-                    .iter()
-                    .find(|column| column.is_named(name))
-                    .map_or(&ColumnKind::Free, |column| &column.kind);
-                format!(
-                    "{} <=> {}",
-                    quote(name),
-                    literal(value.as_deref().map_or(Value::Null, Value::Known), kind)
-                )
-            };
-            sql += &format!(" AND NOT ({})", Vec::from_iter(values.iter().map(has)).join(" AND "));
-        }
+    /// Calls `each` with every row of the query's result. The server ends the query after a few seconds,
+    /// since one on a column with no index scans its whole table.
+    pub async fn select(&mut self, sql: &str, mut each: impl FnMut(&Row)) -> Result<(), Error> {
         self.limit_time(TIME_LIMIT).await?;
-        self.each_row(&sql, |row, _| each(row)).await
+        self.each_row(sql, |row, _| each(row)).await
     }
 
-    /// `each` also gets the number of columns.
-    pub(super) async fn each_row(
-        &mut self,
-        sql: &str,
-        mut each: impl FnMut(&Row, usize),
-    ) -> Result<(), Error> {
+    /// Calls `each` with every row of the result and its number of columns, under the time limit set last.
+    pub async fn each_row(&mut self, sql: &str, mut each: impl FnMut(&Row, usize)) -> Result<(), Error> {
         let (mut result, mut row) = (in_time(self.conn.query_iter(sql)).await?, Row::default());
         while let Some(found) = in_time(result.next()).await? {
             fill_row(&mut row, &found, found.len());

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use super::Definition;
 use crate::change::TableName;
+use crate::sql::Definition;
 
 /// The tables' definitions at one position in the log. The default knows nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::{Catalog, ColumnType, Table};
+use super::{Catalog, Table};
 use crate::change::{Change, ChangeKind, ColumnKind, Row, Stale, TableName, Value};
+use crate::mysql::ColumnType;
 use crate::rules::{Buffers, Cascade};
 use crate::sql::{ForeignKey, Reaction};
 
@@ -56,7 +57,13 @@ impl Cascades {
         !self.on_update.is_empty()
     }
 
+    /// Adds the keys that a change to the parent makes stale in other tables.
     pub fn follow(&self, change: &Change, buffers: &mut Buffers, stale: &mut Stale) {
+        self.for_each(change, |table, cascade| table.rules.cascade(cascade, buffers, stale));
+    }
+
+    /// Calls `each` with every mapped table that a change to the parent reaches, and what it does there.
+    pub fn for_each(&self, change: &Change, mut each: impl FnMut(&Table, &Cascade)) {
         let touches = |columns: &Vec<usize>| {
             change.touched.is_none_or(|touched| touched.iter().any(|column| columns.contains(column)))
         };
@@ -71,7 +78,7 @@ impl Cascades {
                 Reaction::Nulled => Some(links.iter().map(|(column, _)| (*column, Value::Null)).collect()),
                 Reaction::Followed => Some(values(links, change.updated)),
             };
-            table.rules.cascade(&Cascade { before: values(links, Some(change.row)), after }, buffers, stale);
+            each(table, &Cascade { before: values(links, Some(change.row)), after });
         }
     }
 

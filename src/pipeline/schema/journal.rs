@@ -35,14 +35,14 @@ impl Journal {
     }
 
     /// Forgets all about other positions.
-    pub(in crate::mysql) fn restart(&mut self, position: &Position, snapshot: SchemaSnapshot) {
+    pub(in crate::pipeline) fn restart(&mut self, position: &Position, snapshot: SchemaSnapshot) {
         self.start = Some(position.clone());
         self.edits.clear();
         self.read_to = position.point();
         self.apply(position.point(), Edit::Replace(snapshot));
     }
 
-    pub(in crate::mysql) fn push(&mut self, at: LogPoint, edit: Edit) {
+    pub(in crate::pipeline) fn push(&mut self, at: LogPoint, edit: Edit) {
         self.edits.push_back((at, edit));
         if self.edits.len() > self.max_edits
             && let Some((at, oldest)) = self.edits.pop_front()
@@ -52,7 +52,7 @@ impl Journal {
     }
 
     /// The reader has pushed the edits of all statements up to this edge.
-    pub(in crate::mysql) fn reach(&mut self, edge: LogPoint) {
+    pub(in crate::pipeline) fn reach(&mut self, edge: LogPoint) {
         self.read_to = edge;
     }
 
@@ -88,7 +88,7 @@ mod tests {
 
     use super::*;
     use crate::change::{LogFile, TableName};
-    use crate::mysql::schema::Definition;
+    use crate::sql::Definition;
 
     fn position(server: &str, born: u32, offset: usize) -> Position {
         let file = Arc::new(LogFile { server: server.into(), name: "log.000001".into(), born });

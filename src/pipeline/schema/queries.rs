@@ -5,10 +5,9 @@ use std::rc::Rc;
 
 use super::{Catalog, Table};
 use crate::change::{RuleId, TableName, TemplateId};
-use crate::mysql::ask::Described;
-use crate::mysql::{Error, Session};
-use crate::rules::{Bindings, Owner, Query, Rules, TargetKind};
-use crate::sql::Mentions;
+use crate::mysql::{Described, Error, Session};
+use crate::rules::{Bindings, Owner, Rules, TargetKind};
+use crate::sql::{Mentions, Query};
 
 /// One query of a rule.
 pub struct RuleQuery {
@@ -68,7 +67,7 @@ impl RuleQuery {
         default_db: Option<&str>,
         views: &mut HashMap<String, Vec<(TableName, String)>>,
     ) -> Result<(), Error> {
-        let ignore_case = session.ignore_case;
+        let ignore_case = session.ignores_case();
         let key = |name: &TableName| if ignore_case { name.to_lowercase() } else { name.clone() };
         let (mut mentions, mut traced) = (Mentions::default(), BTreeSet::new());
         mentions.add(&self.query.fill(|_| "NULL".into()), default_db);
@@ -96,7 +95,7 @@ impl RuleQuery {
         self.is_pending = matches!(described, Described::Locked);
         if self.target.is_some() {
             if !self.is_pending {
-                self.failure = described.value_failure();
+                self.failure = value_failure(&described);
             }
             return Ok(false);
         }
@@ -112,8 +111,22 @@ impl RuleQuery {
     }
 }
 
+/// Why a query with this result can't give values, if it can't.
+fn value_failure(described: &Described) -> Option<String> {
+    match described {
+        Described::Columns(columns) if columns.len() != 1 => Some(format!(
+            "the `value` returns {} columns; make one of them, as JSON_OBJECT does",
+            columns.len()
+        )),
+        Described::Fails(error) => {
+            Some(format!("the `value` fails: {error}; mend it, and name its tables with their database"))
+        }
+        Described::Columns(_) | Described::Locked => None,
+    }
+}
+
 impl Catalog {
-    pub(in crate::mysql) fn queries(&self) -> &[RuleQuery] {
+    pub(in crate::pipeline) fn queries(&self) -> &[RuleQuery] {
         &self.queries
     }
 
@@ -124,7 +137,7 @@ impl Catalog {
         })
     }
 
-    pub(in crate::mysql) async fn has_view_among(&mut self, names: &[TableName]) -> Result<bool, Error> {
+    pub(in crate::pipeline) async fn has_view_among(&mut self, names: &[TableName]) -> Result<bool, Error> {
         for name in names {
             if self.session().await?.find_table(name).await?.is_some_and(|table| table.is_view) {
                 return Ok(true);
@@ -134,11 +147,11 @@ impl Catalog {
     }
 
     /// Finds out anew what each query reads, which a change to a view can change.
-    pub(in crate::mysql) async fn trace_queries(&mut self) -> Result<(), Error> {
+    pub(in crate::pipeline) async fn trace_queries(&mut self) -> Result<(), Error> {
         if self.queries.is_empty() {
             return Ok(());
         }
-        let default_db: Option<String> = self.session().await?.row("SELECT DATABASE()").await?;
+        let default_db = self.session().await?.default_database().await?;
         let mut views = HashMap::new();
         for query in &mut self.queries {
             query.trace(&mut self.session, default_db.as_deref(), &mut views).await?;
@@ -147,7 +160,7 @@ impl Catalog {
     }
 
     /// Finds out whether the chosen queries work. Those that a lock hides are left pending.
-    pub(in crate::mysql) async fn describe_queries(
+    pub(in crate::pipeline) async fn describe_queries(
         &mut self,
         chosen: impl Fn(&RuleQuery) -> bool,
     ) -> Result<(), Error> {

@@ -29,13 +29,13 @@ impl Reader {
 
     /// Sweeps what had to wait for a definition, and ends the trust in earlier rows.
     fn catch_up(&mut self) {
-        if self.edge.point() < self.catalog.latest_read() {
+        if self.log.edge().point() < self.catalog.latest_read() {
             return;
         }
         self.is_behind = false;
         // A table map may be bound to a definition from before a lock.
         self.tables.clear();
-        self.history.catch_up(&self.catalog, self.edge.point());
+        self.history.catch_up(&self.catalog, self.log.edge().point());
         for name in self.history.take_missed_cascades(&self.catalog) {
             self.catalog.sweep_table(&name, Cause::SchemaChange, &mut self.stale);
             self.sweep_cascades(&name);
@@ -57,7 +57,7 @@ impl Reader {
     }
 
     async fn retry(&mut self) -> Result<(), Error> {
-        self.hand_on().await;
+        self.flush().await;
         let started = Instant::now();
         self.catalog.retry().await?;
         self.retry_at = Some(Instant::now() + RETRY_PAUSE.max(started.elapsed() * PAUSE_PER_RETRY_TIME));

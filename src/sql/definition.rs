@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::sql::{Clause, ColumnSpec, Conversion, DataType, Encoding, Place};
+use super::{Clause, ColumnSpec, Conversion, DataType, Encoding, Place};
 
 /// As much of a table's definition as decides its values.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -7,11 +7,10 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+use super::rows::MappedTable;
 use crate::change::{LogPoint, Position, TableName};
-use crate::mysql::Catalog;
-use crate::mysql::binlog::mapped::MappedTable;
-use crate::mysql::schema::{Definition, Edit, Impact, Journal, SchemaSnapshot};
-use crate::sql::ForeignKey;
+use crate::pipeline::schema::{Catalog, Edit, Journal, SchemaSnapshot};
+use crate::sql::{Definition, ForeignKey, Impact};
 
 /// The definitions at the reader's edge, and the rows that it has read on trust. It outlives a
 /// connection. Its names are keys of the catalog.

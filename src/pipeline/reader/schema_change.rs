@@ -5,9 +5,9 @@ use std::rc::Rc;
 
 use super::Reader;
 use crate::change::{Cause, ChangeKind, RuleId, TableName};
-use crate::mysql::schema::{Cascades, Definition, Edit, Impact, RuleQuery};
-use crate::mysql::{Error, Table};
-use crate::sql::TableChange;
+use crate::mysql::Error;
+use crate::pipeline::schema::{Cascades, Edit, RuleQuery, Table};
+use crate::sql::{Definition, Impact, TableChange};
 
 /// What one statement has done to one table.
 struct Outcome {
@@ -45,7 +45,7 @@ impl Reader {
         if keys.is_empty() {
             return Ok(());
         }
-        self.hand_on().await;
+        self.flush().await;
         // Keys may have the shapes of the old definitions or of the new.
         outcomes
             .iter()
@@ -64,7 +64,7 @@ impl Reader {
         for Outcome { name, exists, definition, .. } in outcomes {
             let key = self.catalog.key(&name);
             let edit = if exists { Edit::Define(key, definition) } else { Edit::Remove(key) };
-            self.history.edit(edit, self.stream.at.point());
+            self.history.edit(edit, self.log.position().point());
         }
         self.take_new_definitions();
         Ok(())
@@ -72,7 +72,7 @@ impl Reader {
 
     /// `None` if the statement does nothing to the table.
     fn judge(&self, name: TableName, change: &TableChange) -> Option<Outcome> {
-        let (key, at) = (self.catalog.key(&name), self.stream.at.point());
+        let (key, at) = (self.catalog.key(&name), self.log.position().point());
         let known = self.history.definition(&self.catalog, &name, at);
         let was_absent = known.is_none() && self.history.is_surely_absent(&self.catalog, &name);
         let (mut impact, definition) = match change {
@@ -107,7 +107,7 @@ impl Reader {
                 self.catalog.sweep_table(name, Cause::SchemaChange, &mut self.stale);
             }
         }
-        if impact.changes_rows && self.history.has_rows_on_trust(self.stream.at.point()) {
+        if impact.changes_rows && self.history.has_rows_on_trust(self.log.position().point()) {
             self.sweep_cascades(name);
         }
         let key = self.catalog.key(name);
@@ -145,7 +145,7 @@ impl Reader {
         if !self.catalog.queries().iter().any(is_affected) {
             return Ok(());
         }
-        self.hand_on().await;
+        self.flush().await;
         self.sweep_queries(is_affected);
         self.catalog.trace_queries().await?;
         self.catalog.describe_queries(is_affected).await?;

@@ -2,17 +2,25 @@
 
 use super::Reader;
 use crate::change::{Cause, TableName};
-use crate::mysql::Error;
+use crate::mysql::{Error, LoggedStatement};
+use crate::pipeline::schema::Catalog;
 use crate::sql::Statement;
 
 impl Reader {
-    pub(super) async fn statement(&mut self, statement: Statement) -> Result<(), Error> {
+    pub(super) async fn logged_statement(&mut self, logged: &LoggedStatement) -> Result<(), Error> {
+        let Catalog { encodings, session, .. } = &mut self.catalog;
+        for statement in self.log.parse_statement(logged, encodings, session).await? {
+            self.statement(statement).await?;
+        }
+        Ok(())
+    }
+
+    async fn statement(&mut self, statement: Statement) -> Result<(), Error> {
         match statement {
-            Statement::Begin => self.begin(),
-            Statement::End => self.end(true).await,
+            Statement::End => self.end_transaction(true).await,
             Statement::XaStart(xid) => self.start_xa(xid).await,
             Statement::XaEnded { xid, committed } => self.end_xa(xid, committed).await,
-            Statement::Harmless => {}
+            Statement::Begin | Statement::Harmless => {}
             Statement::Write(Some(table)) if self.is_ignored(&table) => {}
             // Triggers and views hide how far it reaches.
             Statement::Write(_) => self.sweep(|_| true, Cause::Statement),
@@ -21,7 +29,7 @@ impl Reader {
             Statement::DropDatabase(db) => self.drop_database(&db).await?,
             Statement::Unknown => {
                 self.sweep(|_| true, Cause::Statement);
-                self.history.forget_definitions(self.stream.at.point());
+                self.history.forget_definitions(self.log.position().point());
                 self.catalog.reread_all().await?;
                 self.take_new_definitions();
             }

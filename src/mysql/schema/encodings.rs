@@ -1,0 +1,60 @@
+//! The character sets and the time zone that decoding needs, each read from the server on first use.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use super::{Charset, ColumnType, Spelling, TableSchema, Zone};
+use crate::mysql::{Error, Session};
+
+/// A cache of one server's character sets and time zone.
+#[derive(Default)]
+pub struct Encodings {
+    charsets: HashMap<String, Rc<Charset>>,
+    /// For each collation's id, the name of its character set.
+    collations: HashMap<u16, String>,
+    zone: Option<Rc<Zone>>,
+}
+
+impl Encodings {
+    /// All that is needed to print the values of a column.
+    pub(in crate::mysql) async fn spelling(
+        &mut self,
+        session: &mut Session,
+        table: &TableSchema,
+        place: usize,
+    ) -> Result<Spelling, Error> {
+        let declared = table.types[place].clone();
+        let is_text = matches!(declared, ColumnType::Char | ColumnType::Varying);
+        let charset = self.charset(session, if is_text { table.charset(place) } else { "binary" }).await?;
+        if declared == ColumnType::Timestamp && self.zone.is_none() {
+            session.revive().await?;
+            self.zone = Some(Rc::new(Zone::read(session).await?));
+        }
+        Ok(Spelling { declared, charset, zone: self.zone.clone() })
+    }
+
+    pub(in crate::mysql) async fn charset_of_collation(
+        &mut self,
+        session: &mut Session,
+        id: u16,
+    ) -> Result<Option<Rc<Charset>>, Error> {
+        if self.collations.is_empty() {
+            let sql = "SELECT ID, CHARACTER_SET_NAME FROM information_schema.COLLATIONS WHERE ID IS NOT NULL";
+            session.revive().await?;
+            self.collations = session.rows(sql).await?.into_iter().collect();
+        }
+        match self.collations.get(&id).cloned() {
+            Some(name) => self.charset(session, &name).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    async fn charset(&mut self, session: &mut Session, name: &str) -> Result<Rc<Charset>, Error> {
+        if !self.charsets.contains_key(name) {
+            session.revive().await?;
+            let charset = Charset::read(session, name).await?;
+            self.charsets.insert(name.to_owned(), Rc::new(charset));
+        }
+        Ok(self.charsets[name].clone())
+    }
+}

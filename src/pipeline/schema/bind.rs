@@ -1,0 +1,81 @@
+//! Binds rules and Bloom filters to a table: resolves the columns that they name.
+
+use std::cell::OnceCell;
+use std::ops::Deref;
+use std::rc::Rc;
+
+use super::Catalog;
+use crate::mysql::{Error, TableSchema};
+use crate::rules::{Collation, Owner, TableRules};
+use crate::sql::quote;
+
+/// A table's schema, with the rules and Bloom filters that are bound to it.
+#[derive(Debug)]
+pub struct Table {
+    schema: TableSchema,
+    pub rules: Rc<TableRules>,
+    /// Filled by [`Catalog::separate_rules`].
+    separate_rules: OnceCell<Vec<(Owner, TableRules)>>,
+}
+
+impl Deref for Table {
+    type Target = TableSchema;
+
+    fn deref(&self) -> &TableSchema {
+        &self.schema
+    }
+}
+
+impl AsRef<TableSchema> for Table {
+    fn as_ref(&self) -> &TableSchema {
+        &self.schema
+    }
+}
+
+/// The quoted names of the columns that the rules need, in the order of a row's slots.
+pub fn quote_wanted(table: &TableRules) -> Vec<String> {
+    table.wanted.iter().map(|&column| quote(&table.columns[column].name)).collect()
+}
+
+impl Catalog {
+    /// Binds all that applies to the table, and tells the shared bindings.
+    pub(super) async fn bind(&mut self, schema: TableSchema) -> Result<Table, Error> {
+        self.read_collations(&schema).await?;
+        let rules = Rc::new(self.bind_owners(&schema, self.owners_of(schema.name())));
+        self.bindings.learn(&rules);
+        Ok(Table { schema, rules, separate_rules: OnceCell::new() })
+    }
+
+    /// Each of the table's rules and Bloom filters bound on its own, to tell apart what each of them does.
+    pub fn separate_rules<'t>(&self, table: &'t Table) -> &'t [(Owner, TableRules)] {
+        table.separate_rules.get_or_init(|| {
+            table.rules.owners().map(|owner| (owner, self.bind_owners(table, [owner]))).collect()
+        })
+    }
+
+    fn bind_owners(&self, schema: &TableSchema, owners: impl IntoIterator<Item = Owner>) -> TableRules {
+        let lookups = self.bindings.lookups.borrow();
+        let mut rules =
+            TableRules::new(&self.rules, schema.name().clone(), schema.columns.clone(), &lookups, owners);
+        rules.use_collations(|place| self.collations.get(schema.collation(place)?).cloned());
+        rules
+    }
+
+    /// Reads the collations by which the conditions of the table's rules compare text.
+    async fn read_collations(&mut self, schema: &TableSchema) -> Result<(), Error> {
+        let rules = self.owners_of(schema.name()).into_iter().filter_map(Owner::rule);
+        for condition in rules.flat_map(|id| &self.rules.rules[id].when) {
+            let name = schema.place_of(&condition.column).and_then(|place| schema.collation(place));
+            if let Some(name) = name
+                && !name.ends_with("_bin")
+                && !self.collations.contains_key(name)
+            {
+                let mut collation = Collation::default();
+                let set_weight = |slot, weight: &[u8]| collation.set(slot, weight);
+                self.session.read_weights(name, Collation::SAMPLE_SLOTS, set_weight).await?;
+                self.collations.insert(name.to_owned(), Rc::new(collation));
+            }
+        }
+        Ok(())
+    }
+}

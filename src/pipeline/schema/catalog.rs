@@ -1,0 +1,176 @@
+//! Keeps the mapped tables, the tables whose changes cascade into them, and those that the rules' queries
+//! read. A table is mapped if a rule or a Bloom filter applies to it.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::rc::Rc;
+
+use super::{RuleQuery, Table};
+use crate::change::{Cause, LogPoint, Stale, TableName};
+use crate::config::{self, Findings};
+use crate::mysql::{Encodings, Error, Obstacle, Session};
+use crate::rules::{Bindings, Collation, Index, Owner, Rules, TablePattern};
+use crate::sql::Dialect;
+
+/// A table in the catalog, and how new its definition is.
+pub(super) struct CatalogTable {
+    pub table: Rc<Table>,
+    /// Where the log ended once the table had been read. Rows logged before then are decoded by this
+    /// definition too, which is wrong if a schema change lies between them and this point.
+    pub read_at: LogPoint,
+}
+
+/// The current definitions of the tables that the rules depend on, each bound to its rules.
+///
+/// Tables are filed under [`Self::key`], since the server's names may ignore case.
+pub struct Catalog {
+    pub(in crate::pipeline) session: Session,
+    pub(in crate::pipeline) encodings: Encodings,
+    pub(in crate::pipeline) dialect: Dialect,
+    pub(super) rules: Rc<Rules>,
+    pub(super) index: Index,
+    pub(super) bindings: Rc<Bindings>,
+    /// A table that is locked keeps the definition that it had.
+    pub(super) tables: BTreeMap<TableName, CatalogTable>,
+    /// The names that exist, but whose definitions could not be read.
+    pub(super) obstacles: BTreeMap<TableName, Obstacle>,
+    pub(super) queries: Vec<RuleQuery>,
+    /// For each parent, the tables with a foreign key that cascades from it.
+    pub(super) children: BTreeMap<TableName, BTreeSet<TableName>>,
+    /// The collations that the rules' conditions need, by name.
+    pub(super) collations: HashMap<String, Rc<Collation>>,
+    pub(super) latest_read: LogPoint,
+}
+
+impl Catalog {
+    pub fn into_session(self) -> Session {
+        self.session
+    }
+
+    /// Schema changes are rare, and the server may have closed the idle connection since the last.
+    pub async fn session(&mut self) -> Result<&mut Session, Error> {
+        self.session.revive().await?;
+        Ok(&mut self.session)
+    }
+
+    /// Every table that this account can see, and whether it is a view.
+    pub async fn list(&mut self) -> Result<Vec<(TableName, bool)>, Error> {
+        let listed = self.session().await?.list_tables().await?;
+        Ok(listed.into_iter().map(|table| (table.name, table.is_view)).collect())
+    }
+
+    /// Reports the server's log filters, as problems if they hide a table that the rules depend on.
+    pub async fn check_log_filters(&mut self, place: &config::Mysql) -> Result<Findings, Error> {
+        let databases = self.databases().into_iter().map(str::to_owned).collect();
+        self.session.check_log_filters(place, &databases).await
+    }
+
+    pub(in crate::pipeline) fn key(&self, name: &TableName) -> TableName {
+        if self.ignores_case() { name.to_lowercase() } else { name.clone() }
+    }
+
+    pub fn ignores_case(&self) -> bool {
+        self.session.ignores_case()
+    }
+
+    pub fn get(&self, name: &TableName) -> Option<&Rc<Table>> {
+        self.tables.get(&self.key(name)).map(|entry| &entry.table)
+    }
+
+    /// The same, unless a lock has kept it from being brought up to date.
+    pub(in crate::pipeline) fn current(&self, name: &TableName) -> Option<&Rc<Table>> {
+        self.get(name).filter(|_| !self.is_locked(name))
+    }
+
+    pub fn tables(&self) -> impl Iterator<Item = &Rc<Table>> {
+        self.tables.values().map(|entry| &entry.table)
+    }
+
+    /// Less those that are kept only because they cascade.
+    pub fn mapped(&self) -> impl Iterator<Item = &Rc<Table>> {
+        self.tables().filter(|table| !table.rules.is_empty())
+    }
+
+    /// The keys of all that it knows to exist.
+    pub(in crate::pipeline) fn names(&self) -> impl Iterator<Item = &TableName> {
+        self.tables.keys().chain(self.obstacles.keys())
+    }
+
+    /// Those whose changes must be in the log.
+    pub fn databases(&self) -> BTreeSet<&str> {
+        let names = self.tables().map(|table| table.name()).chain(self.locked());
+        names.filter(|name| self.matters(name)).map(|name| name.db.as_str()).collect()
+    }
+
+    pub(super) fn children_of(&self, parent: &TableName) -> impl Iterator<Item = &Rc<Table>> + use<'_> {
+        self.children.get(&self.key(parent)).into_iter().flatten().filter_map(|child| self.get(child))
+    }
+
+    /// The rules and filters that are for a table of this name.
+    pub fn owners_of(&self, name: &TableName) -> BTreeSet<Owner> {
+        self.index.owners_of(name)
+    }
+
+    pub(in crate::pipeline) fn is_mapped(&self, name: &TableName) -> bool {
+        !self.owners_of(name).is_empty()
+    }
+
+    /// The table patterns of all rules and filters, as they are written.
+    pub(in crate::pipeline) fn patterns(&self) -> BTreeSet<TableName> {
+        self.rules.tables().map(|(_, pattern)| pattern.as_name()).collect()
+    }
+
+    /// Those that match the name.
+    pub(in crate::pipeline) fn patterns_of(&self, name: &TableName) -> impl Iterator<Item = TableName> {
+        self.owners_of(name).into_iter().map(|owner| self.pattern_of(owner).as_name())
+    }
+
+    fn pattern_of(&self, owner: Owner) -> &TablePattern {
+        match owner {
+            Owner::Rule(id) => &self.rules.rules[id].table,
+            Owner::Bloom(id) => &self.rules.blooms[id].table,
+        }
+    }
+
+    /// Whether a change to the table can make a key stale.
+    pub fn matters(&self, name: &TableName) -> bool {
+        self.is_mapped(name) || self.children_of(name).next().is_some()
+    }
+
+    pub(super) fn is_needed(&self, name: &TableName) -> bool {
+        let key = self.key(name);
+        self.matters(name) || self.queries.iter().any(|query| query.reads(&key))
+    }
+
+    /// Whether a statement about this name can outdate the catalog.
+    pub(in crate::pipeline) fn tracks(&self, name: &TableName) -> bool {
+        self.is_needed(name) || self.get(name).is_some() || self.obstacles.contains_key(&self.key(name))
+    }
+
+    /// Whether a view of this name stands in for a mapped table. A wildcard passes over other views.
+    pub(in crate::pipeline) fn must_be_table(&self, name: &TableName) -> bool {
+        let is_named_exactly = |owner| !self.pattern_of(owner).has_wildcard();
+        self.owners_of(name).into_iter().any(|owner| is_named_exactly(owner) || self.bindings.was_table(name))
+    }
+
+    /// Any row of the table may have changed.
+    pub fn sweep_table(&self, name: &TableName, cause: Cause, stale: &mut Stale) {
+        match self.current(name) {
+            Some(table) => table.rules.sweep(cause, stale),
+            None => self.rules.sweep(|pattern| pattern.matches(name, self.ignores_case()), cause, stale),
+        }
+    }
+
+    /// Whether the table's definition may be newer than this point of the log.
+    pub fn was_read_after(&self, name: &TableName, point: LogPoint) -> bool {
+        self.read_at(name) >= point
+    }
+
+    pub(in crate::pipeline) fn read_at(&self, name: &TableName) -> LogPoint {
+        self.tables.get(&self.key(name)).map_or(self.latest_read, |entry| entry.read_at)
+    }
+
+    /// Past this point, no row can have been read by a definition newer than itself.
+    pub fn latest_read(&self) -> LogPoint {
+        self.latest_read
+    }
+}
