@@ -11,6 +11,7 @@ use crate::mysql::Session;
 use crate::pipeline::schema::{Catalog, Table};
 use crate::rules::{TablePattern, suggest};
 
+/// A table argument of a command, with or without its database.
 #[derive(Clone)]
 pub enum Choice {
     Pattern(Box<TablePattern>),

@@ -1,17 +1,20 @@
+//! Sorts what can go wrong with MySQL by what the caller should do about it.
+
 use crate::config::Problems;
 
+/// Why a call to MySQL failed.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// Trying again may help.
     #[error("{0}")]
     Unavailable(String),
-    /// The server is well, and this statement fails.
+    /// The server is working, but it refuses or fails this statement.
     #[error("{0}")]
     Failed(String),
     /// The account or its grants are wrong.
     #[error("{message}; {fix}")]
     Denied { message: String, fix: &'static str },
-    /// The server is set up in a way that breaks a promise.
+    /// The server is set up in a way that breaks a guarantee.
     #[error(transparent)]
     Misconfigured(#[from] Problems),
     /// The log can't be read from where it was asked for.

@@ -1,4 +1,4 @@
-//! Runs a rule's query for many rows as one join, which MySQL plans once instead of for each row.
+//! Runs a query for many rows as one join, which MySQL plans once instead of for each row.
 //!
 //! A column is not a literal: MySQL turns the literal 20300102 into a date where it meets one, and
 //! pushes it down into a view. So the server is asked first whether this query would notice.
@@ -10,10 +10,11 @@ use super::session::{Flavor, in_time, is_integer, text_named};
 use super::{Error, Session};
 use crate::sql::Query;
 
-/// For fewer rows, nothing is gained.
+/// For fewer rows than this, a join gains nothing.
 const MIN_ROWS: usize = 8;
 const TABLE: &str = "unstale_rows";
 
+/// The two sides of a join that runs a query once for each list of literals.
 pub(super) struct Joined {
     /// A table with a row for each list of literals.
     pub lists: String,

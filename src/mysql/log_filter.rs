@@ -21,9 +21,9 @@ impl Session {
         let framed =
             |names: &str| format!(",{},", if ignore_case { names.to_lowercase() } else { names.into() });
         let lists = |list: &str, db: &str| framed(list).contains(&framed(db));
-        let Findings { mut problems, mut warnings, .. } = Findings::default();
+        let mut findings = Findings::default();
         if !(status.only_dbs.is_empty() && status.ignored_dbs.is_empty()) {
-            warnings.add(
+            findings.warnings.add(
                 place,
                 "a log filter is set, so a TRUNCATE or ALTER is not logged if its session USEs a \
                  filtered database, or none; remove binlog_do_db and binlog_ignore_db",
@@ -31,14 +31,14 @@ impl Session {
         }
         for db in databases {
             if !status.only_dbs.is_empty() && !lists(&status.only_dbs, db) {
-                problems.add(
+                findings.problems.add(
                     place,
                     format!(
                         "binlog_do_db keeps the database {db:?} out of the log; add it, or remove the filter"
                     ),
                 );
             } else if status.only_dbs.is_empty() && lists(&status.ignored_dbs, db) {
-                problems.add(
+                findings.problems.add(
                     place,
                     format!(
                         "binlog_ignore_db keeps the database {db:?} out of the log; remove it from the filter"
@@ -47,9 +47,9 @@ impl Session {
             }
         }
         if status.only_dbs.contains(',') {
-            warnings.add(place, one_line_advice(&status.only_dbs));
+            findings.warnings.add(place, one_line_advice(&status.only_dbs));
         }
-        Ok(Findings { problems, warnings, ..Findings::default() })
+        Ok(findings)
     }
 }
 
@@ -62,7 +62,7 @@ fn one_line_advice(dbs: &str) -> String {
 }
 
 impl Session {
-    /// What to tell if several databases are listed, one has been written to since the server started,
+    /// A warning if several databases are listed, one has been written to since the server started,
     /// and no row has been logged. A write that changes nothing looks the same, until the first row comes.
     pub async fn unlogged_writes(&mut self) -> Result<Option<String>, Error> {
         let LogStatus { end, only_dbs, .. } = self.log_status().await?;

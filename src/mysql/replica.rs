@@ -13,14 +13,15 @@ pub struct Committed {
 }
 
 impl Committed {
-    /// Whether `now` goes on from this. After a failover, no replica may ever have what this has.
+    /// Whether `now` continues this history. If not, there was a failover, and no replica may ever reach
+    /// this.
     pub fn leads_to(&self, now: &Self) -> bool {
         self.end.server == now.end.server && self.end.point() <= now.end.point()
     }
 }
 
 impl Session {
-    /// All that it has committed, if every transaction has a GTID.
+    /// All that the server has committed, if every transaction has a GTID.
     pub(super) async fn gtids(&mut self) -> Result<Option<Gtids>, Error> {
         let sql = match self.flavor {
             Flavor::Mysql => "SELECT IF(@@GLOBAL.gtid_mode = 'ON', @@GLOBAL.gtid_executed, NULL)",
@@ -34,7 +35,7 @@ impl Session {
         text.map(|text| Gtids::parse(&text).ok_or_else(|| unexpected(sql))).transpose()
     }
 
-    /// What it has applied that is not in its log: purged, or applied as a replica that logs nothing.
+    /// The transactions that the server has but its log lacks: purged, or replicated without being logged.
     pub(super) async fn unlogged(&mut self) -> Result<Gtids, Error> {
         Ok(self.gtid_set(&format!("SELECT {}", self.unlogged_expression())).await?.unwrap_or_default())
     }

@@ -8,7 +8,7 @@ use super::{Error, Session};
 use crate::change::Row;
 use crate::sql::{quote, quote_table};
 
-/// In each of a scan's statements.
+/// How many rows each statement of a scan reads.
 pub const ROWS_PER_SCAN: usize = 20_000;
 /// Deletes share this thread, and wait for no more rows than this.
 const ROWS_PER_TURN: usize = 256;
@@ -18,7 +18,7 @@ const STATEMENT_TIMED_OUT: [u16; 2] = [3024, 1969];
 /// A column of the primary key, by which a scan finds where it left off.
 struct KeyColumn {
     name: String,
-    /// What turns the hex of its printed bytes back into a value that compares as it does.
+    /// The character set with which a hex literal of its value compares as the column does.
     introducer: String,
     is_number: bool,
 }

@@ -13,18 +13,18 @@ use crate::change::{Column, ColumnKind, Row};
 use crate::sql::{Query, quote};
 
 pub(super) const TIME_LIMIT: Duration = Duration::from_secs(5);
-/// Enough for a query that reads no row, unless it waits for a lock.
+/// A query that reads no row takes less than this, unless it waits for a lock.
 const DESCRIBE_MILLIS: u32 = 250;
 /// A lock wait that timed out, a deadlock, and a statement's time limit on MariaDB and on MySQL.
 const LOCK_ERRORS: [u16; 4] = [1205, 1213, 1969, 3024];
 
-/// What a server that is well says to a statement.
+/// A working server's answer to a statement.
 pub(super) enum Answer {
     Rows {
         rows: Vec<mysql_async::Row>,
         columns: Vec<Column>,
     },
-    /// It may work later.
+    /// The statement waited too long for a lock, and may work later.
     Locked,
     Refused {
         code: u16,
@@ -41,6 +41,7 @@ pub enum Described {
 }
 
 impl Session {
+    /// Runs a statement that may well be refused. It is an error only if the server is unavailable.
     pub(super) async fn attempt(&mut self, sql: &str) -> Result<Answer, Error> {
         let answer = async {
             let result = self.conn.query_iter(sql).await?;
@@ -76,6 +77,7 @@ impl Session {
             .await
     }
 
+    /// Finds out which columns the query returns, with NULL for its parameters.
     pub async fn describe(&mut self, query: &Query) -> Result<Described, Error> {
         let rest = format!("* FROM ({}) found LIMIT 0", query.fill(|_| "NULL".into()));
         Ok(match self.select_unless_locked(&rest, DESCRIBE_MILLIS).await? {
@@ -98,8 +100,11 @@ impl Session {
         // As text, since a UNION would change some types, and with them how values are printed.
         let printed = columns.iter().map(|column| format!("CONCAT(found.{}), ", quote(&column.name)));
         let printed = String::from_iter(printed);
-        let mut each =
-            |row: &Row, width: usize| row.number(width - 1).into_iter().for_each(|number| each(number, row));
+        let mut each = |row: &Row, width: usize| {
+            if let Some(number) = row.number(width - 1) {
+                each(number, row);
+            }
+        };
         self.limit_time(TIME_LIMIT).await?;
         if let Some(joined) = self.join(query, literals).await? {
             let sql = format!("SELECT {printed}{} FROM {} LIMIT {limit}", Joined::NUMBER, joined.tables());

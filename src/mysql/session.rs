@@ -17,14 +17,17 @@ use crate::sql::Query;
 /// How long any one call to the server may take.
 pub const TIME_LIMIT: Duration = Duration::from_secs(10);
 pub(super) const SYSTEM_DATABASES: [&str; 4] = ["information_schema", "performance_schema", "sys", "mysql"];
+/// How long [`Reconnecting`] reuses a session.
 const MAX_AGE: Duration = Duration::from_secs(2);
 
+/// Which of the two server families this is. They differ in SQL, GTIDs and log events.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flavor {
     Mysql,
     Mariadb,
 }
 
+/// A connection to the server for queries. Each call on it has a time limit.
 pub struct Session {
     pub(super) config: config::Mysql,
     pub(super) conn: Conn,
@@ -33,9 +36,10 @@ pub struct Session {
     pub(super) server: String,
     /// Whether table names ignore case.
     pub(super) ignore_case: bool,
-    /// After how long the server has been told to end its statements.
+    /// The time limit for statements that was last set on the server.
     statement_limit: Option<Duration>,
-    pub(super) is_blind: Option<bool>,
+    /// Cached once it has been asked for.
+    pub(super) lacks_commit_tracking: Option<bool>,
     /// For the queries that have been asked about, whether they may run as a join.
     pub(super) joinable: HashMap<Query, bool>,
 }
@@ -65,7 +69,7 @@ impl Session {
             server: String::new(),
             ignore_case: false,
             statement_limit: None,
-            is_blind: None,
+            lacks_commit_tracking: None,
             joinable: HashMap::new(),
         };
         session
@@ -117,7 +121,7 @@ impl Session {
         }
     }
 
-    /// Has the server itself end the statements that take longer than these whole seconds.
+    /// Has the server itself end statements that take longer than the limit, which counts in whole seconds.
     pub(super) async fn limit_time(&mut self, limit: Duration) -> Result<(), Error> {
         if self.statement_limit.replace(limit) == Some(limit) {
             return Ok(());
@@ -204,7 +208,7 @@ pub(super) fn text(row: &Row, index: usize) -> String {
     String::from_utf8_lossy(bytes(row, index).unwrap_or_default()).into_owned()
 }
 
-/// The same, by the column's name.
+/// Like [`text`], but finds the column by its name.
 pub(super) fn text_named(row: &Row, name: &str) -> String {
     let index = row.columns_ref().iter().position(|column| column.name_str() == name);
     index.map(|index| text(row, index)).unwrap_or_default()

@@ -1,10 +1,10 @@
-//! Server settings that would break a promise.
+//! Checks the server settings and grants that the guarantees depend on.
 
 use super::session::{Flavor, SYSTEM_DATABASES};
 use super::{Error, Session};
 use crate::config::{self, Findings};
 
-/// The settings that hold whichever tables are mapped.
+/// Reports settings that are wrong no matter which tables are followed.
 pub async fn check_settings(session: &mut Session, place: &config::Mysql) -> Result<Findings, Error> {
     let names = "'log_bin', 'binlog_format', 'binlog_row_image', 'read_only'";
     let variables = session.variables(&format!("WHERE Variable_name IN ({names})")).await?;
@@ -39,7 +39,7 @@ pub async fn check_settings(session: &mut Session, place: &config::Mysql) -> Res
              set it to FULL",
         );
     }
-    if session.flavor == Flavor::Mysql && super::visibility::is_blind(session).await? {
+    if session.flavor == Flavor::Mysql && super::visibility::lacks_commit_tracking(session).await? {
         findings.warnings.add(
             place,
             "neither GTIDs nor performance_schema show when a commit becomes visible, \
@@ -50,7 +50,7 @@ pub async fn check_settings(session: &mut Session, place: &config::Mysql) -> Res
     Ok(findings)
 }
 
-/// What to tell of a replica that has this setting off.
+/// The message for a replica that has this setting off.
 pub fn unlogged_replica(setting: &str) -> String {
     format!("this replica does not log what it applies; start it with {setting} = ON, or tail the primary")
 }

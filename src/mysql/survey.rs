@@ -20,13 +20,14 @@ pub struct TableIndex {
     pub is_primary: bool,
 }
 
-/// Which rows to read, by the places of columns.
+/// Which rows [`Session::fetch`] reads. Columns are given by their places in the table.
 pub struct Wanted<'a> {
+    /// The columns by which rows are chosen.
     pub by: &'a [usize],
     /// Values for those columns, a list for each row. With no list, any rows will do.
     pub values: &'a [Vec<Vec<u8>>],
     pub part: Projection,
-    /// For each statement.
+    /// The most rows to read from each table.
     pub limit: usize,
 }
 
@@ -36,10 +37,11 @@ pub enum Projection {
     Whole,
     /// Every value that has a text, and only the start of a long one.
     Short,
-    /// The columns that it is wanted by, once for all rows that are alike in them.
+    /// Only the columns in [`Wanted::by`], without duplicates.
     Distinct,
 }
 
+/// How long the server keeps its binary log.
 pub enum Retention {
     Forever,
     For(Duration),

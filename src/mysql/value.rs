@@ -38,7 +38,7 @@ impl Results {
         self.all.push(loaded);
     }
 
-    /// Whether the latest one bodes well for a shared statement.
+    /// Whether the latest value suggests that the next ones will fit in a shared statement.
     fn can_share(&self) -> bool {
         let is_short = |value: &Vec<u8>| value.len() < SHARED_LENGTH;
         self.are_text && matches!(self.all.last(), Some(Ok(value)) if value.iter().all(is_short))
@@ -46,7 +46,8 @@ impl Results {
 }
 
 impl Session {
-    /// Runs the query with each list of literals. Gives one result for each, or for the first few if they are large or slow: at least one.
+    /// Runs the query with each list of literals. Gives one result for each, or for the first few if
+    /// they are large or slow: at least one.
     pub async fn load_values(
         &mut self,
         query: &Query,
@@ -56,8 +57,8 @@ impl Session {
         self.limit_time(limit).await?;
         let (mut results, started) = (Results::default(), Instant::now());
         // The first goes alone, and shows the type of the values, and how large and slow they are.
-        let mut most = 1;
-        while let Some(literals) = literals[results.all.len()..].chunks(most).next() {
+        let mut batch_size = 1;
+        while let Some(literals) = literals[results.all.len()..].chunks(batch_size).next() {
             let mut done = 0;
             if results.can_share() && literals.len() > 1 {
                 done = self.load_together(query, literals, &mut results).await?;
@@ -66,15 +67,15 @@ impl Session {
                 self.load_apart(query, &literals[done..], &mut results).await?;
             }
             // The time of one round trip may all be the network's.
-            if results.bytes > MAX_CALL_BYTES || most > 1 && started.elapsed() > MAX_CALL_TIME {
+            if results.bytes > MAX_CALL_BYTES || batch_size > 1 && started.elapsed() > MAX_CALL_TIME {
                 break;
             }
-            most = KEYS_PER_STATEMENT;
+            batch_size = KEYS_PER_STATEMENT;
         }
         Ok(results.all)
     }
 
-    /// Each query as it was written, up to the first that fails.
+    /// Runs each query as it was written, up to the first that fails.
     async fn load_apart(
         &mut self,
         query: &Query,
@@ -92,7 +93,7 @@ impl Session {
                 }
             }
             match in_time(answers.drop_result()).await {
-                // Of a key that is left for the next call.
+                // The failure belongs to a key that is left for the next call.
                 Err(Error::Failed(_)) => Ok(()),
                 other => other,
             }
@@ -104,8 +105,8 @@ impl Session {
         Ok(())
     }
 
-    /// As subqueries of one statement. Returns how many it has loaded: those before the first long
-    /// value, or none if the query fails for one of them.
+    /// Runs the queries as subqueries of one statement. Returns how many it has loaded: those before the
+    /// first long value, or none if the query fails for one of them.
     async fn load_together(
         &mut self,
         query: &Query,

@@ -1,4 +1,5 @@
-//! A commit is logged before readers can see it: by a moment, or under semi-sync by seconds.
+//! Waits until logged commits can be read. A commit is logged a moment before readers can see it, or
+//! seconds before under semi-synchronous replication.
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
@@ -44,23 +45,24 @@ const NOT_YET_LOGGED: &str = "\
 
 const COUNTS: &str = "SHOW GLOBAL STATUS WHERE Variable_name IN \
     ('Ongoing_anonymous_transaction_count', 'Rpl_semi_sync_source_wait_sessions', 'Rpl_semi_sync_master_wait_sessions')";
-const BLIND_LIMIT: Duration = Duration::from_millis(200);
+/// How long to wait for a moment without commits, where single commits can't be tracked.
+const UNTRACKED_LIMIT: Duration = Duration::from_millis(200);
 const SOON: Duration = Duration::from_secs(1);
 
-/// A table of `performance_schema` is missing, or hidden from this account.
+/// The error codes for when a table of `performance_schema` is missing, or hidden from this account.
 pub(super) const HIDDEN: [u16; 3] = [1044, 1142, 1146];
 
 /// Returns once every commit that was in the log at the call can be read.
 pub async fn wait_until_visible(session: &mut Session) -> Result<(), Error> {
-    wait_within(session, BLIND_LIMIT).await
+    wait_within(session, UNTRACKED_LIMIT).await
 }
 
-/// The same, but it also waits for as long as it takes where commits can only be counted.
+/// Like [`wait_until_visible`], but does not give up on a busy server whose commits can only be counted.
 pub async fn wait_until_surely_visible(session: &mut Session) -> Result<(), Error> {
     wait_within(session, Duration::MAX).await
 }
 
-/// The same, but it gives up after a moment.
+/// Like [`wait_until_visible`], but returns false if that takes more than a second.
 pub async fn becomes_visible_soon(session: &mut Session) -> Result<bool, Error> {
     let Ok(result) = timeout(SOON, wait_until_visible(session)).await else {
         // It may have been cut off within a query.
@@ -70,34 +72,34 @@ pub async fn becomes_visible_soon(session: &mut Session) -> Result<bool, Error> 
     result.map(|()| true)
 }
 
-async fn wait_within(session: &mut Session, blind_limit: Duration) -> Result<(), Error> {
+async fn wait_within(session: &mut Session, untracked_limit: Duration) -> Result<(), Error> {
     if session.flavor == Flavor::Mariadb {
         wait_for_snapshot(session).await?;
         wait_for_semi_sync(session).await
-    } else if is_blind(session).await? {
-        wait_for_lull(session, blind_limit).await
+    } else if lacks_commit_tracking(session).await? {
+        wait_for_no_commits(session, untracked_limit).await
     } else {
         wait_for_owners(session).await
     }
 }
 
-/// Short at first, since most commits take a moment.
+/// The pause between polls. It starts short, since most commits become visible within a moment.
 #[derive(Default)]
-struct Pause(Duration);
+struct Backoff(Duration);
 
-impl Pause {
-    async fn take(&mut self) {
+impl Backoff {
+    async fn sleep(&mut self) {
         self.0 = (self.0 * 2).clamp(Duration::from_millis(1), Duration::from_millis(50));
         sleep(self.0).await;
     }
 }
 
-/// Until MariaDB says that its log is visible up to where it ends now.
+/// Waits until MariaDB says that its log is visible up to where it ends now.
 async fn wait_for_snapshot(session: &mut Session) -> Result<(), Error> {
-    let (end, mut pause) = (session.log_end().await?.point(), Pause::default());
+    let (end, mut backoff) = (session.log_end().await?.point(), Backoff::default());
     // A log that was reset in the meantime may never get back to `end`.
     while snapshot_point(session).await? < end && session.log_end().await?.point() >= end {
-        pause.take().await;
+        backoff.sleep().await;
     }
     Ok(())
 }
@@ -108,7 +110,7 @@ async fn wait_for_semi_sync(session: &mut Session) -> Result<(), Error> {
     if !session.row::<bool>("SELECT @@GLOBAL.rpl_semi_sync_master_wait_point = 'AFTER_SYNC'").await? {
         return Ok(());
     }
-    let (mut first_group, mut pause) = (None, Pause::default());
+    let (mut first_group, mut backoff) = (None, Backoff::default());
     loop {
         let sql = "SHOW GLOBAL STATUS WHERE Variable_name IN \
                    ('Binlog_group_commits', 'Rpl_semi_sync_master_wait_sessions')";
@@ -119,41 +121,42 @@ async fn wait_for_semi_sync(session: &mut Session) -> Result<(), Error> {
         {
             return Ok(());
         }
-        pause.take().await;
+        backoff.sleep().await;
     }
 }
 
-/// For a moment with no commit under way, which may never come on a busy server.
-async fn wait_for_lull(session: &mut Session, limit: Duration) -> Result<(), Error> {
-    let (started, mut pause) = (Instant::now(), Pause::default());
+/// Waits for a moment with no commit under way, which may never come on a busy server.
+async fn wait_for_no_commits(session: &mut Session, limit: Duration) -> Result<(), Error> {
+    let (started, mut backoff) = (Instant::now(), Backoff::default());
     loop {
         let counts: Vec<(String, u64)> = session.rows(COUNTS).await?;
         let is_held_back = counts.iter().any(|(name, count)| name.ends_with("wait_sessions") && *count > 0);
         if counts.iter().all(|(_, count)| *count == 0) || !is_held_back && started.elapsed() > limit {
             return Ok(());
         }
-        pause.take().await;
+        backoff.sleep().await;
     }
 }
 
-/// Until each commit that may be under way now has ended, or proves not to be logged yet.
+/// Waits until each commit that may be under way now has ended, or proves not to be logged yet.
 async fn wait_for_owners(session: &mut Session) -> Result<(), Error> {
-    let (mut awaited, mut pause) = (committing(session).await?, Pause::default());
+    let (mut awaited, mut backoff) = (committing(session).await?, Backoff::default());
     while !awaited.is_empty() {
-        pause.take().await;
+        backoff.sleep().await;
         let still = committing(session).await?;
         awaited.retain(|commit| still.contains(commit));
         if !awaited.is_empty() {
-            let excused: HashSet<_> =
+            let not_logged: HashSet<_> =
                 (session.rows_unless(NOT_YET_LOGGED, &HIDDEN).await?.into_iter().flatten())
                     .flat_map(|(thread, connection)| [Owner::Thread(thread), Owner::Connection(connection)])
                     .collect();
-            awaited.retain(|(owner, _)| !excused.contains(owner));
+            awaited.retain(|(owner, _)| !not_logged.contains(owner));
         }
     }
     Ok(())
 }
 
+/// The connection or thread that is making a commit.
 #[derive(Debug, PartialEq, Eq, Hash)]
 enum Owner {
     Connection(u64),
@@ -191,13 +194,13 @@ async fn snapshot_point(session: &mut Session) -> Result<LogPoint, Error> {
 }
 
 /// Whether neither GTIDs nor `performance_schema` name the commits that are under way on MySQL.
-pub(super) async fn is_blind(session: &mut Session) -> Result<bool, Error> {
-    if let Some(is_blind) = session.is_blind {
-        return Ok(is_blind);
+pub(super) async fn lacks_commit_tracking(session: &mut Session) -> Result<bool, Error> {
+    if let Some(lacks_commit_tracking) = session.lacks_commit_tracking {
+        return Ok(lacks_commit_tracking);
     }
-    let is_blind = session.gtids().await?.is_none()
+    let lacks_commit_tracking = session.gtids().await?.is_none()
         && session.rows_unless::<bool>(IS_INSTRUMENTED, &HIDDEN).await? != Some(vec![true]);
-    Ok(*session.is_blind.insert(is_blind))
+    Ok(*session.lacks_commit_tracking.insert(lacks_commit_tracking))
 }
 
 #[cfg(test)]

@@ -7,13 +7,14 @@ use crate::mysql::{Error, Session, wait_until_visible};
 use crate::rules::{Bindings, Buffers, Query, Rules, TableRules, table_of};
 use crate::sql::literal;
 
-/// Changed rows that share a statement.
+/// How many changed rows share a statement.
 const ROWS_PER_STATEMENT: usize = 100;
-/// Rows that one statement may return, and bytes of keys that one batch may give.
+/// A lookup fails past this many rows from one statement, or this many bytes of keys from one batch.
 const MAX_FOUND: usize = 100_000;
 const MAX_KEY_BYTES: usize = 16 << 20;
 const PIECE_BYTES: usize = 32 << 10;
 
+/// The keys that a lookup has found, in batches, or the sweep that replaces them.
 #[derive(Default)]
 pub struct Found {
     pub stale: Vec<Stale>,
@@ -21,7 +22,8 @@ pub struct Found {
     pub failure: Option<String>,
 }
 
-/// `rows` are as the rule's join encodes them. Fails only if MySQL is away.
+/// Runs the rule's lookup for the rows, given as the rule's join encodes them. Fails only if MySQL is
+/// unavailable.
 pub async fn run(
     session: &mut Session,
     rules: &Rules,

@@ -1,4 +1,4 @@
-//! `ALTER TABLE`, clause by clause. A clause that is not known to be milder changes rows.
+//! `ALTER TABLE`, clause by clause. A clause that is not recognised is taken to change rows.
 
 use super::{ColumnSpec, Encoding, Lexer, TableChange, Token};
 use crate::change::TableName;
@@ -9,9 +9,9 @@ const TABLE_OPTIONS: &str = "ALGORITHM LOCK COMMENT AUTO_INCREMENT ROW_FORMAT KE
     DELAY_KEY_WRITE TRANSACTIONAL PAGE_COMPRESSED PAGE_COMPRESSION_LEVEL ENCRYPTED ENCRYPTION_KEY_ID STORAGE \
     AUTOEXTEND_SIZE ENGINE_ATTRIBUTE SECONDARY_ENGINE SECONDARY_ENGINE_ATTRIBUTE SECONDARY_LOAD SECONDARY_UNLOAD \
     INSERT_METHOD DATA INDEX PASSWORD WITH WITHOUT UNION";
-/// These end the statement, and may have commas of their own.
-const UPKEEP: &str = "ANALYZE CHECK OPTIMIZE REBUILD COALESCE REMOVE PARTITION ORDER";
-/// Another engine may keep no rows.
+/// Clauses that start with these words end the statement, and may have commas of their own.
+const MAINTENANCE: &str = "ANALYZE CHECK OPTIMIZE REBUILD COALESCE REMOVE PARTITION ORDER";
+/// A change to any other engine may lose the rows.
 const DURABLE_ENGINES: [&str; 4] = ["innodb", "myisam", "aria", "rocksdb"];
 const ADDED_KEYS: &str = "INDEX KEY UNIQUE PRIMARY FOREIGN CONSTRAINT FULLTEXT SPATIAL CHECK PARTITION";
 
@@ -42,7 +42,7 @@ struct Alter<'a> {
     db: &'a str,
     clauses: Vec<Clause>,
     /// What becomes of the table, if it is more than altered.
-    fate: Option<TableChange>,
+    replacement: Option<TableChange>,
     other_tables: Vec<TableName>,
 }
 
@@ -55,12 +55,12 @@ pub(super) fn changes<'a>(
     let table = sql.table(db)?;
     let _ = sql.eat("NOWAIT") || sql.eat("WAIT") && sql.next().is_some();
     let clauses = Vec::from_iter(ignore.then_some(Clause::ChangesRows));
-    let mut alter = Alter { sql, db, clauses, fate: None, other_tables: Vec::new() };
+    let mut alter = Alter { sql, db, clauses, replacement: None, other_tables: Vec::new() };
     while alter.sql.peek().is_some() {
         alter.opening()?;
         alter.rest_of_clause()?;
     }
-    let mut changes = vec![(table, alter.fate.unwrap_or(TableChange::Altered(alter.clauses)))];
+    let mut changes = vec![(table, alter.replacement.unwrap_or(TableChange::Altered(alter.clauses)))];
     changes.extend(alter.other_tables.into_iter().map(|other| (other, TableChange::Replaced)));
     Some(changes)
 }
@@ -100,7 +100,7 @@ impl Alter<'_> {
             if self.sql.by_ref().filter(|token| token.is_any("IN DEFAULT")).count() > 0 {
                 self.clauses.push(Clause::ChangesRows);
             }
-        } else if self.sql.eat_any(UPKEEP) {
+        } else if self.sql.eat_any(MAINTENANCE) {
             self.sql.by_ref().for_each(drop);
         } else {
             self.clauses.push(Clause::ChangesRows);
@@ -160,12 +160,12 @@ impl Alter<'_> {
         } else {
             self.sql.eat_if(|token| token.is_any("TO AS") || *token == Token::Symbol('='));
             self.other_tables.push(self.sql.table(self.db)?);
-            self.fate = Some(TableChange::Dropped { if_exists: false });
+            self.replacement = Some(TableChange::Dropped { if_exists: false });
         }
         Some(())
     }
 
-    /// They follow each other with no comma between them.
+    /// Reads table options, which need no commas between them.
     fn table_options(&mut self) {
         let mut encoding = Encoding::default();
         loop {
@@ -178,7 +178,7 @@ impl Alter<'_> {
             };
             self.clauses.extend(changes_rows.then_some(Clause::ChangesRows));
             if token.is("UNION") {
-                self.fate.get_or_insert(TableChange::Merged);
+                self.replacement.get_or_insert(TableChange::Merged);
             }
         }
         if encoding != Encoding::default() {

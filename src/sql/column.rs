@@ -33,7 +33,7 @@ pub struct Encoding {
 }
 
 impl Encoding {
-    /// Takes one of the two if it comes next.
+    /// Takes a `CHARACTER SET` or a `COLLATE` if one comes next.
     pub(super) fn eat(&mut self, sql: &mut Lexer) -> bool {
         if sql.eat("CHARACTER SET") || sql.eat("CHAR SET") || sql.eat("CHARSET") {
             self.charset = sql.option_value();
@@ -70,7 +70,9 @@ impl ColumnSpec {
                 "AS" => column.generated = true,
                 "BINARY" => column.compares_bytes = true,
                 "ASCII" | "UNICODE" | "BYTE" | "SERIAL" => column.data_type = None,
-                "REFERENCES" => drop(sql.table("")?),
+                "REFERENCES" => {
+                    sql.table("")?;
+                }
                 "FIRST" => column.place = Some(Place::First),
                 "AFTER" => column.place = Some(Place::After(sql.name()?)),
                 _ => {}

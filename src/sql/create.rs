@@ -9,7 +9,7 @@ pub struct TableDetails {
     pub foreign_keys: Vec<ForeignKey>,
     /// Whether the log's rows end in columns that the server keeps for an index or for versioning.
     pub has_hidden_columns: bool,
-    /// Of a system-versioned table that names its period's columns.
+    /// The column for the end of a row's period, if a system-versioned table names it.
     pub row_end: Option<String>,
     /// The tables whose rows a MERGE table shows.
     pub members: Vec<TableName>,

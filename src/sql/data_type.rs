@@ -51,7 +51,7 @@ pub enum Conversion {
 }
 
 impl DataType {
-    /// Those of the types that are understood.
+    /// The names of the types that are understood.
     pub fn names() -> impl Iterator<Item = &'static str> {
         INTEGERS.into_iter().chain(TEXTS).chain(BLOBS).chain(OTHERS.split(' '))
     }
@@ -118,7 +118,7 @@ impl DataType {
         self.numbers.first().copied().unwrap_or(0)
     }
 
-    /// For a column whose character set stays the same.
+    /// What a change to the new type does to values, if the column's character set stays the same.
     pub fn conversion_to(&self, new: &Self) -> Conversion {
         let lossless_if = |holds| if holds { Conversion::Lossless } else { Conversion::MayChange };
         let ranks = |family: &[&str]| [self, new].map(|of| family.iter().position(|name| *name == of.name));

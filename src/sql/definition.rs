@@ -8,7 +8,7 @@ use super::{Clause, ColumnSpec, Conversion, DataType, Encoding, Place};
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Definition {
     pub columns: Vec<ColumnDefinition>,
-    /// For text columns that name none.
+    /// The default for text columns that name no collation.
     pub collation: Option<String>,
 }
 
@@ -26,12 +26,12 @@ pub struct ColumnDefinition {
 /// How a server fills in what a statement leaves out.
 #[derive(Debug, Default)]
 pub struct Dialect {
-    /// For each character set.
+    /// The default collation of each character set.
     pub default_collations: HashMap<String, String>,
     pub json_is_text: bool,
 }
 
-/// What a statement means for a table's keys.
+/// What a statement does to a table's rows, and to the decoding of rows that were logged before it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Impact {
     /// A value may have changed, or a row may be gone.
@@ -48,12 +48,12 @@ pub struct Impact {
 }
 
 impl Impact {
-    /// Of a statement that may have done anything to the table.
+    /// The impact of a statement that may have done anything to the table.
     pub fn total() -> Self {
         Self { changes_rows: true, ..Self::default() }
     }
 
-    /// Also gives the definition after the clauses, if that can be known.
+    /// The impact of the clauses, and the definition after them, if that can be known.
     pub fn of(
         clauses: &[Clause],
         before: Option<&Definition>,

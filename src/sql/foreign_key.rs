@@ -3,7 +3,7 @@
 use super::{Lexer, Mode, Token};
 use crate::change::TableName;
 
-/// What happens to a child row.
+/// What a foreign key does to a child row when its parent is deleted or updated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reaction {
     Nothing,
@@ -13,6 +13,7 @@ pub enum Reaction {
     Followed,
 }
 
+/// A foreign key, seen from the child table, with what it does when the parent changes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ForeignKey {
     pub columns: Vec<String>,

@@ -1,4 +1,4 @@
-//! Tokens, one at a time: of a statement of many megabytes, only the first few are wanted.
+//! Reads SQL one token at a time, since only the first few of a huge statement are usually needed.
 
 use crate::change::TableName;
 
@@ -9,6 +9,7 @@ pub struct Mode {
     pub no_backslash_escapes: bool,
 }
 
+/// One word, name, string or symbol of SQL.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Token<'a> {
     /// A keyword, a bare name or a number.
@@ -29,6 +30,7 @@ impl Token<'_> {
     }
 }
 
+/// Splits SQL into tokens. It skips comments, but reads the content of `/*! ... */` as the server does.
 #[derive(Clone)]
 pub struct Lexer<'a> {
     rest: &'a str,

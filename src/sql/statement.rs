@@ -1,8 +1,9 @@
-//! The forms of statement that are understood. Any other is doubt.
+//! Recognises logged statements. One that is not understood may have changed anything.
 
 use super::{Clause, Lexer, Mode, Token, alter};
 use crate::change::{TableName, Xid};
 
+/// What a statement in the log does, as far as that bears on transactions, rows and definitions.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Statement {
     Begin,
@@ -12,7 +13,9 @@ pub enum Statement {
         xid: Xid,
         committed: bool,
     },
+    /// Changes no row and no definition that a query could notice.
     Harmless,
+    /// Creates, alters, renames, empties or drops these tables.
     Tables(Vec<(TableName, TableChange)>),
     /// Creates, replaces or drops these views or stored functions.
     Views(Vec<TableName>),

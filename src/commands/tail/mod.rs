@@ -22,7 +22,7 @@ use crate::rules::{Bindings, Rules};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
-// The options of `unstale tail`. A doc comment here would become help text.
+/// The options of `unstale tail`.
 #[derive(clap::Args)]
 pub struct Options {
     /// Show rates for each rule, instead of each change

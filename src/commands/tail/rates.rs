@@ -10,9 +10,10 @@ use crate::commands::Output;
 use crate::commands::terminal::{merged, rule_json, rule_title};
 use crate::config::PipelineConfig;
 
-/// The busiest, for a person. JSON has them all.
+/// Text output shows only this many of the busiest rules. JSON has them all.
 const MAX_SHOWN: usize = 20;
 
+/// The work that one rule has caused.
 #[derive(Default)]
 struct Counts {
     changes: usize,
@@ -21,6 +22,7 @@ struct Counts {
     sweeps: usize,
 }
 
+/// Counts the work of each rule since the rates were last shown.
 pub struct Rates {
     since: Instant,
     by_rule: BTreeMap<RuleId, Counts>,
@@ -37,16 +39,20 @@ impl Rates {
         for job in &stale.jobs {
             if let Some(&rule) = job.rules.first() {
                 let counts = self.by_rule.entry(rule).or_default();
-                *if matches!(job.route.op, Op::Lookup(_)) {
-                    &mut counts.lookups
+                if matches!(job.route.op, Op::Lookup(_)) {
+                    counts.lookups += job.keys.len();
                 } else {
-                    &mut counts.keys
-                } += job.keys.len();
+                    counts.keys += job.keys.len();
+                }
             }
-            job.sweep.rules.keys().for_each(|&rule| self.by_rule.entry(rule).or_default().sweeps += 1);
+            for &rule in job.sweep.rules.keys() {
+                self.by_rule.entry(rule).or_default().sweeps += 1;
+            }
             reached.extend(job.rules.iter().chain(job.sweep.rules.keys()));
         }
-        reached.into_iter().for_each(|&rule| self.by_rule.entry(rule).or_default().changes += 1);
+        for &rule in reached {
+            self.by_rule.entry(rule).or_default().changes += 1;
+        }
     }
 
     pub fn show(self, config: &PipelineConfig, output: Output) -> String {

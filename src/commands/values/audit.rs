@@ -1,3 +1,5 @@
+//! `unstale audit`: compares cached values with what their queries give now.
+
 use std::num::NonZeroUsize;
 
 use serde_json::json;
@@ -10,6 +12,7 @@ use crate::pipeline::value::{AuditFindings, Auditor};
 use crate::redis::Cache;
 use crate::rules::readable;
 
+/// The options of `unstale audit`.
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]

@@ -16,13 +16,15 @@ use crate::rules::Bindings;
 const NAMED_PER_TURN: usize = 2000;
 const UNNAMED_PER_TURN: usize = 500_000;
 
+/// Scans Redis for keys that have a `value`, and has them audited in batches.
 pub struct Inspection<'a> {
     auditor: Auditor<'a>,
     tables: &'a Tables,
     paced: Paced,
     progress: &'a dyn Fn(&AuditFindings),
-    /// Entries that wait for their turn, and keys that wait for a scan to give them theirs.
+    /// Entries of keys that name their rows, waiting to be checked.
     named: BTreeMap<Route, Keys>,
+    /// Other keys, waiting for a scan of their table to find their rows.
     unnamed: HashMap<(u32, Vec<u8>), Route>,
     findings: AuditFindings,
 }
@@ -51,7 +53,12 @@ impl<'a> Inspection<'a> {
                     match sample {
                         None => self.add(found).await?,
                         Some(size) if drawn.len() < size.get() => drawn.push(found),
-                        Some(_) => _ = drawn.get_mut(fastrand::usize(..seen)).map(|place| *place = found),
+                        // Reservoir sampling: every key seen so far is equally likely to be kept.
+                        Some(_) => {
+                            if let Some(place) = drawn.get_mut(fastrand::usize(..seen)) {
+                                *place = found;
+                            }
+                        }
                     }
                 }
             }
@@ -95,7 +102,7 @@ impl<'a> Inspection<'a> {
             table.rules.values().any(|value| routes.contains(&value.route) || value.finder().is_none())
         };
         tables.scan(tables.chosen.iter().filter(has_unnamed), check).await?;
-        // No row gives these.
+        // The keys that are left belong to no row.
         for ((_, key), route) in unnamed {
             self.named.entry(route).or_default().push_pair(&key, b"");
         }

@@ -1,3 +1,5 @@
+//! Limits how fast `warm` and `audit` load keys.
+
 use std::num::NonZeroU32;
 use std::time::Duration;
 
@@ -14,7 +16,7 @@ impl Paced {
         Self { pace: Pace::new(Duration::from_millis(100)), rate: keys_per_second.get() }
     }
 
-    /// A tenth of a second's worth.
+    /// The size of a batch: the keys for a tenth of a second.
     pub fn batch(&self) -> usize {
         (self.rate as usize).div_ceil(10).min(2000)
     }

@@ -1,3 +1,5 @@
+//! `unstale warm`: loads the value of every row into the cache.
+
 use std::time::Instant;
 
 use anyhow::Context;
@@ -10,6 +12,7 @@ use crate::commands::{ConfigFile, Output, terminal};
 use crate::pipeline::value::Filled;
 use crate::redis::Cache;
 
+/// The options of `unstale warm`.
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]

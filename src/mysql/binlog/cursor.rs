@@ -1,7 +1,8 @@
-//! Reads bytes from the front of an event. Whatever is cut short is `None`.
+//! Reads bytes from the front of an event. Each method returns `None` if too few are left.
 
 use std::io::Read;
 
+/// The bytes of an event that have not been read yet.
 #[derive(Clone, Copy)]
 pub struct Cursor<'a>(pub &'a [u8]);
 
@@ -16,16 +17,16 @@ impl<'a> Cursor<'a> {
         self.0.split_off_first().copied()
     }
 
-    /// Little-endian, of up to eight bytes.
+    /// Reads a little-endian number of up to eight bytes.
     #[inline]
     pub fn number(&mut self, length: usize) -> Option<u64> {
         self.take(length).map(little_endian)
     }
 
-    /// Bytes behind their length.
+    /// Reads a length that takes `prefix` bytes, and then that many bytes.
     #[inline(always)]
     pub fn prefixed(&mut self, prefix: usize) -> Option<&'a [u8]> {
-        // The usual two are spared a jump through a table.
+        // Constants let the compiler inline the two usual cases.
         let length = match prefix {
             1 => self.number(1)?,
             2 => self.number(2)?,
@@ -45,19 +46,20 @@ impl<'a> Cursor<'a> {
         number.try_into().ok()
     }
 
-    /// Bytes behind their length as a packed integer.
+    /// Reads a length-encoded integer, and then that many bytes.
     pub fn counted(&mut self) -> Option<&'a [u8]> {
         let length = self.packed()?;
         self.take(length)
     }
 
-    /// What MariaDB puts before a zlib stream: a byte with the length of the length, and the length.
+    /// Reads the uncompressed size that MariaDB puts before a zlib stream. Its first byte says how many
+    /// bytes the size takes.
     pub fn inflated_length(&mut self) -> Option<usize> {
         let header = self.byte()?;
         big_endian(self.take(usize::from(header & 7))?).try_into().ok()
     }
 
-    /// The rest, which MariaDB compressed.
+    /// Decompresses the remaining bytes, which MariaDB has compressed.
     pub fn inflate(mut self) -> Option<Vec<u8>> {
         let length = self.inflated_length()?;
         let mut plain = Vec::new();

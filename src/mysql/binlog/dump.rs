@@ -5,7 +5,7 @@ use mysql_common::packets::binlog_request::BinlogRequest;
 use mysql_common::packets::{ComRegisterSlave, Sid};
 use tokio::time::timeout;
 
-use super::connection::{Connection, Packets, Piece, checked};
+use super::connection::{Chunk, Connection, Packets, checked};
 use super::decoder::Decoder;
 use super::event::Event;
 use crate::change::Gtids;
@@ -18,13 +18,13 @@ pub const DUMP_DATABASE: &str = "information_schema";
 
 /// Heartbeats come every second, so that a long silence is a dead connection.
 ///
-/// The daemon stops reading while Redis is away. By default the server would hang up after a minute of
+/// The daemon stops reading while Redis is unavailable. By default the server would hang up after a minute of
 /// that, and the transaction would have to be fetched again from its start. It still does after an hour,
 /// because it can't purge a file that it is sending.
 const SETTINGS: &str = "SET @master_heartbeat_period = 1000000000, @source_heartbeat_period = 1000000000, \
                         @master_binlog_checksum = 'ALL', @mariadb_slave_capability = 4, net_write_timeout = 3600";
 
-/// Its answer differs between any two servers. MariaDB has no UUID, and passes over the comment.
+/// A query whose answer differs between any two servers. MariaDB has no UUID, and passes over the comment.
 const IDENTITY: &str =
     "SELECT HEX(CONCAT_WS(' ', @@server_id, @@hostname, @@port, @@datadir /*!50700 , @@server_uuid */))";
 
@@ -90,7 +90,8 @@ impl Dump {
         }
     }
 
-    /// The next event, however long it takes, as long as bytes keep coming. Nothing is lost if it is cancelled.
+    /// The next event, however long it takes, as long as bytes keep coming. Nothing is lost if it is
+    /// cancelled.
     pub async fn wait(&mut self) -> Result<Event, Error> {
         loop {
             if let Some(event) = self.decode_buffered()? {
@@ -105,7 +106,7 @@ impl Dump {
         }
     }
 
-    /// After a preview: keeps no more of that event than the preview had.
+    /// Called after a preview, drops the rows of the announced event as they arrive.
     pub fn discard_rows(&mut self) {
         self.decoder.discard_rows();
     }
@@ -145,19 +146,19 @@ impl Message {
     ) -> Result<Option<&'a [u8]>, Error> {
         loop {
             match (packets.piece(), &mut *self) {
-                (Piece::NotYetRead, _) => return Ok(None),
-                (Piece::Bytes, Self::Event) => return Ok(Some(packets.bytes())),
-                (Piece::Bytes, Self::NotBegun) if packets.bytes()[0] == EVENT_FOLLOWS => {
+                (Chunk::NotYetRead, _) => return Ok(None),
+                (Chunk::Bytes, Self::Event) => return Ok(Some(packets.bytes())),
+                (Chunk::Bytes, Self::NotBegun) if packets.bytes()[0] == EVENT_FOLLOWS => {
                     packets.consume(1);
                     *self = Self::Event;
                 }
-                (Piece::Bytes, Self::NotBegun) => *self = Self::Other(Vec::new()),
-                (Piece::Bytes, Self::Other(message)) => packets.append_to(message)?,
-                (Piece::End, Self::Event) if decoder.is_between_events() => *self = Self::NotBegun,
-                (Piece::End, Self::Event | Self::NotBegun) => {
+                (Chunk::Bytes, Self::NotBegun) => *self = Self::Other(Vec::new()),
+                (Chunk::Bytes, Self::Other(message)) => packets.append_to(message)?,
+                (Chunk::End, Self::Event) if decoder.is_between_events() => *self = Self::NotBegun,
+                (Chunk::End, Self::Event | Self::NotBegun) => {
                     return Err(Error::Garbled("an event is shorter than its header says".into()));
                 }
-                (Piece::End, Self::Other(message)) => {
+                (Chunk::End, Self::Other(message)) => {
                     checked(std::mem::take(message))?;
                     return Err(Error::Unavailable("the server ended the stream".into()));
                 }
@@ -177,7 +178,7 @@ async fn request_log(mut connection: Connection, flavor: Flavor, start: Start<'_
             connection.run(&format!("SET @slave_connect_state = '{gtids}'")).await?;
             request
         }
-        // A set that lacks something only starts earlier.
+        // Leaving a GTID out of the set is safe: the dump only starts earlier.
         (Start::After(gtids), Flavor::Mysql) => request.with_use_gtid(true).with_sids(Vec::from_iter(
             gtids.to_string().split(',').filter_map(|set| set.parse::<Sid>().ok()),
         )),

@@ -45,7 +45,7 @@ impl Event {
         self.header
     }
 
-    /// What follows the header.
+    /// The event's body.
     pub fn data(&self) -> &[u8] {
         &self.data
     }
@@ -60,6 +60,7 @@ impl Event {
     }
 }
 
+/// The type of an event, as far as reading the log depends on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Rotate,
@@ -84,6 +85,7 @@ pub enum Kind {
     Unknown,
 }
 
+/// What a row event does, and which variant of the encoding it uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RowsFormat {
     pub kind: ChangeKind,
@@ -192,7 +194,7 @@ pub fn mysql_gtid(event: &Event) -> Option<(Origin, u64)> {
 /// When the transaction that a GTID event begins was committed on this server, since 1970. MariaDB
 /// gives only the second in which its last statement began.
 pub fn commit_time(event: &Event) -> Duration {
-    /// After the flags, the id and the logical clock. Its top bit says that the origin's time follows.
+    /// The time comes after the flags, the id and the logical clock. Its top bit is a flag.
     const COMMIT_TIME_AT: usize = 42;
     let micros = match event.header().event_type_raw() {
         33 | 34 => event.data().get(COMMIT_TIME_AT..).and_then(|data| Cursor(data).number(7)),

@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use crate::change::{Gtids, Origin, Position};
 
+/// Collects the GTIDs of the transactions that have been read, by which a position is found after a failover.
 pub struct GtidTracker {
     read: Arc<Gtids>,
     /// Whether `read` has every transaction before the edge.
     is_whole: bool,
-    /// What the server had when the reader connected. It all lies before the edge once that is settled.
+    /// What the server had when the reader connected. It all lies before the edge once the reader has
+    /// caught up.
     at_connect: Option<Gtids>,
     /// The transaction after the edge, if one has begun, with its GTID if it has one.
     open: Option<Option<(Origin, u64)>>,
@@ -32,8 +34,8 @@ impl GtidTracker {
         }
     }
 
-    pub fn before_edge(&mut self, is_settled: bool) -> Option<Arc<Gtids>> {
-        if let Some(gtids) = self.at_connect.take_if(|_| is_settled) {
+    pub fn before_edge(&mut self, is_caught_up: bool) -> Option<Arc<Gtids>> {
+        if let Some(gtids) = self.at_connect.take_if(|_| is_caught_up) {
             Arc::make_mut(&mut self.read).extend(&gtids);
             self.is_whole = true;
         }

@@ -4,10 +4,10 @@ use super::cursor::Cursor;
 use super::layout::{Size, StorageFormat};
 use super::print::{clock, date_time, decimal, double, unpack_clock};
 
-/// MySQL's own limit.
+/// MySQL's own limit on the nesting of documents.
 const MAX_DEPTH: usize = 100;
 
-/// `None` if it is damaged, or holds a value that can't be spelled, such as a blob.
+/// `None` if it is damaged, or holds a value that can't be printed, such as a blob.
 pub fn print(bytes: &[u8], out: &mut Vec<u8>) -> Option<()> {
     let Some((&kind, data)) = bytes.split_first() else {
         out.extend(b"null");
@@ -18,7 +18,7 @@ pub fn print(bytes: &[u8], out: &mut Vec<u8>) -> Option<()> {
     Printer { out, limit }.value(kind, data, 0)
 }
 
-/// Bytes behind their length, which takes seven bits from each of its own bytes.
+/// Reads a length that is stored seven bits to a byte, and then that many bytes.
 fn counted(mut data: Cursor<'_>) -> Option<&[u8]> {
     let length = data.take(data.0.iter().take(5).position(|byte| byte & 0x80 == 0)? + 1)?;
     data.take(length.iter().rev().fold(0, |length, byte| length << 7 | usize::from(byte & 0x7F)))
@@ -78,7 +78,8 @@ impl Printer<'_> {
         serde_json::to_writer(&mut *self.out, str::from_utf8(text).ok()?).ok()
     }
 
-    /// A count, a size, an entry for each key and each value, then what the entries point at.
+    /// Prints an array or object: a count, a size, an entry for each key and each value, then what the
+    /// entries point at.
     fn container(&mut self, data: &[u8], is_object: bool, width: usize, depth: usize) -> Option<()> {
         let mut entries = Cursor(data);
         let count = entries.number(width)? as usize;

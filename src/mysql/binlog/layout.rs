@@ -4,6 +4,7 @@ use super::cursor::Cursor;
 use crate::change::TableName;
 use crate::mysql::schema::ColumnType;
 
+/// How a column's values are stored in row events. Unless noted, the number is their size in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StorageFormat {
     Integer(usize),
@@ -14,7 +15,7 @@ pub enum StorageFormat {
     },
     Float(usize),
     Date,
-    /// Each with its number of fractional digits.
+    /// For the temporal types, the number is that of fractional digits.
     DateTime(usize),
     Timestamp(usize),
     Time(usize),
@@ -25,7 +26,7 @@ pub enum StorageFormat {
     Enum(usize),
     Set(usize),
     Bit(usize),
-    /// Each with the length of its length.
+    /// From here on, a value starts with its length, and the number is how many bytes that length takes.
     Char(usize),
     Varying(usize),
     Json(usize),
@@ -33,22 +34,25 @@ pub enum StorageFormat {
     Opaque(usize),
 }
 
+/// How to tell where a stored value ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Size {
     Fixed(usize),
+    /// The value starts with its length, which takes this many bytes.
     Prefixed(usize),
 }
 
+/// The event that names a table and gives its columns, before the rows that belong to it.
 #[derive(Clone)]
 pub struct TableMap {
     pub name: TableName,
     /// `None` if a column's type is unknown, since the columns behind it can't be found.
     pub columns: Option<Vec<StorageFormat>>,
-    /// Only under `binlog_row_metadata = FULL`.
+    /// The names of the columns, which are logged only under `binlog_row_metadata = FULL`.
     pub names: Option<Vec<String>>,
 }
 
-/// Rows events and table maps both start with it.
+/// Reads the id with which both row events and table maps start.
 pub fn table_id(data: &[u8]) -> Option<u64> {
     Cursor(data).number(6)
 }
@@ -138,7 +142,7 @@ impl StorageFormat {
         })
     }
 
-    /// With the fractional digits of its definition, where the log has none.
+    /// Fills in the fractional digits from the definition, for the formats whose table map lacks them.
     pub fn with_digits(self, digits: u64) -> Self {
         let digits = digits.min(6) as usize;
         match self {

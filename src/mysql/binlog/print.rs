@@ -2,12 +2,17 @@
 
 use super::cursor::{Cursor, big_endian, little_endian};
 use super::layout::{StorageFormat, decimal_bytes};
-use crate::mysql::schema::{ColumnType, Spelling, Zone};
+use crate::mysql::schema::{ColumnType, ValueFormat, Zone};
 
 /// Appends the value's text. `None` if it can't be known.
 #[inline]
-pub fn print(bytes: &[u8], stored: StorageFormat, spelling: &Spelling, out: &mut Vec<u8>) -> Option<()> {
-    match (stored, &spelling.declared) {
+pub fn print(
+    bytes: &[u8],
+    stored: StorageFormat,
+    value_format: &ValueFormat,
+    out: &mut Vec<u8>,
+) -> Option<()> {
+    match (stored, &value_format.declared) {
         (StorageFormat::Integer(size), ColumnType::Integer { signed: true, .. }) => {
             let unused = 64 - 8 * size;
             let number = (little_endian(bytes) << unused).cast_signed() >> unused;
@@ -16,9 +21,9 @@ pub fn print(bytes: &[u8], stored: StorageFormat, spelling: &Spelling, out: &mut
         (StorageFormat::Integer(_), ColumnType::Integer { zerofill, .. }) => {
             padded(little_endian(bytes), *zerofill, out)
         }
-        (StorageFormat::Varying(_), ColumnType::Varying) => spelling.charset.decode(bytes, out)?,
+        (StorageFormat::Varying(_), ColumnType::Varying) => value_format.charset.decode(bytes, out)?,
         // The log drops a fixed-length value's padding. `SELECT` does too, unless it is binary.
-        (StorageFormat::Char(_), ColumnType::Char) => spelling.charset.decode(bytes, out)?,
+        (StorageFormat::Char(_), ColumnType::Char) => value_format.charset.decode(bytes, out)?,
         (StorageFormat::Char(_), ColumnType::Binary(length)) => out.extend(zero_padded(bytes, *length)),
         (StorageFormat::Char(_), ColumnType::Uuid) => {
             let digits = hex::encode(Vec::from_iter(zero_padded(bytes, 16)));
@@ -73,7 +78,7 @@ pub fn print(bytes: &[u8], stored: StorageFormat, spelling: &Spelling, out: &mut
         }
         (StorageFormat::Timestamp(digits), ColumnType::Timestamp) => {
             let (seconds, fraction) = bytes.split_at_checked(4)?;
-            timestamp(big_endian(seconds), big_endian(fraction), digits, spelling.zone.as_deref()?, out)?
+            timestamp(big_endian(seconds), big_endian(fraction), digits, value_format.zone.as_deref()?, out)?
         }
         (StorageFormat::Time(digits), ColumnType::Time) => {
             // One big-endian number with its fraction, offset so that negative times sort first.
@@ -91,7 +96,7 @@ pub fn print(bytes: &[u8], stored: StorageFormat, spelling: &Spelling, out: &mut
                 seconds,
                 even_digits(big_endian(fraction), digits),
                 digits,
-                spelling.zone.as_deref()?,
+                value_format.zone.as_deref()?,
                 out,
             )?
         }
@@ -100,7 +105,8 @@ pub fn print(bytes: &[u8], stored: StorageFormat, spelling: &Spelling, out: &mut
     Some(())
 }
 
-/// Without a fraction, a number with the printed digits. With one, a count of the fraction's units.
+/// The old DATETIME is stored as the number YYYYMMDDhhmmss, or if it has a fraction, as a count of the
+/// fraction's units.
 #[cold]
 fn old_date_time(bytes: &[u8], digits: usize, out: &mut Vec<u8>) {
     let [year, month, day, hour, minute, second, fraction] = match digits {
@@ -112,7 +118,7 @@ fn old_date_time(bytes: &[u8], digits: usize, out: &mut Vec<u8>) {
     clock([hour, minute, second], even_digits(fraction, digits), digits, out);
 }
 
-/// The same, and with a sign. A count is offset so that the least time is above zero.
+/// The old TIME is stored like the old DATETIME, but signed. A count is offset so that it is positive.
 #[cold]
 fn old_time(bytes: &[u8], digits: usize, out: &mut Vec<u8>) {
     const OFFSET_SECONDS: u64 = 839 * 3600;
@@ -158,8 +164,8 @@ fn padded(number: u64, width: usize, out: &mut Vec<u8>) {
     out.extend_from_slice(digits);
 }
 
-/// Groups of nine digits, big-endian. The first bit is set unless the number is negative, in which
-/// case all bits are inverted.
+/// A DECIMAL is stored in big-endian groups of nine digits. The first bit is set unless the number is
+/// negative, in which case all bits are inverted.
 pub fn decimal(bytes: &[u8], whole: usize, scale: usize, zerofill: bool, out: &mut Vec<u8>) -> Option<()> {
     let negative = bytes.first()? & 0x80 == 0;
     let mut plain: Vec<u8> = bytes.iter().map(|byte| if negative { !byte } else { *byte }).collect();
@@ -212,7 +218,7 @@ pub fn unpack_clock(packed: u64) -> [u64; 3] {
     [packed >> 12, packed >> 6 & 63, packed & 63]
 }
 
-/// A fraction is stored with an even number of digits.
+/// Prints a time of day. Its fraction is stored with an even number of digits.
 pub fn clock([hour, minute, second]: [u64; 3], fraction: u64, digits: usize, out: &mut Vec<u8>) {
     padded(hour, 2, out);
     for part in [minute, second] {

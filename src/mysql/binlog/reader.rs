@@ -44,13 +44,13 @@ pub enum LogItem<'a> {
 
 /// Where the last event stands in its transaction.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Within {
-    Nothing,
+enum TransactionState {
+    Closed,
     /// After a GTID, which one statement or a `BEGIN` follows.
     Statement,
-    /// The same, for a statement that changes nothing.
+    /// After a GTID whose one statement changes nothing.
     VoidStatement,
-    Transaction,
+    Open,
 }
 
 /// Follows the binary log over one connection.
@@ -60,7 +60,7 @@ enum Within {
 pub struct LogReader {
     stream: Stream,
     gtids: GtidTracker,
-    within: Within,
+    transaction: TransactionState,
     edge: Position,
     logs_column_names: bool,
 }
@@ -83,7 +83,7 @@ impl LogReader {
         };
         let gtids = GtidTracker::new(from, gtids_so_far(&mut session).await?);
         let edge = stream.at.clone();
-        Ok((Self { stream, gtids, within: Within::Nothing, edge, logs_column_names }, session))
+        Ok((Self { stream, gtids, transaction: TransactionState::Closed, edge, logs_column_names }, session))
     }
 
     /// Whether the server was set to name the columns in its table maps when the reader connected.
@@ -136,7 +136,7 @@ impl LogReader {
         let kind = Kind::of(event.header().event_type_raw(), event.header().flags_raw());
         self.stream.pass(event, kind);
         if event.condition == Condition::Undecodable {
-            self.within = Within::Nothing;
+            self.transaction = TransactionState::Closed;
             return Ok(LogItem::UnreadableTransaction);
         }
         Ok(self.interpret(event, kind).unwrap_or(LogItem::Unreadable))
@@ -149,35 +149,35 @@ impl LogReader {
         Some(match kind {
             Kind::Rows(format) => LogItem::Rows { table_id: table_id(data)?, rows: RawRows { data, format } },
             Kind::TableMap => LogItem::TableMap { table_id: table_id(data)?, data },
-            Kind::Query { .. } if self.within == Within::VoidStatement => {
-                self.within = Within::Nothing;
+            Kind::Query { .. } if self.transaction == TransactionState::VoidStatement => {
+                self.transaction = TransactionState::Closed;
                 LogItem::Nothing
             }
             Kind::Query { .. } if is_begin(event) => {
-                self.within = Within::Transaction;
+                self.transaction = TransactionState::Open;
                 LogItem::Nothing
             }
             Kind::Query { compressed } => LogItem::Statement(LoggedStatement::parse(event, compressed)?),
             Kind::MysqlGtid => {
                 self.gtids.begin(mysql_gtid(event));
-                self.within = Within::Statement;
+                self.transaction = TransactionState::Statement;
                 LogItem::Begin { committed: commit_time(event), xa: None }
             }
             Kind::MariadbGtid => {
                 let gtid = MariadbGtid::parse(data)?;
                 let origin = Origin::Mariadb { domain: gtid.domain, server: event.header().server_id() };
                 self.gtids.begin(Some((origin, gtid.number)));
-                self.within = if !gtid.standalone || gtid.starts_xa.is_some() {
-                    Within::Transaction
+                self.transaction = if !gtid.standalone || gtid.starts_xa.is_some() {
+                    TransactionState::Open
                 } else if begins_void_alter(data) {
-                    Within::VoidStatement
+                    TransactionState::VoidStatement
                 } else {
-                    Within::Statement
+                    TransactionState::Statement
                 };
                 LogItem::Begin { committed: commit_time(event), xa: gtid.starts_xa }
             }
             Kind::Commit | Kind::XaPrepare => {
-                self.within = Within::Nothing;
+                self.transaction = TransactionState::Closed;
                 let is_one_phase = data.first() == Some(&1);
                 LogItem::End { is_committed: kind == Kind::Commit || is_one_phase }
             }
@@ -199,13 +199,13 @@ impl LogReader {
         let readings = logged.readings(encodings, session).await?;
         for statement in &readings {
             match statement {
-                Statement::Begin | Statement::XaStart(_) => self.within = Within::Transaction,
-                Statement::End | Statement::XaEnded { .. } => self.within = Within::Nothing,
+                Statement::Begin | Statement::XaStart(_) => self.transaction = TransactionState::Open,
+                Statement::End | Statement::XaEnded { .. } => self.transaction = TransactionState::Closed,
                 _ => {}
             }
         }
-        if self.within == Within::Statement {
-            self.within = Within::Nothing;
+        if self.transaction == TransactionState::Statement {
+            self.transaction = TransactionState::Closed;
         }
         Ok(readings)
     }
@@ -213,7 +213,7 @@ impl LogReader {
     /// Whether no transaction is open after this event, the last that was decoded.
     #[inline]
     pub fn ends_transaction(&self, event: &Event) -> bool {
-        self.within == Within::Nothing && !event.is_nested
+        self.transaction == TransactionState::Closed && !event.is_nested
     }
 
     /// Moves the edge to the end of the last event.

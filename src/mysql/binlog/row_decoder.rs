@@ -2,9 +2,9 @@
 
 use super::layout::{StorageFormat, TableMap};
 use super::print::print;
-use super::rows::{Cell, RowsEvent, Shape, Walk};
+use super::rows::{Cell, RowCursor, RowLayout, RowsEvent};
 use crate::change::{Change, ChangeKind, Row, Value};
-use crate::mysql::schema::Spelling;
+use crate::mysql::schema::ValueFormat;
 use crate::mysql::{ColumnType, Encodings, Error, Session, TableSchema};
 use crate::sql::DataType;
 
@@ -16,11 +16,11 @@ const HIDDEN_PERIOD_DIGITS: u64 = 6;
 
 /// Decodes the rows that follow one table map, by the table's definition.
 pub struct RowDecoder {
-    shape: Shape,
+    layout: RowLayout,
     /// For each column of the log, its place in the definition.
     places: Vec<usize>,
     /// For each slot of a decoded row, the cell that fills it, if the log has that column.
-    slots: Vec<Option<(usize, StorageFormat, Spelling)>>,
+    slots: Vec<Option<(usize, StorageFormat, ValueFormat)>>,
     /// Whether updates must say which columns they changed. Every column then has a cell.
     needs_touched: bool,
     /// In a system-versioned table, the cell that holds the time at which a row was deleted.
@@ -39,7 +39,7 @@ pub struct ChangeBuffers {
 /// The changes in one row event, which are decoded one at a time.
 pub struct Changes<'a> {
     decoder: &'a RowDecoder,
-    walk: Walk<'a>,
+    cursor: RowCursor<'a>,
     kind: ChangeKind,
 }
 
@@ -77,12 +77,19 @@ impl RowDecoder {
         for &place in wanted {
             slots.push(match kept.iter().position(|&column| places[column] == place) {
                 Some(cell) => {
-                    Some((cell, columns[kept[cell]], encodings.spelling(session, table, place).await?))
+                    Some((cell, columns[kept[cell]], encodings.value_format(session, table, place).await?))
                 }
                 None => None,
             });
         }
-        Ok(Some(Self { shape: Shape::new(&columns, kept), places, slots, needs_touched, row_end, is_exact }))
+        Ok(Some(Self {
+            layout: RowLayout::new(&columns, kept),
+            places,
+            slots,
+            needs_touched,
+            row_end,
+            is_exact,
+        }))
     }
 
     /// Whether the definition has exactly the columns that the log has.
@@ -92,16 +99,16 @@ impl RowDecoder {
 
     /// `None` if the event's rows do not fit the table map.
     pub fn changes<'a>(&'a self, event: &'a RowsEvent) -> Option<Changes<'a>> {
-        Some(Changes { decoder: self, walk: event.walk(&self.shape)?, kind: event.format.kind })
+        Some(Changes { decoder: self, cursor: event.cursor(&self.layout)?, kind: event.format.kind })
     }
 
     #[inline]
     fn decode<'a>(&self, row: &mut Row, cell: impl Fn(usize) -> Cell<'a>) {
         row.reset(self.slots.len());
         for (slot, source) in self.slots.iter().enumerate() {
-            let Some((column, stored, spelling)) = source else { continue };
+            let Some((column, stored, value_format)) = source else { continue };
             match cell(*column) {
-                Cell::Bytes(bytes) => row.write(slot, |out| print(bytes, *stored, spelling, out)),
+                Cell::Bytes(bytes) => row.write(slot, |out| print(bytes, *stored, value_format, out)),
                 Cell::Null => row.set(slot, Value::Null),
                 Cell::Missing | Cell::Difference => {}
             }
@@ -112,15 +119,15 @@ impl RowDecoder {
 impl Changes<'_> {
     #[inline]
     pub fn is_done(&self) -> bool {
-        self.walk.is_done()
+        self.cursor.is_done()
     }
 
     /// Decodes the next row into the buffers. `None` if it can't be read.
     #[inline(always)]
     pub fn read<'b>(&mut self, buffers: &'b mut ChangeBuffers) -> Option<Change<'b>> {
-        self.walk.advance()?;
+        self.cursor.advance()?;
         let decoder = self.decoder;
-        let (old, new) = (&self.walk.first.cells, &self.walk.second.cells);
+        let (old, new) = (&self.cursor.first.cells, &self.cursor.second.cells);
         let differs = |column: usize| new[column] != Cell::Missing && new[column] != old[column];
         // A system-versioned table logs a delete as an update of the row's end.
         let kind = if self.kind == ChangeKind::Update && decoder.row_end.is_some_and(differs) {

@@ -7,13 +7,14 @@ use super::event::RowsFormat;
 use super::layout::{Size, StorageFormat};
 use crate::change::ChangeKind;
 
+/// One column of a row image, not yet decoded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cell<'a> {
     /// Left out of this image.
     Missing,
     Null,
     Bytes(&'a [u8]),
-    /// JSON that has changed, of which the log has only how.
+    /// A changed JSON value, for which the log has only the difference from the old one.
     Difference,
 }
 
@@ -52,34 +53,37 @@ impl<'a> RowsEvent<'a> {
         Some(Self { format, column_count, present, rows })
     }
 
-    /// `None` if the event is not of a table with this shape.
-    pub fn walk<'e>(&'e self, shape: &'e Shape) -> Option<Walk<'e>> {
+    /// `None` if the event is not of a table with this layout.
+    pub fn cursor<'e>(&'e self, layout: &'e RowLayout) -> Option<RowCursor<'e>> {
         let image = |present: &[u8]| {
             let plan = match present {
                 [] => Cow::Owned(Plan::default()),
-                _ if (0..shape.sizes.len()).all(|column| bit(present, column)) => Cow::Borrowed(&shape.whole),
-                _ => Cow::Owned(Plan::new(&shape.sizes, &shape.kept, |column| bit(present, column))),
+                _ if (0..layout.sizes.len()).all(|column| bit(present, column)) => {
+                    Cow::Borrowed(&layout.whole)
+                }
+                _ => Cow::Owned(Plan::new(&layout.sizes, &layout.kept, |column| bit(present, column))),
             };
-            Image { plan, cells: vec![Cell::Missing; if present.is_empty() { 0 } else { shape.kept.len() }] }
+            Image { plan, cells: vec![Cell::Missing; if present.is_empty() { 0 } else { layout.kept.len() }] }
         };
         let [first, second] = self.present.map(image);
         // Rows without columns take no bytes, so they can't be counted.
-        let readable = self.column_count == shape.sizes.len() && !first.plan.each.is_empty();
-        readable.then_some(Walk { format: self.format, rest: Cursor(&self.rows), shape, first, second })
+        let readable = self.column_count == layout.sizes.len() && !first.plan.each.is_empty();
+        readable.then_some(RowCursor { format: self.format, rest: Cursor(&self.rows), layout, first, second })
     }
 }
 
 /// How a table's columns are stored, and which of them are of interest.
-pub struct Shape {
+pub struct RowLayout {
     sizes: Vec<Size>,
-    /// In order. An image has a cell for each.
+    /// The columns of interest, in order. An image has a cell for each.
     kept: Vec<usize>,
     /// For each JSON column, its cell if it has one.
     json_cells: Vec<Option<usize>>,
+    /// The plan for images that have every column.
     whole: Plan,
 }
 
-impl Shape {
+impl RowLayout {
     pub fn new(columns: &[StorageFormat], kept: Vec<usize>) -> Self {
         let sizes = Vec::from_iter(columns.iter().map(|stored| stored.size()));
         let json = (0..columns.len()).filter(|&column| matches!(columns[column], StorageFormat::Json(_)));
@@ -88,21 +92,22 @@ impl Shape {
     }
 }
 
-/// The way through an image.
+/// The steps that lead through a row image, worked out once for all rows with the same columns.
 #[derive(Clone, Default)]
 struct Plan {
-    /// A stride for each column that is present.
-    each: Vec<Stride>,
-    /// For a row without NULLs: columns of fixed size that nobody wants have no stride of their own.
-    merged: Vec<Stride>,
-    /// The bytes of such columns after the last stride.
+    /// A step for each column that is present.
+    each: Vec<PlanStep>,
+    /// For a row without NULLs: columns of fixed size that nobody wants have no step of their own.
+    merged: Vec<PlanStep>,
+    /// The bytes of such columns after the last step.
     tail: usize,
     /// The bits that count in the last byte of the bitmap of NULLs. The others may be set.
     last_nulls: u8,
 }
 
+/// Reads or skips one column.
 #[derive(Clone, Copy)]
-struct Stride {
+struct PlanStep {
     /// The bytes before the column.
     gap: usize,
     size: Size,
@@ -112,20 +117,20 @@ struct Stride {
 
 impl Plan {
     fn new(sizes: &[Size], kept: &[usize], is_present: impl Fn(usize) -> bool) -> Self {
-        let stride = |column| Stride { gap: 0, size: sizes[column], cell: kept.binary_search(&column).ok() };
-        let each = Vec::from_iter((0..sizes.len()).filter(|&column| is_present(column)).map(stride));
+        let step = |column| PlanStep { gap: 0, size: sizes[column], cell: kept.binary_search(&column).ok() };
+        let each = Vec::from_iter((0..sizes.len()).filter(|&column| is_present(column)).map(step));
         let (mut merged, mut gap) = (Vec::new(), 0);
-        for &stride in &each {
-            match stride {
-                Stride { size: Size::Fixed(length), cell: None, .. } => gap += length,
-                _ => merged.push(Stride { gap: std::mem::take(&mut gap), ..stride }),
+        for &step in &each {
+            match step {
+                PlanStep { size: Size::Fixed(length), cell: None, .. } => gap += length,
+                _ => merged.push(PlanStep { gap: std::mem::take(&mut gap), ..step }),
             }
         }
         Self { last_nulls: u8::MAX >> (each.len().wrapping_neg() % 8), each, merged, tail: gap }
     }
 }
 
-impl Stride {
+impl PlanStep {
     #[inline(always)]
     fn take<'a>(self, rest: &mut Cursor<'a>) -> Option<&'a [u8]> {
         rest.take(self.gap)?;
@@ -136,21 +141,23 @@ impl Stride {
     }
 }
 
+/// A row as it was before or after a change, with a cell for each kept column.
 pub struct Image<'a> {
     plan: Cow<'a, Plan>,
     pub cells: Vec<Cell<'a>>,
 }
 
-pub struct Walk<'a> {
+/// Moves through the rows of an event.
+pub struct RowCursor<'a> {
     format: RowsFormat,
     rest: Cursor<'a>,
-    shape: &'a Shape,
+    layout: &'a RowLayout,
     /// The inserted or deleted row, or an updated one as it was.
     pub first: Image<'a>,
     pub second: Image<'a>,
 }
 
-impl Walk<'_> {
+impl RowCursor<'_> {
     pub fn is_done(&self) -> bool {
         self.rest.0.is_empty()
     }
@@ -162,10 +169,10 @@ impl Walk<'_> {
         if self.format.kind == ChangeKind::Update {
             let has_bitmap = self.format.partial && self.rest.packed()? & 1 == 1;
             let differences =
-                if has_bitmap { self.rest.take(self.shape.json_cells.len().div_ceil(8))? } else { &[] };
+                if has_bitmap { self.rest.take(self.layout.json_cells.len().div_ceil(8))? } else { &[] };
             self.rest = self.second.read(self.rest)?;
             if has_bitmap {
-                for (index, cell) in self.shape.json_cells.iter().enumerate() {
+                for (index, cell) in self.layout.json_cells.iter().enumerate() {
                     if let Some(cell @ Cell::Bytes(_)) = cell.map(|cell| &mut self.second.cells[cell])
                         && bit(differences, index)
                     {
@@ -183,21 +190,22 @@ impl<'a> Image<'a> {
     #[inline(always)]
     fn read(&mut self, mut rest: Cursor<'a>) -> Option<Cursor<'a>> {
         let (plan, cells) = (&*self.plan, &mut self.cells[..]);
-        let mut keep = |stride: &Stride, value| stride.cell.into_iter().for_each(|cell| cells[cell] = value);
+        let mut keep = |step: &PlanStep, value| {
+            if let Some(cell) = step.cell {
+                cells[cell] = value;
+            }
+        };
         let nulls = rest.take(plan.each.len().div_ceil(8))?;
         let has_nulls = nulls.split_last().is_some_and(|(last, others)| {
             last & plan.last_nulls != 0 || others.iter().any(|&byte| byte != 0)
         });
         if has_nulls {
-            for (index, stride) in plan.each.iter().enumerate() {
-                keep(
-                    stride,
-                    if bit(nulls, index) { Cell::Null } else { Cell::Bytes(stride.take(&mut rest)?) },
-                );
+            for (index, step) in plan.each.iter().enumerate() {
+                keep(step, if bit(nulls, index) { Cell::Null } else { Cell::Bytes(step.take(&mut rest)?) });
             }
         } else {
-            for stride in &plan.merged {
-                keep(stride, Cell::Bytes(stride.take(&mut rest)?));
+            for step in &plan.merged {
+                keep(step, Cell::Bytes(step.take(&mut rest)?));
             }
             rest.take(plan.tail)?;
         }

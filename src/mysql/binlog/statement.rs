@@ -19,7 +19,7 @@ pub struct LoggedStatement {
     collation: Option<u16>,
 }
 
-/// Most query events are this, and need no more reading.
+/// Whether the event is a plain `BEGIN`. Most query events are, and need no more parsing.
 pub fn is_begin(event: &Event) -> bool {
     event.data().ends_with(b"\0BEGIN")
         && event.read_event::<QueryEvent>().is_ok_and(|query| query.query_raw() == b"BEGIN")

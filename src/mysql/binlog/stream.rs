@@ -33,7 +33,7 @@ pub async fn current_position(config: &config::Mysql) -> Result<Position, Error>
     Ok(Position { gtids: gtids_so_far(&mut session).await?.map(Arc::new), ..end })
 }
 
-/// At least the transactions that are in the log now, unless one is slow to commit.
+/// The GTIDs of at least the transactions that are in the log now, unless one is slow to commit.
 pub async fn gtids_so_far(session: &mut Session) -> Result<Option<Gtids>, Error> {
     if session.gtids().await?.is_some() {
         becomes_visible_soon(session).await?;
@@ -156,7 +156,7 @@ impl Stream {
         self.events.wait().await
     }
 
-    /// After a preview: keeps no more of that event than the preview had.
+    /// Called after a preview, drops the rows of the announced event as they arrive.
     pub fn discard_rows(&mut self) {
         self.events.discard_rows();
     }
@@ -168,9 +168,10 @@ impl Stream {
             _ if event.is_nested => {}
             Kind::Heartbeat => {}
             // The file's own notice comes before the one that the server makes up.
-            Kind::Rotate => drop(self.next_file.get_or_insert_with(|| {
-                String::from_utf8_lossy(event.data().get(8..).unwrap_or_default()).into_owned()
-            })),
+            Kind::Rotate => {
+                let name = event.data().get(8..).unwrap_or_default();
+                self.next_file.get_or_insert_with(|| String::from_utf8_lossy(name).into_owned());
+            }
             Kind::FormatDescription if let Some(name) = self.next_file.take() => {
                 let file =
                     Arc::new(LogFile { server: self.at.file.server.clone(), name, born: header.timestamp() });

@@ -8,8 +8,8 @@ use fastrand::Rng;
 use super::event::{Kind, MariadbGtid};
 use super::layout::TableMap;
 use super::print::print;
-use super::rows::{Cell, RowsEvent, Shape};
-use crate::mysql::schema::{Charset, ColumnType, Spelling, Zone};
+use super::rows::{Cell, RowLayout, RowsEvent};
+use crate::mysql::schema::{Charset, ColumnType, ValueFormat, Zone};
 
 const DECLARED: &str = "tinyint;smallint unsigned;mediumint;int(9) zerofill;bigint;year;decimal(9,2);float;double(9,2);date;\
                         datetime;timestamp;time;char(9);binary(9);text;enum('a');set('a','');bit(9);json;uuid";
@@ -25,28 +25,30 @@ pub fn decode(map: &[u8], rows: &[u8]) -> usize {
         (0..columns.len())
             .filter(|&column| rows.last().is_none_or(|byte| usize::from(*byte) % 7 != column + 1)),
     );
-    let (shape, columns) =
-        (Shape::new(&columns, kept.clone()), Vec::from_iter(kept.into_iter().map(|column| columns[column])));
+    let (layout, columns) = (
+        RowLayout::new(&columns, kept.clone()),
+        Vec::from_iter(kept.into_iter().map(|column| columns[column])),
+    );
     let charsets = [Charset::Verbatim, Charset::Utf16(u16::from_be_bytes), Charset::Utf32].map(Rc::new);
     let mut printed = 0;
     for code in [23, 24, 31, 39, 166] {
         let Kind::Rows(format) = Kind::of(code, 0) else { unreachable!() };
         let event = RowsEvent::parse(rows, format);
-        let Some(mut walk) = event.as_ref().and_then(|event| event.walk(&shape)) else {
+        let Some(mut cursor) = event.as_ref().and_then(|event| event.cursor(&layout)) else {
             continue;
         };
-        while !walk.is_done() && walk.advance().is_some() {
-            for (cell, &stored) in walk.first.cells.iter().zip(&columns) {
+        while !cursor.is_done() && cursor.advance().is_some() {
+            for (cell, &stored) in cursor.first.cells.iter().zip(&columns) {
                 let Cell::Bytes(bytes) = cell else { continue };
                 for declared in
                     DECLARED.split(';').map(ColumnType::parse).filter(|declared| stored.fits(declared))
                 {
-                    let spelling = Spelling {
+                    let value_format = ValueFormat {
                         declared,
                         charset: charsets[printed % 3].clone(),
                         zone: Some(Rc::new(Zone(vec![(0, -3600)]))),
                     };
-                    printed += usize::from(print(bytes, stored, &spelling, &mut Vec::new()).is_some());
+                    printed += usize::from(print(bytes, stored, &value_format, &mut Vec::new()).is_some());
                 }
             }
         }

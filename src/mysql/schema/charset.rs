@@ -6,13 +6,14 @@ use crate::change::Row;
 use crate::mysql::{Error, Session};
 use crate::sql::quote;
 
+/// How to turn the bytes of one character set into UTF-8.
 #[derive(Debug)]
 pub enum Charset {
     /// UTF-8 already, or binary.
     Verbatim,
     Utf16(fn([u8; 2]) -> u16),
     Utf32,
-    /// By one byte, or by two of which the first is above 127. Longer characters are unknown.
+    /// Characters by their code: one byte, or two of which the first is above 127. Longer ones are unknown.
     Table(Vec<Option<char>>),
 }
 

@@ -6,6 +6,7 @@ use super::{Charset, Zone};
 use crate::change::ColumnKind;
 use crate::sql::{Lexer, Mode, Token};
 
+/// A column's declared type, in as much detail as printing its values needs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ColumnType {
     /// `zerofill` is the least number of digits that is printed.
@@ -40,12 +41,12 @@ pub enum ColumnType {
     Other,
 }
 
-/// A type, with what it takes to print its values.
+/// All that is needed to print a column's values as `SELECT` does.
 #[derive(Clone, Debug)]
-pub struct Spelling {
+pub struct ValueFormat {
     pub declared: ColumnType,
     pub charset: Rc<Charset>,
-    /// For a TIMESTAMP.
+    /// The server's time zone, in which a TIMESTAMP is printed.
     pub zone: Option<Rc<Zone>>,
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::{Charset, ColumnType, Spelling, TableSchema, Zone};
+use super::{Charset, ColumnType, TableSchema, ValueFormat, Zone};
 use crate::mysql::{Error, Session};
 
 /// A cache of one server's character sets and time zone.
@@ -17,12 +17,12 @@ pub struct Encodings {
 
 impl Encodings {
     /// All that is needed to print the values of a column.
-    pub(in crate::mysql) async fn spelling(
+    pub(in crate::mysql) async fn value_format(
         &mut self,
         session: &mut Session,
         table: &TableSchema,
         place: usize,
-    ) -> Result<Spelling, Error> {
+    ) -> Result<ValueFormat, Error> {
         let declared = table.types[place].clone();
         let is_text = matches!(declared, ColumnType::Char | ColumnType::Varying);
         let charset = self.charset(session, if is_text { table.charset(place) } else { "binary" }).await?;
@@ -30,7 +30,7 @@ impl Encodings {
             session.revive().await?;
             self.zone = Some(Rc::new(Zone::read(session).await?));
         }
-        Ok(Spelling { declared, charset, zone: self.zone.clone() })
+        Ok(ValueFormat { declared, charset, zone: self.zone.clone() })
     }
 
     pub(in crate::mysql) async fn charset_of_collation(

@@ -11,9 +11,9 @@ use crate::mysql::session::{Flavor, SYSTEM_DATABASES, text};
 use crate::mysql::{Error, Session};
 use crate::sql::{Dialect, ForeignKey, Reaction, TableDetails, canonical, name_literal, quote_table};
 
-/// The table is gone, or hidden from this account.
+/// Error codes for a table that is gone, or hidden from this account.
 const ABSENT: [u16; 6] = [1044, 1049, 1142, 1143, 1146, 1932];
-/// The view's tables or its definer are gone, or its definition is hidden.
+/// Error codes for a view whose tables or definer are gone, or whose definition is hidden.
 const BROKEN_VIEW: [u16; 3] = [1045, 1356, 1449];
 /// Enough for a statement that reads no row to show whether it waits for a lock.
 const PROBE_MILLIS: u32 = 50;
@@ -35,7 +35,7 @@ pub enum Obstacle {
     /// A schema change holds the table exclusively.
     Locked,
     View,
-    /// The server's message.
+    /// The server refuses to show it, with this message.
     Unreadable(String),
 }
 

@@ -8,7 +8,7 @@ mod table;
 mod zone;
 
 pub use charset::Charset;
-pub use column::{ColumnType, Spelling};
+pub use column::{ColumnType, ValueFormat};
 pub use encodings::Encodings;
 pub use inspect::{ListedTable, Obstacle, TableStatus};
 pub use table::TableSchema;

@@ -8,7 +8,7 @@ const DAY: i64 = 86_400;
 /// The last day that every server can convert.
 const LAST_DAY: i64 = i32::MAX as i64 / DAY;
 
-/// From each moment on, the seconds to add to UTC.
+/// The server's time zone, as pairs of a moment and the seconds to add to UTC from then on.
 #[derive(Debug)]
 pub struct Zone(pub Vec<(i64, i64)>);
 
@@ -38,7 +38,11 @@ impl Zone {
             let found: Vec<(usize, i64)> = session.rows(&sql).await?;
             for ((before, at, offset), (_, found)) in changes.iter_mut().zip(found) {
                 let middle = before.midpoint(*at);
-                *(if found == *offset { at } else { before }) = middle;
+                if found == *offset {
+                    *at = middle;
+                } else {
+                    *before = middle;
+                }
             }
         }
         let first = daily.first().map(|offset| (0, *offset));

@@ -1,7 +1,7 @@
 //! Fills a new set of shards from the table, while the old ones serve and writes go on.
 //!
-//! Arrivals are collected from before the scan, which starts once all that was logged earlier can be
-//! read. So each row is seen by the scan, or arrives, or both.
+//! New items from the log are collected first. The scan starts once all that was logged earlier can be
+//! read. So each row is seen by the scan, or comes from the log, or both.
 
 use std::rc::Rc;
 

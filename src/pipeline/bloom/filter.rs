@@ -1,4 +1,4 @@
-//! One filter: takes new items, and notices when it needs building.
+//! One Bloom filter: takes new items, and notices when it needs building.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -22,8 +22,9 @@ const INSPECT_INTERVAL: Duration = Duration::from_secs(2);
 const MAX_ARRIVALS: usize = 1 << 20;
 /// Fewer deleted rows than this are not worth a build, however small the table.
 const MIN_REMOVED: u64 = 100;
-const MAX_REST: Duration = Duration::from_secs(30);
+const MAX_BUILD_PAUSE: Duration = Duration::from_secs(30);
 
+/// Why a Bloom filter could not be built.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("MySQL: {0}")]
@@ -39,8 +40,10 @@ pub enum Error {
     Overtaken,
 }
 
+/// The leader's view of one Bloom filter: the shards that readers use, and any build that is under way.
 pub struct BloomFilter<'a> {
     pub(super) bloom: &'a Bloom,
+    /// The shards that take new items, unless the filter is withdrawn.
     live: Cell<Option<Layout>>,
     /// Whether the mark is known to name `live`, or the layout before it.
     is_published: Cell<bool>,
@@ -54,14 +57,15 @@ pub struct BloomFilter<'a> {
     /// Shards to remove once the mark no longer names them.
     retired: RefCell<Vec<Layout>>,
     pub(super) state: RefCell<BloomState>,
+    /// The share of its bits that are set.
     fill: Cell<f64>,
     builds: Cell<u64>,
     requested: Cell<u64>,
     /// The number of items, if the last build found that it was sized for another.
     resize_for: Cell<Option<u64>>,
     /// No build begins before this unless it is asked for, which spares MySQL.
-    rest_until: Cell<Instant>,
-    rest: Cell<Duration>,
+    pause_until: Cell<Instant>,
+    pause: Cell<Duration>,
     wake: Notify,
 }
 
@@ -92,8 +96,8 @@ impl<'a> BloomFilter<'a> {
             builds: Cell::default(),
             requested: Cell::default(),
             resize_for: Cell::default(),
-            rest_until: Instant::now().into(),
-            rest: Cell::default(),
+            pause_until: Instant::now().into(),
+            pause: Cell::default(),
             wake,
         }
     }
@@ -178,20 +182,20 @@ impl<'a> BloomFilter<'a> {
         addition.hashes.sort_unstable();
         match self.shards(context, layout).add(&addition.hashes).await {
             // A lost shard has no ready bit, and the others still serve.
-            Ok(whole) if !whole => self.wake.notify_one(),
-            Ok(_) => {}
+            Ok(false) => self.wake.notify_one(),
+            Ok(true) => {}
             Err(redis::Error::Refused(why)) => self.withdraw(&why),
             Err(error) => return Err(error),
         }
         Ok(())
     }
 
-    pub(super) async fn tend(&self, context: &BloomContext<'_>) -> Result<(), Error> {
+    pub(super) async fn maintain(&self, context: &BloomContext<'_>) -> Result<(), Error> {
         let _ = timeout(INSPECT_INTERVAL, self.wake.notified()).await;
         self.remove_retired(context).await?;
         let Some(reason) = self.reason_to_build(context).await? else { return Ok(()) };
-        while Instant::now() < self.rest_until.get() && !self.is_requested() {
-            let _ = timeout_at(self.rest_until.get(), self.wake.notified()).await;
+        while Instant::now() < self.pause_until.get() && !self.is_requested() {
+            let _ = timeout_at(self.pause_until.get(), self.wake.notified()).await;
         }
 
         let _only_build = context.building.lock().await;
@@ -199,14 +203,14 @@ impl<'a> BloomFilter<'a> {
         let built = self.rebuild(context, reason).await;
         self.retired.borrow_mut().extend(self.next.take());
         self.arrivals.take();
-        // What has been read in vain is not soon read again.
+        // A build that failed after reading rows is repeated ever more slowly, to spare MySQL.
         let has_read = self.state.borrow().rows > 0;
-        self.rest.set(if built.is_err() && has_read {
-            MAX_REST.min(self.rest.get() * 2 + Duration::from_millis(250))
+        self.pause.set(if built.is_err() && has_read {
+            MAX_BUILD_PAUSE.min(self.pause.get() * 2 + Duration::from_millis(250))
         } else {
             Duration::ZERO
         });
-        self.rest_until.set(Instant::now() + self.rest.get() + MAX_REST.min(started.elapsed()));
+        self.pause_until.set(Instant::now() + self.pause.get() + MAX_BUILD_PAUSE.min(started.elapsed()));
         self.wake.notify_one();
         match built {
             Err(Error::Overtaken) => Ok(()),
@@ -242,7 +246,7 @@ impl<'a> BloomFilter<'a> {
         });
         self.state.borrow_mut().built = number;
         self.builds.set(self.builds.get() + 1);
-        context.hurry.notify_one();
+        context.write_mark_soon.notify_one();
         tracing::info!(
             filter = self.name(),
             reason,
@@ -258,7 +262,7 @@ impl<'a> BloomFilter<'a> {
         self.requested.get() > self.state.borrow().begun
     }
 
-    /// Returns whether it is whole.
+    /// Measures how full the filter is. Returns whether all of its shards are there.
     async fn inspect(&self, context: &BloomContext<'_>, layout: Layout) -> Result<bool, redis::Error> {
         match self.shards(context, layout).inspect().await {
             Ok(inspection) => {

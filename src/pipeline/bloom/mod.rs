@@ -29,21 +29,22 @@ pub struct BloomContext<'a> {
     /// One filter is built at a time, which bounds the memory and the load on MySQL.
     building: Mutex<()>,
     /// Asks for the mark to be written soon.
-    hurry: &'a Notify,
+    write_mark_soon: &'a Notify,
     marks_written: watch::Sender<u64>,
 }
 
 impl BloomContext<'_> {
-    /// Returns once the mark has said what is so now. The first write may have been under way.
+    /// Returns once the mark shows the current state. That takes two writes, as one may already be under way.
     async fn wait_for_mark(&self) {
         let mut written = self.marks_written.subscribe();
         for _ in 0..2 {
-            self.hurry.notify_one();
+            self.write_mark_soon.notify_one();
             let _ = written.changed().await;
         }
     }
 }
 
+/// All the Bloom filters of the config, for one leader's term.
 pub struct BloomFilters<'a> {
     context: BloomContext<'a>,
     filters: Vec<BloomFilter<'a>>,
@@ -55,7 +56,7 @@ impl<'a> BloomFilters<'a> {
     pub fn resume(
         config: &'a PipelineConfig,
         cache: &'a Cache,
-        hurry: &'a Notify,
+        write_mark_soon: &'a Notify,
         marked: &HashMap<String, String>,
     ) -> Self {
         let filters = config.rules.blooms.iter().map(|bloom| BloomFilter::resume(bloom, marked)).collect();
@@ -63,7 +64,7 @@ impl<'a> BloomFilters<'a> {
             config,
             cache,
             building: Mutex::new(()),
-            hurry,
+            write_mark_soon,
             marks_written: watch::Sender::new(0),
         };
         Self { context, filters, had_filters: !marked.is_empty() }
@@ -82,9 +83,9 @@ impl<'a> BloomFilters<'a> {
         Ok(())
     }
 
-    /// Waits until the filter needs a look, and builds it anew if it needs that.
-    pub async fn tend(&self, filter: &BloomFilter<'a>) -> Result<(), Error> {
-        filter.tend(&self.context).await
+    /// Waits until the filter is due to be inspected, and rebuilds it if necessary.
+    pub async fn maintain(&self, filter: &BloomFilter<'a>) -> Result<(), Error> {
+        filter.maintain(&self.context).await
     }
 
     /// The fields for the mark that is about to be written.

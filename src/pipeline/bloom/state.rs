@@ -8,7 +8,7 @@ use unstale_client::mark;
 use crate::redis::{Cache, Error};
 use crate::rules::Bloom;
 
-/// A stored format, as JSON.
+/// The progress of a Bloom filter's builds, as the mark records it in JSON. A stored format.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct BloomState {
@@ -19,7 +19,7 @@ pub struct BloomState {
     /// Builds are numbered from 1 within a term: the last to begin, and the last to succeed.
     pub begun: u64,
     pub built: u64,
-    /// Of the last build: the rows that it has read, of about how many.
+    /// The rows that the last build has read, and about how many it expects.
     pub rows: u64,
     pub expected_rows: u64,
     /// Why the last build failed, if it did.

@@ -1,4 +1,4 @@
-//! The filters' upkeep during a term, and how it shows.
+//! Keeps the Bloom filters built during a term, and reports their state.
 
 use std::convert::Infallible;
 
@@ -8,16 +8,17 @@ use crate::pipeline::Pipeline;
 use crate::pipeline::bloom::{BloomFilter, BloomFilters};
 use crate::telemetry::Component;
 
+/// Rebuilds each filter whenever it needs that, until the term ends.
 pub async fn keep<'a>(pipeline: &Pipeline, filters: &BloomFilters<'a>) -> Infallible {
     let keep_one = async |filter: &BloomFilter<'a>| {
         loop {
-            let tend = async || {
+            let maintain = async || {
                 filters
-                    .tend(filter)
+                    .maintain(filter)
                     .await
                     .map_err(|error| format!("`{}` can't be built: {error}", filter.name()))
             };
-            pipeline.retry(Component::Filters, tend).await;
+            pipeline.retry(Component::Filters, maintain).await;
         }
     };
     let remove_orphans = pipeline.retry(Component::Filters, async || filters.remove_orphans().await);
@@ -25,6 +26,7 @@ pub async fn keep<'a>(pipeline: &Pipeline, filters: &BloomFilters<'a>) -> Infall
     std::future::pending().await
 }
 
+/// Copies the filters' gauges and readiness to the pipeline's status.
 pub fn show(pipeline: &Pipeline, filters: &BloomFilters) {
     let mut all_ready = true;
     for filter in filters.iter() {

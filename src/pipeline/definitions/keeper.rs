@@ -12,7 +12,7 @@ use crate::redis::MarkedCheckpoint;
 pub struct DefinitionKeeper {
     /// The term's readers start from it, and add to it.
     pub journal: Rc<RefCell<Journal>>,
-    /// With the journal's revision that it was made from.
+    /// The last encoding, with the journal's revision that it was made from.
     encoded: RefCell<Option<(u64, Rc<str>)>>,
 }
 

@@ -82,7 +82,7 @@ pub fn encode(snapshot: &SchemaSnapshot) -> String {
     pack(&StoredSnapshot { version: VERSION, complete_for, definitions, tables })
 }
 
-/// What this release can't read is not known.
+/// Returns an empty snapshot for text that this release can't read.
 pub fn decode(text: &str) -> SchemaSnapshot {
     let Some(stored) = unpack::<StoredSnapshot>(text).filter(|stored| stored.version == VERSION) else {
         return SchemaSnapshot::default();

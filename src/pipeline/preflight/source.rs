@@ -1,4 +1,4 @@
-//! Holds a config against MySQL: its settings, its tables and its replicas.
+//! Checks a config against MySQL: its settings, its tables and its replicas.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -6,7 +6,6 @@ use std::rc::Rc;
 use super::{Unavailable, unavailable};
 use crate::change::{TableName, TemplateId};
 use crate::config::{Findings, PipelineConfig, Problem, Problems};
-
 use crate::mysql::{Error, Session, check_settings, current_position};
 use crate::pipeline::schema::{Catalog, Table};
 use crate::rules::{Bindings, Owner, suggest};
@@ -14,12 +13,13 @@ use crate::rules::{Bindings, Owner, suggest};
 /// A suggestion compares a name with every table's, so only the first few wrong names get one.
 const MAX_SUGGESTIONS: usize = 20;
 
-/// `bindings` learns the shapes of the rules' keys on the way.
+/// Finds what is wrong between the config and MySQL. `bindings` learns the shapes of the rules' keys on
+/// the way.
 pub async fn mysql(config: &PipelineConfig, bindings: &Rc<Bindings>) -> Result<Findings, Unavailable> {
     schema(config, bindings).await.map(|(findings, _)| findings)
 }
 
-/// The same, with the tables that were read on the way, if it got that far.
+/// Like [`mysql`], but also returns the tables that were read, if it got that far.
 pub async fn schema(
     config: &PipelineConfig,
     bindings: &Rc<Bindings>,
@@ -117,6 +117,7 @@ fn check_rules(
     add_mismatches(config, catalog.tables(), problems);
 }
 
+/// Adds a problem for each rule or Bloom filter that does not fit one of the tables.
 pub fn add_mismatches<'a>(
     config: &PipelineConfig,
     tables: impl IntoIterator<Item = &'a Rc<Table>>,

@@ -1,7 +1,8 @@
 //! What the reader knows of the schema at its own place in the log. The catalog may be ahead of that.
 //!
-//! Rows that were logged before their table's definition was read are decoded by it on trust. A statement
-//! that turns up between the rows and the reading may show that they were misread.
+//! Rows that were logged before their table's definition was read are decoded by that definition, and
+//! are unconfirmed until the reader gets to where it was read. A statement on the way may show that they were
+//! misread.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,16 +13,16 @@ use crate::change::{LogPoint, Position, TableName};
 use crate::pipeline::schema::{Catalog, Edit, Journal, SchemaSnapshot};
 use crate::sql::{Definition, ForeignKey, Impact};
 
-/// The definitions at the reader's edge, and the rows that it has read on trust. It outlives a
-/// connection. Its names are keys of the catalog.
+/// The definitions at the reader's edge, and which of its rows are unconfirmed. It outlives a
+/// connection. Table names in it are normalized by [`Catalog::key`].
 #[derive(Default)]
 pub struct History {
     known: SchemaSnapshot,
-    /// Gets each edit of `known`.
+    /// Records each edit of `known`.
     journal: Rc<RefCell<Journal>>,
     /// Whether `known` has come through a failover. The journal gets it once this server has confirmed it.
     is_from_other_log: bool,
-    trust: Option<Trust>,
+    unconfirmed: Option<UnconfirmedRows>,
     /// Whether the log may lack column names, so that moving columns misleads.
     has_unnamed_rows: bool,
     /// Tables that were locked while rows were read, each with the foreign keys that were followed for it.
@@ -32,7 +33,7 @@ pub struct History {
 
 /// The rows that were read before the reader caught up with the catalog.
 #[derive(Default)]
-struct Trust {
+struct UnconfirmedRows {
     /// Where the log ended at the catalog's last reading before the last of these rows.
     until: LogPoint,
     /// For each table with such rows, where the log ended when the definition for them was read.
@@ -46,8 +47,8 @@ impl History {
         Self { edge: Some(edge), ..self }
     }
 
-    /// For a reader that was asked to go on from `from`, and whose stream opened at `start`. After a failover,
-    /// that is a place in another server's log.
+    /// Adapts the history for a new reader, which was asked to go on from `from` and opened at `start`. After
+    /// a failover, `start` is a place in another server's log.
     pub(super) fn resumed(
         mut self,
         from: Option<&Position>,
@@ -72,15 +73,16 @@ impl History {
             journal.borrow_mut().restart(start, SchemaSnapshot::default());
         }
         // This may be another server's log, in which the old points mean nothing.
-        if let Some(trust) = &mut self.trust {
-            let points = trust.rows.values_mut().chain([&mut trust.until]);
-            points.for_each(|point| *point = catalog.latest_read());
+        if let Some(unconfirmed) = &mut self.unconfirmed {
+            for point in unconfirmed.rows.values_mut().chain([&mut unconfirmed.until]) {
+                *point = catalog.latest_read();
+            }
         }
         self.has_unnamed_rows |= !logs_names;
         self
     }
 
-    /// The edit holds from `at` on.
+    /// Applies an edit that takes effect at `at`.
     pub(super) fn edit(&mut self, edit: Edit, at: LogPoint) {
         if self.known.apply(edit.clone()) && !self.is_from_other_log {
             self.journal.borrow_mut().push(at, edit);
@@ -103,7 +105,7 @@ impl History {
         if std::mem::take(&mut self.is_from_other_log) {
             self.journal.borrow_mut().push(edge, Edit::Replace(self.known.clone()));
         }
-        self.trust = None;
+        self.unconfirmed = None;
     }
 
     fn note_existence(&mut self, key: TableName, at: LogPoint) {
@@ -142,10 +144,10 @@ impl History {
         self.known.tables.keys()
     }
 
-    /// Rows of any table may cascade by a foreign key that the catalog lacks.
+    /// Notes rows of any table, since even those may cascade by a foreign key that the catalog lacks.
     pub(super) fn note_any_rows(&mut self, catalog: &Catalog, at: LogPoint) {
         if catalog.latest_read() >= at {
-            self.trust.get_or_insert_default().until = catalog.latest_read();
+            self.unconfirmed.get_or_insert_default().until = catalog.latest_read();
         }
         for name in catalog.locked() {
             let followed =
@@ -164,10 +166,10 @@ impl History {
         self.note_any_rows(catalog, at);
         self.has_unnamed_rows |= !are_named;
         let key = catalog.key(&table.name);
-        if let Some(trust) = &mut self.trust {
-            trust.cascades.extend(table.cascades.reached().map(|name| catalog.key(name)));
+        if let Some(unconfirmed) = &mut self.unconfirmed {
+            unconfirmed.cascades.extend(table.cascades.reached().map(|name| catalog.key(name)));
             if catalog.was_read_after(&key, at) {
-                trust.rows.insert(key.clone(), catalog.read_at(&key));
+                unconfirmed.rows.insert(key.clone(), catalog.read_at(&key));
             }
         }
         // It exists, even if its definition is hidden from this account.
@@ -175,18 +177,21 @@ impl History {
     }
 
     /// Whether any rows were read by a catalog that may be newer than the statement that ends at `at`.
-    pub(super) fn has_rows_on_trust(&self, at: LogPoint) -> bool {
-        self.trust.as_ref().is_some_and(|trust| trust.until >= at)
+    pub(super) fn has_unconfirmed_rows(&self, at: LogPoint) -> bool {
+        self.unconfirmed.as_ref().is_some_and(|unconfirmed| unconfirmed.until >= at)
     }
 
     /// Whether the statement that ends at `at` shows that earlier changes to the table were misread.
     pub(super) fn is_misread(&self, key: &TableName, impact: &Impact, at: LogPoint) -> bool {
-        let Some(trust) = self.trust.as_ref().filter(|trust| trust.until >= at) else { return false };
+        let Some(unconfirmed) = self.unconfirmed.as_ref().filter(|unconfirmed| unconfirmed.until >= at)
+        else {
+            return false;
+        };
         let misleads = impact.reshapes_columns || impact.moves_columns && self.has_unnamed_rows;
-        misleads && trust.rows.get(key).is_some_and(|read_at| *read_at >= at)
+        misleads && unconfirmed.rows.get(key).is_some_and(|read_at| *read_at >= at)
             || impact.drops_foreign_key
             // A cascade spares a key whose row is still there, which needs the key to name one row.
-            || impact.adds_unique_key && trust.cascades.contains(key)
+            || impact.adds_unique_key && unconfirmed.cascades.contains(key)
     }
 
     /// The tables that are no longer locked, and have foreign keys that were not followed meanwhile.
@@ -202,11 +207,12 @@ impl History {
 
     /// Whether it may yet turn out that rows which have been read call for a sweep.
     pub(super) fn may_yet_need_sweep(&self) -> bool {
-        self.trust.is_some() || !self.locked.is_empty()
+        self.unconfirmed.is_some() || !self.locked.is_empty()
     }
 }
 
-/// A snapshot may have been recorded under other rules. What this reader does not follow would go out of date.
+/// A snapshot may have been recorded under other rules. What this reader does not follow would go out of
+/// date.
 fn followed_part(mut recorded: SchemaSnapshot, catalog: &Catalog) -> SchemaSnapshot {
     recorded.tables.retain(|name, _| catalog.tracks(name));
     recorded.complete_for = &recorded.complete_for & &catalog.patterns();

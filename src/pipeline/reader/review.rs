@@ -1,4 +1,4 @@
-//! What the reader does between transactions, once definitions have been read or have yet to be.
+//! What the reader does between transactions: catches up with the catalog, and retries unread definitions.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const PAUSE_PER_RETRY_TIME: u32 = 10;
 
 impl Reader {
-    /// Only between transactions, since the rows of one need its table maps.
+    /// Forgets the table maps. Call it only between transactions, since the rows of one need its maps.
     pub(super) fn take_new_definitions(&mut self) {
         self.tables.clear();
         self.note_new_definitions();
@@ -27,7 +27,7 @@ impl Reader {
         self.source.mismatch.send_replace(self.catalog.fault_report());
     }
 
-    /// Sweeps what had to wait for a definition, and ends the trust in earlier rows.
+    /// Once the edge is past the catalog, confirms earlier rows and sweeps what had to wait for a definition.
     fn catch_up(&mut self) {
         if self.log.edge().point() < self.catalog.latest_read() {
             return;

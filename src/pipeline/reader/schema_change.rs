@@ -38,7 +38,7 @@ impl Reader {
             has_merge || self.catalog.tracks(name) || self.history.has(&self.catalog.key(name))
         });
         let outcomes =
-            Vec::from_iter(changes.into_iter().filter_map(|(name, change)| self.judge(name, &change)));
+            Vec::from_iter(changes.into_iter().filter_map(|(name, change)| self.assess(name, &change)));
         let keys = BTreeMap::from_iter(
             outcomes.iter().map(|outcome| (self.catalog.key(&outcome.name), &outcome.name)),
         );
@@ -47,10 +47,9 @@ impl Reader {
         }
         self.flush().await;
         // Keys may have the shapes of the old definitions or of the new.
-        outcomes
-            .iter()
-            .filter(|outcome| outcome.before.is_some())
-            .for_each(|outcome| self.sweep_outcome(outcome));
+        for outcome in outcomes.iter().filter(|outcome| outcome.before.is_some()) {
+            self.sweep_outcome(outcome);
+        }
         self.catalog.reread(keys.values().map(|name| (*name).clone()).collect()).await?;
         self.catalog
             .describe_queries(|query| query.reads_hidden_view || keys.keys().any(|key| query.reads(key)))
@@ -60,7 +59,8 @@ impl Reader {
                 self.sweep_outcome(outcome);
             }
         }
-        // Not before now: after a failure the statement is read again, and judged as it was this time.
+        // The history is edited last. After a failure the statement is read again, and must find it
+        // unchanged.
         for Outcome { name, exists, definition, .. } in outcomes {
             let key = self.catalog.key(&name);
             let edit = if exists { Edit::Define(key, definition) } else { Edit::Remove(key) };
@@ -71,7 +71,7 @@ impl Reader {
     }
 
     /// `None` if the statement does nothing to the table.
-    fn judge(&self, name: TableName, change: &TableChange) -> Option<Outcome> {
+    fn assess(&self, name: TableName, change: &TableChange) -> Option<Outcome> {
         let (key, at) = (self.catalog.key(&name), self.log.position().point());
         let known = self.history.definition(&self.catalog, &name, at);
         let was_absent = known.is_none() && self.history.is_surely_absent(&self.catalog, &name);
@@ -91,7 +91,7 @@ impl Reader {
         Some(Outcome { before: self.catalog.get(&name).cloned(), name, impact, exists, definition })
     }
 
-    /// By the definition that the catalog has at the moment.
+    /// Sweeps the keys that the outcome makes stale, by the definition that the catalog has at the moment.
     fn sweep_outcome(&mut self, Outcome { name, impact, .. }: &Outcome) {
         let table = self.catalog.get(name).cloned();
         // A column under a key's name can give a template other values without changing a row.
@@ -107,7 +107,7 @@ impl Reader {
                 self.catalog.sweep_table(name, Cause::SchemaChange, &mut self.stale);
             }
         }
-        if impact.changes_rows && self.history.has_rows_on_trust(self.log.position().point()) {
+        if impact.changes_rows && self.history.has_unconfirmed_rows(self.log.position().point()) {
             self.sweep_cascades(name);
         }
         let key = self.catalog.key(name);
@@ -118,8 +118,8 @@ impl Reader {
     }
 
     pub(super) async fn change_views(&mut self, names: &[TableName]) -> Result<(), Error> {
-        let stand_ins = names.iter().filter(|name| self.catalog.must_be_table(name));
-        for name in Vec::from_iter(stand_ins) {
+        let replaced_tables = names.iter().filter(|name| self.catalog.must_be_table(name));
+        for name in Vec::from_iter(replaced_tables) {
             self.change_tables(vec![(name.clone(), TableChange::Dropped { if_exists: false })]).await?;
         }
         self.change_sources_of_queries(names).await
@@ -137,7 +137,7 @@ impl Reader {
         Ok(())
     }
 
-    /// These views or stored functions may now give other results.
+    /// Sweeps the rules whose queries use these views or stored functions, which may now give other results.
     async fn change_sources_of_queries(&mut self, names: &[TableName]) -> Result<(), Error> {
         let keys = Vec::from_iter(names.iter().map(|name| self.catalog.key(name)));
         let is_affected =
@@ -166,7 +166,7 @@ impl Reader {
         .await
     }
 
-    /// Any row of the parent may have been deleted or updated.
+    /// Sweeps the children as if any row of the parent had been deleted or updated.
     pub(super) fn sweep_cascades(&mut self, parent: &TableName) {
         let cascades = Cascades::of(&self.catalog, parent, |_| 0);
         for kind in [ChangeKind::Update, ChangeKind::Delete] {
@@ -178,7 +178,9 @@ impl Reader {
         let rules = Vec::from_iter(
             self.catalog.queries().iter().filter(|query| chosen(query)).map(|query| query.rule),
         );
-        rules.into_iter().for_each(|rule| self.sweep_rule(rule));
+        for rule in rules {
+            self.sweep_rule(rule);
+        }
     }
 
     pub(super) fn sweep_rule(&mut self, rule: RuleId) {

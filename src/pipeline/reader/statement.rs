@@ -22,7 +22,7 @@ impl Reader {
             Statement::XaEnded { xid, committed } => self.end_xa(xid, committed).await,
             Statement::Begin | Statement::Harmless => {}
             Statement::Write(Some(table)) if self.is_ignored(&table) => {}
-            // Triggers and views hide how far it reaches.
+            // Through triggers and views, it may have changed any table.
             Statement::Write(_) => self.sweep(|_| true, Cause::Statement),
             Statement::Tables(changes) => self.change_tables(changes).await?,
             Statement::Views(names) => self.change_views(&names).await?,

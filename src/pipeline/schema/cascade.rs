@@ -9,6 +9,7 @@ use crate::mysql::ColumnType;
 use crate::rules::{Buffers, Cascade};
 use crate::sql::{ForeignKey, Reaction};
 
+/// The changes that foreign keys make in mapped tables when one parent table's rows change.
 #[derive(Debug, Default)]
 pub struct Cascades {
     on_delete: Vec<Reached>,
@@ -21,6 +22,7 @@ type Referenced = Option<Vec<usize>>;
 /// For each column of a foreign key, its place, and the slot of the changed row that has its value.
 type Links = Vec<(usize, Option<usize>)>;
 
+/// A mapped table that a cascade reaches, and what happens to its rows.
 #[derive(Debug)]
 struct Reached {
     table: Rc<Table>,
@@ -29,7 +31,8 @@ struct Reached {
 }
 
 impl Cascades {
-    /// `slot_of` has a column of the parent decoded, and says into which slot.
+    /// `slot_of` is called for each column of the parent that is needed, and returns its slot in a
+    /// changed row.
     pub fn of(catalog: &Catalog, parent: &TableName, mut slot_of: impl FnMut(usize) -> usize) -> Self {
         let mut cascades = Self::default();
         let table = catalog.get(parent);
@@ -82,7 +85,7 @@ impl Cascades {
         }
     }
 
-    /// Rows that can't be read were changed in this way.
+    /// Adds what goes stale when the parent's rows were changed in this way, but their values are unknown.
     pub fn follow_unknown(&self, kind: ChangeKind, stale: &mut Stale) {
         self.follow(
             &Change { kind, row: &Row::default(), updated: None, touched: None },
@@ -144,7 +147,7 @@ fn links(
     key.columns.iter().zip(&key.parent_columns).filter_map(link).collect()
 }
 
-/// The child, and all that its own reaction reaches.
+/// The mapped tables among the child and all that its own changes cascade to.
 fn reach(catalog: &Catalog, child: &Rc<Table>, first_links: Links, reaction: Reaction) -> Vec<Reached> {
     let (mut reached, mut followed) = (Vec::new(), BTreeSet::new());
     let mut next = vec![(child, first_links, reaction)];

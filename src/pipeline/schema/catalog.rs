@@ -46,7 +46,7 @@ impl Catalog {
         self.session
     }
 
-    /// Schema changes are rare, and the server may have closed the idle connection since the last.
+    /// The session, reconnected if need be. It is idle between schema changes, so the server may close it.
     pub async fn session(&mut self) -> Result<&mut Session, Error> {
         self.session.revive().await?;
         Ok(&mut self.session)
@@ -64,6 +64,7 @@ impl Catalog {
         self.session.check_log_filters(place, &databases).await
     }
 
+    /// The name under which a table is filed: in lower case if the server ignores case.
     pub(in crate::pipeline) fn key(&self, name: &TableName) -> TableName {
         if self.ignores_case() { name.to_lowercase() } else { name.clone() }
     }
@@ -76,7 +77,7 @@ impl Catalog {
         self.tables.get(&self.key(name)).map(|entry| &entry.table)
     }
 
-    /// The same, unless a lock has kept it from being brought up to date.
+    /// Like [`Self::get`], but `None` if a lock has kept the table from being brought up to date.
     pub(in crate::pipeline) fn current(&self, name: &TableName) -> Option<&Rc<Table>> {
         self.get(name).filter(|_| !self.is_locked(name))
     }
@@ -85,17 +86,17 @@ impl Catalog {
         self.tables.values().map(|entry| &entry.table)
     }
 
-    /// Less those that are kept only because they cascade.
+    /// The tables to which a rule or a Bloom filter applies.
     pub fn mapped(&self) -> impl Iterator<Item = &Rc<Table>> {
         self.tables().filter(|table| !table.rules.is_empty())
     }
 
-    /// The keys of all that it knows to exist.
+    /// The keys of all tables that are known to exist.
     pub(in crate::pipeline) fn names(&self) -> impl Iterator<Item = &TableName> {
         self.tables.keys().chain(self.obstacles.keys())
     }
 
-    /// Those whose changes must be in the log.
+    /// The databases whose changes must be in the log.
     pub fn databases(&self) -> BTreeSet<&str> {
         let names = self.tables().map(|table| table.name()).chain(self.locked());
         names.filter(|name| self.matters(name)).map(|name| name.db.as_str()).collect()
@@ -105,7 +106,7 @@ impl Catalog {
         self.children.get(&self.key(parent)).into_iter().flatten().filter_map(|child| self.get(child))
     }
 
-    /// The rules and filters that are for a table of this name.
+    /// The rules and Bloom filters that are for a table of this name.
     pub fn owners_of(&self, name: &TableName) -> BTreeSet<Owner> {
         self.index.owners_of(name)
     }
@@ -114,12 +115,12 @@ impl Catalog {
         !self.owners_of(name).is_empty()
     }
 
-    /// The table patterns of all rules and filters, as they are written.
+    /// The table patterns of all rules and Bloom filters, as they are written.
     pub(in crate::pipeline) fn patterns(&self) -> BTreeSet<TableName> {
         self.rules.tables().map(|(_, pattern)| pattern.as_name()).collect()
     }
 
-    /// Those that match the name.
+    /// The table patterns that match the name.
     pub(in crate::pipeline) fn patterns_of(&self, name: &TableName) -> impl Iterator<Item = TableName> {
         self.owners_of(name).into_iter().map(|owner| self.pattern_of(owner).as_name())
     }
@@ -152,7 +153,7 @@ impl Catalog {
         self.owners_of(name).into_iter().any(|owner| is_named_exactly(owner) || self.bindings.was_table(name))
     }
 
-    /// Any row of the table may have changed.
+    /// Adds the sweeps for a table of which any row may have changed.
     pub fn sweep_table(&self, name: &TableName, cause: Cause, stale: &mut Stale) {
         match self.current(name) {
             Some(table) => table.rules.sweep(cause, stale),

@@ -1,4 +1,4 @@
-//! Which rules and filters can't be applied to today's schema, and why.
+//! Which rules and Bloom filters can't be applied to today's schema, and why.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +10,7 @@ use crate::rules::{Owner, TablePattern};
 /// Past this many, the faults of a report are only counted.
 const MAX_REPORTED: usize = 8;
 
-/// A reason why a rule or a filter is not being applied.
+/// A reason why a rule or a Bloom filter is not being applied.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fault {
     pub owner: Owner,
@@ -47,7 +47,7 @@ impl Catalog {
         }
     }
 
-    /// Of a thousand shards with one fault, the first stands for all.
+    /// At most one fault for each template, so that a thousand shards with the same fault give one.
     fn faults(&self) -> Vec<Fault> {
         let mut faults = BTreeMap::new();
         let mut add = |owner, target, why: &str| {
@@ -123,7 +123,7 @@ impl Catalog {
         owners.filter_map(Owner::rule).chain(self.waiting_rules()).collect()
     }
 
-    /// The rules and filters whose pattern matches nothing.
+    /// The rules and Bloom filters whose pattern matches nothing.
     pub(super) fn without_table(&self) -> impl Iterator<Item = (Owner, &TablePattern)> {
         let mut matched = BTreeSet::from_iter(self.tables().flat_map(|table| table.rules.owners()));
         matched.extend(self.obstacles.keys().flat_map(|name| self.owners_of(name)));

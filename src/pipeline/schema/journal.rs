@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::{Edit, SchemaSnapshot};
 use crate::change::{LogPoint, Position};
 
-/// Past this many edits, the definitions at a checkpoint that is held before them all are given up.
+/// Past this many edits, the definitions at a checkpoint that lies before them all are given up.
 const MAX_EDITS: usize = 50_000;
 
 /// A snapshot, and the edits that the reader has made to it since, in one server's log. The default
@@ -14,7 +14,7 @@ const MAX_EDITS: usize = 50_000;
 pub struct Journal {
     start: Option<Position>,
     snapshot: SchemaSnapshot,
-    /// Where `snapshot` is true.
+    /// The point of the log that `snapshot` describes.
     snapshot_at: LogPoint,
     /// Oldest first, each with the point from which it holds.
     edits: VecDeque<(LogPoint, Edit)>,

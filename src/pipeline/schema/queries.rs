@@ -15,7 +15,7 @@ pub struct RuleQuery {
     /// The template whose `value` it is, unless it is the rule's `lookup`.
     pub target: Option<usize>,
     query: Query,
-    /// Of the query, and of the views behind it. Its names are keys of the catalog.
+    /// The names in the query and in the views behind it, normalized by [`Catalog::key`].
     mentions: Mentions,
     /// Whether it reads a view whose definition this account may not see.
     pub reads_hidden_view: bool,
@@ -47,7 +47,7 @@ impl RuleQuery {
         queries
     }
 
-    /// `key` is a key of the catalog.
+    /// Whether the query may read the table with this [`Catalog::key`].
     pub fn reads(&self, key: &TableName) -> bool {
         self.mentions.names.contains(key)
     }
@@ -88,8 +88,8 @@ impl RuleQuery {
         Ok(())
     }
 
-    /// Under a lock, it stays pending. True if a lookup's result has changed, so that its rule must be
-    /// bound again.
+    /// Asks the server what the query returns. Under a lock, it stays pending. Returns true if a lookup's
+    /// columns have changed, so that its rule must be bound again.
     async fn describe(&mut self, session: &mut Session, bindings: &Bindings) -> Result<bool, Error> {
         let described = session.describe(&self.query).await?;
         self.is_pending = matches!(described, Described::Locked);

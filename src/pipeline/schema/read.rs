@@ -19,8 +19,8 @@ const FEW_TABLES: usize = 20;
 const LOCK_PAUSE: Duration = Duration::from_millis(100);
 
 impl Catalog {
-    /// Waits for a while for tables that are locked. `bindings` learns the shapes of every table that is
-    /// read, now and later.
+    /// Reads the tables that the rules depend on, and waits for a while for those that are locked.
+    /// `bindings` learns the key shapes of every table that is read, now and later.
     pub async fn read(session: Session, rules: Rc<Rules>, bindings: Rc<Bindings>) -> Result<Self, Error> {
         let mut catalog = Self::read_unlocked(session, rules, bindings).await?;
         let started = Instant::now();
@@ -34,7 +34,7 @@ impl Catalog {
         Ok(catalog)
     }
 
-    /// The same, but what a lock hides is left for [`Self::retry`].
+    /// Like [`Self::read`], but what a lock hides is left for [`Self::retry`].
     pub async fn read_unlocked(
         mut session: Session,
         rules: Rc<Rules>,

@@ -13,12 +13,13 @@ use super::{Error, Failures, Filled, ValueSources, Values, key_of};
 use crate::change::Route;
 use crate::redis::{self, Cache, Marks};
 
-/// A row that flips back and forth can look unchanged once.
+/// How often a difference is checked again. A row that flips back and forth can look unchanged once.
 const RECHECKS: usize = 2;
 const MAX_EXAMPLES: usize = 20;
 const BARRIER_LIMIT: Duration = Duration::from_secs(30);
 const QUERY_LIMIT: Duration = Duration::from_secs(5);
 
+/// How many cached entries an audit has checked, found stale and repaired.
 #[derive(Default)]
 pub struct AuditFindings {
     pub checked: u64,
@@ -29,9 +30,10 @@ pub struct AuditFindings {
     pub failures: Failures,
 }
 
+/// Checks cached entries against MySQL, and repairs the stale ones if asked to.
 pub struct Auditor<'a> {
     pub servers: ValueSources<'a>,
-    /// The daemon's.
+    /// Prefix of the daemon's own Redis keys.
     pub name: &'a str,
     pub repairs: bool,
 }
@@ -40,7 +42,7 @@ pub struct Auditor<'a> {
 type CachedAndLoaded = Option<(Option<Vec<u8>>, Option<Vec<u8>>)>;
 
 impl Auditor<'_> {
-    /// An entry with no values stands for a key that no row gives.
+    /// Adds the entries to the findings. An entry with no column values stands for a key that no row gives.
     pub async fn check(
         &self,
         route: Route,
@@ -55,7 +57,7 @@ impl Auditor<'_> {
                 candidates.push((entry, fingerprint(&pair)));
             }
         };
-        look(&values, entries, &mut findings.failures, note).await?;
+        read_both(&values, entries, &mut findings.failures, note).await?;
         for _ in 0..RECHECKS {
             if candidates.is_empty() {
                 break;
@@ -67,7 +69,7 @@ impl Auditor<'_> {
                 candidates
                     .extend(before.next().filter(|was| *was == fingerprint(&pair)).map(|was| (entry, was)))
             };
-            look(&values, &entries, &mut findings.failures, keep).await?;
+            read_both(&values, &entries, &mut findings.failures, keep).await?;
         }
         let stale = candidates.into_iter().map(|(entry, _)| entry);
         if self.repairs {
@@ -83,7 +85,7 @@ impl Auditor<'_> {
         Ok(())
     }
 
-    /// With no daemon, no change is on its way.
+    /// Waits for a barrier. With no daemon, no change is on its way, so there is nothing to wait for.
     async fn wait_for_daemon(&self, cache: &Cache) -> Result<(), redis::Error> {
         if Marks::new(cache, self.name).read().await?.is_led() {
             let behind = |_| {
@@ -97,8 +99,8 @@ impl Auditor<'_> {
     }
 }
 
-/// Calls `each` for every entry, in order.
-async fn look<'e>(
+/// Calls `each` with what Redis and MySQL have for every entry, in order.
+async fn read_both<'e>(
     values: &Values<'_>,
     mut entries: &[&'e [u8]],
     failures: &mut Failures,

@@ -1,4 +1,4 @@
-//! Audits the keys that have a `value`, round and round at a slow pace, while this copy leads.
+//! Audits the keys that have a `value`, over and over at a slow pace, while this process is the leader.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
@@ -15,7 +15,7 @@ use crate::pipeline::value::{AuditFindings, Auditor, Finders, ValueSources};
 use crate::redis::Scan;
 use crate::rules::readable;
 
-/// The share of stale entries is over this many.
+/// The share of stale entries is measured over this many of the latest.
 const WINDOW: usize = 1000;
 const PAGE_PAUSE: Duration = Duration::from_millis(10);
 const ROUND_PAUSE: Duration = Duration::from_secs(1);

@@ -1,6 +1,6 @@
 //! Loads values from outside the daemon, which may be replacing or deleting the same keys.
 //!
-//! A value lands only if its key has not changed, and within the delay of when it was read. So the
+//! A value is stored only if its key has not changed, and within the delay of when it was read. So the
 //! second round of any change that it missed comes after it.
 
 use std::time::Duration;
@@ -10,12 +10,13 @@ use crate::change::Keys;
 use crate::mysql;
 use crate::redis::{self, StoreResult, Write};
 
-/// With less, nothing could land.
+/// The least time that a value gets to be loaded and stored. With less, none could be.
 const MIN_LIMIT: Duration = Duration::from_millis(100);
 const MAX_LIMIT: Duration = Duration::from_secs(5);
-/// How often one key alone may be late.
+/// How often a single key is tried when its value reaches Redis too late.
 const MAX_TRIES: usize = 3;
 
+/// What became of the keys that were loaded in bulk.
 #[derive(Debug, Default)]
 pub struct Filled {
     pub stored: u64,

@@ -7,7 +7,7 @@ use crate::pipeline::sweep::compile;
 use crate::redis;
 use crate::rules::{Bindings, BoundValue, Finder, Matcher, sketch};
 
-/// Tells, in one database, which target a key is of, and which row where the key says that.
+/// Finds the target that a key in one Redis database belongs to, and its row if the key identifies that.
 pub struct Finders<'a> {
     /// `None` for a target without a `value`, whose keys may fit the template of one with.
     targets: Vec<Option<(&'a BoundValue, Option<Finder<'a>>)>>,
@@ -16,7 +16,7 @@ pub struct Finders<'a> {
 }
 
 impl<'a> Finders<'a> {
-    /// For each database that has some of the values. `all` has every rule.
+    /// One for each Redis database that has some of the values. `all` has the bindings of every rule.
     pub fn of(
         values: impl Iterator<Item = &'a BoundValue>,
         all: &Bindings,

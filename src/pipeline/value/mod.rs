@@ -35,7 +35,7 @@ pub struct Values<'a> {
     cache: Cache,
 }
 
-/// What [`Values`] are made from.
+/// The rules and connections from which [`Values`] are made.
 #[derive(Clone, Copy)]
 pub struct ValueSources<'a> {
     pub rules: &'a Rules,
@@ -79,7 +79,7 @@ impl Values<'_> {
             let bound = table.values().find(|bound| bound.route == self.route)?;
             Some(Load { key, table, bound, values: bound.decode(encoded)? })
         }));
-        // What the query needs is unknown.
+        // The values that the query needs are unknown, so the key gets none.
         if loads.is_empty() {
             return Ok(vec![Ok(None)]);
         }

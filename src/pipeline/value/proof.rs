@@ -7,12 +7,12 @@ use crate::pipeline::schema::quote_wanted;
 use crate::rules::Proof;
 use crate::sql::{quote, quote_table};
 
-/// Rows that are looked at for one key.
+/// At most this many rows are looked at for one key.
 const MAX_MATCHING_ROWS: usize = 20;
 /// A longer UNION takes longer for each of its parts.
 const KEYS_PER_STATEMENT: usize = 40;
 
-/// Takes away the values that lack their [`Proof`].
+/// Replaces a loaded value with `None` unless its table shows the [`Proof`] that its target needs.
 pub(super) async fn drop_unproven(
     session: &mut Session,
     loads: &[Load<'_>],

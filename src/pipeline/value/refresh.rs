@@ -10,14 +10,15 @@ use crate::change::{Keys, Round};
 use crate::mysql::{self, wait_until_visible};
 use crate::redis::{StoreResult, Watch, Write};
 
-/// Old values are served meanwhile.
+/// The first round is short, since old values are served until it ends.
 const FIRST_ROUND_LIMIT: Duration = Duration::from_millis(500);
 const SECOND_ROUND_LIMIT: Duration = Duration::from_secs(3);
-/// For how long loads that later changes overtake are begun again.
+/// For how long a load is started again when its key changes meanwhile.
 const RETRY_LIMIT: Duration = Duration::from_millis(250);
-/// For one trip, which MySQL and Redis then end too. It is less than a takeover takes.
+/// The limit on one load and store, which MySQL and Redis enforce too. A takeover takes longer than this.
 const SERVER_LIMIT: Duration = Duration::from_secs(1);
 
+/// The result of one round of replacing values.
 #[derive(Default)]
 pub struct Refreshed {
     pub stored: usize,
@@ -28,6 +29,7 @@ pub struct Refreshed {
     pub why: Option<String>,
 }
 
+/// What has become of the keys so far. It is kept when the round runs out of time.
 #[derive(Default)]
 struct Progress<'a> {
     stored: BTreeSet<&'a [u8]>,
@@ -61,7 +63,7 @@ impl Values<'_> {
             in_time(SERVER_LIMIT, async { Ok(self.mysql.with(wait_until_visible).await?) }).await?;
             let mut rest = &open[..];
             while !rest.is_empty() {
-                rest = &rest[in_time(SERVER_LIMIT, self.trip(rest, &watch, progress)).await?..];
+                rest = &rest[in_time(SERVER_LIMIT, self.load_and_store(rest, &watch, progress)).await?..];
             }
             open = std::mem::take(&mut progress.overtaken);
             retry_until.get_or_insert(Instant::now() + RETRY_LIMIT);
@@ -69,8 +71,8 @@ impl Values<'_> {
         Ok(())
     }
 
-    /// Returns how many of the entries it has dealt with.
-    async fn trip<'e>(
+    /// Loads and stores the values of the first few entries. Returns how many it has dealt with.
+    async fn load_and_store<'e>(
         &self,
         entries: &[&'e [u8]],
         watch: &Watch,
@@ -94,7 +96,9 @@ impl Values<'_> {
             keys.into_iter().zip(self.cache.store(&writes, self.source.ttl, &deadline).await?)
         {
             match stored {
-                StoreResult::Yes => _ = progress.stored.insert(key),
+                StoreResult::Yes => {
+                    progress.stored.insert(key);
+                }
                 StoreResult::Refused(why) => progress.refusal = Some(format!("Redis refuses them: {why}")),
                 StoreResult::Late | StoreResult::Changed => {
                     progress.refusal = Some("they reach Redis too late".into())

@@ -16,7 +16,7 @@ const CAPABILITIES: CapabilityFlags = CapabilityFlags::CLIENT_PROTOCOL_41
     .union(CapabilityFlags::CLIENT_PLUGIN_AUTH)
     .union(CapabilityFlags::CLIENT_CONNECT_WITH_DB);
 const MAX_MESSAGE_BYTES: u32 = 1 << 30;
-/// Of the nonce of `mysql_native_password` and `caching_sha2_password`, which a zero follows.
+/// The size of the nonce of `mysql_native_password` and `caching_sha2_password`. A zero follows it.
 const SHORT_NONCE_BYTES: usize = 20;
 
 // The first byte of the server's messages.
@@ -32,7 +32,7 @@ const PASSWORD_NEEDED: u8 = 4;
 pub async fn log_in(mut packets: Packets, options: &Opts, database: &str) -> Result<Packets, Error> {
     let greeting = packets.receive().await?;
     let greeting: HandshakePacket = ParseBuf(&greeting).parse(()).map_err(io_error)?;
-    // Any other plugin comes by a switch.
+    // The server asks for any other plugin with a switch request.
     let plugin = match greeting.auth_plugin() {
         Some(AuthPlugin::CachingSha2Password) => AuthPlugin::CachingSha2Password,
         _ => AuthPlugin::MysqlNativePassword,

@@ -13,7 +13,7 @@ use mysql_async::Opts;
 use mysql_common::constants::Command;
 use mysql_common::proto::MySerialize;
 use packets::serialized;
-pub use packets::{Packets, Piece, checked};
+pub use packets::{Chunk, Packets, checked};
 
 use super::cursor::Cursor;
 use crate::mysql::Error;
@@ -57,7 +57,7 @@ impl Connection {
     }
 }
 
-/// Sorts a failure as it would be sorted had the client library met it.
+/// Classifies an I/O error in the same way as the client library's own.
 fn io_error(error: std::io::Error) -> Error {
     mysql_async::Error::from(error).into()
 }

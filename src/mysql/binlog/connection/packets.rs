@@ -13,7 +13,7 @@ use crate::mysql::Error;
 
 const BUFFER_BYTES: usize = 128 << 10;
 const FULL_PACKET: usize = 0xff_ffff;
-/// Only events are longer, and they are read in pieces.
+/// The limit on a whole reply. Only events are longer, and they are read in pieces.
 const MAX_REPLY_BYTES: usize = 1 << 20;
 
 /// Sends messages, and receives them whole or in pieces.
@@ -28,7 +28,7 @@ pub struct Packets {
 }
 
 /// What comes next in the current message.
-pub enum Piece {
+pub enum Chunk {
     /// At least one byte, which `Packets::bytes` gives.
     Bytes,
     End,
@@ -52,20 +52,20 @@ impl Packets {
         Ok(Self { socket: tls::encrypt(self.socket, host, options).await?, unread: 0..0, ..self })
     }
 
-    pub fn piece(&mut self) -> Piece {
+    pub fn piece(&mut self) -> Chunk {
         while self.left_in_packet == 0 {
             if std::mem::take(&mut self.is_last_packet) {
-                return Piece::End;
+                return Chunk::End;
             }
             let [low, middle, high, sequence, ..] = self.buffer[self.unread.clone()] else {
-                return Piece::NotYetRead;
+                return Chunk::NotYetRead;
             };
             self.unread.start += 4;
             self.left_in_packet = u32::from_le_bytes([low, middle, high, 0]) as usize;
             self.is_last_packet = self.left_in_packet < FULL_PACKET;
             self.next_sequence = sequence.wrapping_add(1);
         }
-        if self.unread.is_empty() { Piece::NotYetRead } else { Piece::Bytes }
+        if self.unread.is_empty() { Chunk::NotYetRead } else { Chunk::Bytes }
     }
 
     /// What has been read of the current packet, and not yet consumed.
@@ -88,7 +88,7 @@ impl Packets {
         Ok(())
     }
 
-    /// Reads more from the socket, after `Piece::NotYetRead`. Nothing is lost if it is cancelled.
+    /// Reads more from the socket, after `Chunk::NotYetRead`. Nothing is lost if it is cancelled.
     pub async fn read_more(&mut self) -> Result<(), Error> {
         self.buffer.copy_within(self.unread.clone(), 0);
         self.unread = 0..self.unread.len();
@@ -110,9 +110,9 @@ impl Packets {
         let mut message = Vec::new();
         loop {
             match self.piece() {
-                Piece::Bytes => self.append_to(&mut message)?,
-                Piece::End => return checked(message),
-                Piece::NotYetRead => self.read_more().await?,
+                Chunk::Bytes => self.append_to(&mut message)?,
+                Chunk::End => return checked(message),
+                Chunk::NotYetRead => self.read_more().await?,
             }
         }
     }

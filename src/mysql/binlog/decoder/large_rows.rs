@@ -1,4 +1,4 @@
-//! The body of a large row event, which is held once at most.
+//! The body of a large row event, of which at most one copy is kept in memory.
 
 use flate2::{Decompress, FlushDecompress, Status};
 
@@ -6,13 +6,14 @@ use super::{Header, STEP_BYTES, take_up_to};
 use crate::mysql::binlog::cursor::Cursor;
 use crate::mysql::binlog::event::{Condition, Event, RowsFormat};
 
-/// The table's id and the flags.
+/// A preview has the table's id and the flags.
 const PREVIEW_BYTES: usize = 8;
 
 /// Collects a row event's body, and inflates it on the way if MariaDB compressed it.
 ///
 /// If the rows are not wanted, can't be inflated or don't fit in memory, the event keeps only the bytes
-/// of its preview. Whoever then tries to read rows from it finds that it can't, and sweeps the table.
+/// of its preview. Whoever then tries to read rows from it finds that it can't, and must assume
+/// that any row changed.
 pub struct LargeRows {
     format: RowsFormat,
     length: usize,
@@ -102,7 +103,8 @@ impl LargeRows {
             let final_length = rows_start.saturating_add(length);
             let inflating = Stage::Inflating { zlib: Decompress::new(true), final_length, has_output: false };
             // With a byte to spare, zlib can always reach the end of its stream, or show that it is too long.
-            return self.make_room(final_length.saturating_add(1), inflating);
+            self.make_room(final_length.saturating_add(1), inflating);
+            return;
         }
     }
 

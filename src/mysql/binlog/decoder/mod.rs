@@ -22,14 +22,14 @@ const CHECKSUM_BYTES: usize = 4;
 /// compressed transaction before the event that holds them.
 #[derive(Default)]
 pub struct Decoder {
-    /// As the last format description says.
+    /// Whether events end in a checksum, as the last format description says.
     has_checksums: bool,
     /// Whether the stream is the content of a compressed transaction.
     is_nested: bool,
-    /// The part that has come of a header or a checksum.
+    /// The bytes so far of a header or a checksum that is incomplete.
     partial: Vec<u8>,
     incoming: Option<Incoming>,
-    /// Left by the last compressed transaction, because a new one is slow to set up.
+    /// The decompressor of the last compressed transaction, kept because a new one is slow to set up.
     spare_payload: Option<Box<Payload>>,
 }
 
@@ -87,7 +87,7 @@ impl Decoder {
         self.incoming.is_none() && self.partial.is_empty()
     }
 
-    /// After a preview: keeps no more of that event than the preview had.
+    /// Called after a preview, drops the rows of the announced event as they arrive.
     pub fn discard_rows(&mut self) {
         match self.incoming.as_mut().map(|incoming| &mut incoming.body) {
             Some(Body::LargeRows(rows)) => rows.discard(),
