@@ -1,3 +1,5 @@
+mod attribution;
+
 use std::io::{BufRead, BufReader, Lines, Read};
 use std::process::{Child, ChildStdout, Stdio};
 use std::sync::mpsc;
