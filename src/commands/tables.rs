@@ -7,9 +7,11 @@ use anyhow::bail;
 
 use crate::commands::servers;
 use crate::config::PipelineConfig;
-use crate::mysql::{Catalog, Session, Table};
+use crate::mysql::Session;
+use crate::pipeline::schema::{Catalog, Table};
 use crate::rules::{TablePattern, suggest};
 
+/// A table argument of a command, with or without its database.
 #[derive(Clone)]
 pub enum Choice {
     Pattern(Box<TablePattern>),

@@ -1,4 +1,4 @@
-//! Runs a rule's query for many rows as one join, which MySQL plans once instead of for each row.
+//! Runs a query for many rows as one join, which MySQL plans once instead of for each row.
 //!
 //! A column is not a literal: MySQL turns the literal 20300102 into a date where it meets one, and
 //! pushes it down into a view. So the server is asked first whether this query would notice.
@@ -8,12 +8,13 @@ use mysql_async::prelude::Queryable;
 
 use super::session::{Flavor, in_time, is_integer, text_named};
 use super::{Error, Session};
-use crate::rules::Query;
+use crate::sql::Query;
 
-/// For fewer rows, nothing is gained.
+/// For fewer rows than this, a join gains nothing.
 const MIN_ROWS: usize = 8;
 const TABLE: &str = "unstale_rows";
 
+/// The two sides of a join that runs a query once for each list of literals.
 pub(super) struct Joined {
     /// A table with a row for each list of literals.
     pub lists: String,
@@ -73,7 +74,7 @@ impl Session {
     async fn compares_integers(&mut self, query: &Query) -> Result<bool, Error> {
         let Some(sql) = query.select_compared() else { return Ok(false) };
         let result = in_time(self.conn.query_iter(sql)).await?;
-        let verdict = result.columns_ref().iter().take(query.parameter_count()).all(is_integer);
+        let verdict = result.columns_ref().iter().take(query.parameters().len()).all(is_integer);
         in_time(result.drop_result()).await.map(|()| verdict)
     }
 

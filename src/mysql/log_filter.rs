@@ -1,38 +1,44 @@
 //! `binlog_do_db` and `binlog_ignore_db`, which keep databases out of the log.
 
+use std::collections::BTreeSet;
+
 use super::binlog::rowless_since_start;
 use super::session::LogStatus;
-use super::{Catalog, Error, Session};
+use super::{Error, Session};
 use crate::change::{ColumnKind, Value};
 use crate::config::{self, Findings};
 use crate::sql::literal;
 
-impl Catalog {
-    /// The server's log filters, if they hide a table that rules depend on.
-    pub async fn check_log_filters(&mut self, place: &config::Mysql) -> Result<Findings, Error> {
-        let status = self.session.log_status().await?;
-        let ignore_case = self.session.ignore_case;
+impl Session {
+    /// Reports the server's log filters, as problems if they hide one of these databases.
+    pub async fn check_log_filters(
+        &mut self,
+        place: &config::Mysql,
+        databases: &BTreeSet<String>,
+    ) -> Result<Findings, Error> {
+        let status = self.log_status().await?;
+        let ignore_case = self.ignore_case;
         let framed =
             |names: &str| format!(",{},", if ignore_case { names.to_lowercase() } else { names.into() });
         let lists = |list: &str, db: &str| framed(list).contains(&framed(db));
-        let Findings { mut problems, mut warnings, .. } = Findings::default();
+        let mut findings = Findings::default();
         if !(status.only_dbs.is_empty() && status.ignored_dbs.is_empty()) {
-            warnings.add(
+            findings.warnings.add(
                 place,
                 "a log filter is set, so a TRUNCATE or ALTER is not logged if its session USEs a \
                  filtered database, or none; remove binlog_do_db and binlog_ignore_db",
             );
         }
-        for db in self.databases() {
+        for db in databases {
             if !status.only_dbs.is_empty() && !lists(&status.only_dbs, db) {
-                problems.add(
+                findings.problems.add(
                     place,
                     format!(
                         "binlog_do_db keeps the database {db:?} out of the log; add it, or remove the filter"
                     ),
                 );
             } else if status.only_dbs.is_empty() && lists(&status.ignored_dbs, db) {
-                problems.add(
+                findings.problems.add(
                     place,
                     format!(
                         "binlog_ignore_db keeps the database {db:?} out of the log; remove it from the filter"
@@ -41,9 +47,9 @@ impl Catalog {
             }
         }
         if status.only_dbs.contains(',') {
-            warnings.add(place, one_line_advice(&status.only_dbs));
+            findings.warnings.add(place, one_line_advice(&status.only_dbs));
         }
-        Ok(Findings { problems, warnings, ..Findings::default() })
+        Ok(findings)
     }
 }
 
@@ -56,7 +62,7 @@ fn one_line_advice(dbs: &str) -> String {
 }
 
 impl Session {
-    /// What to tell if several databases are listed, one has been written to since the server started,
+    /// A warning if several databases are listed, one has been written to since the server started,
     /// and no row has been logged. A write that changes nothing looks the same, until the first row comes.
     pub async fn unlogged_writes(&mut self) -> Result<Option<String>, Error> {
         let LogStatus { end, only_dbs, .. } = self.log_status().await?;

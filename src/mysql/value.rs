@@ -6,13 +6,11 @@ use mysql_async::consts::{ColumnFlags, ColumnType as Wire};
 use mysql_async::prelude::Queryable;
 use mysql_async::{QueryResult, TextProtocol};
 
-use super::ask::Described;
 use super::join::Joined;
 use super::session::{bytes, in_time, is_integer};
 use super::{Error, Session};
-use crate::change::{Row, Value};
-use crate::rules::{BoundValue, Query, TableRules};
-use crate::sql::literal;
+use crate::change::Row;
+use crate::sql::Query;
 
 const MAX_VALUE_BYTES: usize = 16 << 20;
 /// Past either of these, further values are left for the next call.
@@ -21,21 +19,6 @@ const MAX_CALL_TIME: Duration = Duration::from_millis(50);
 const KEYS_PER_STATEMENT: usize = 100;
 /// A value that reaches this length in a shared statement is cut off, and loaded again alone.
 const SHARED_LENGTH: usize = 32 << 10;
-
-pub struct Load<'a> {
-    pub key: &'a [u8],
-    pub table: &'a TableRules,
-    pub bound: &'a BoundValue,
-    pub values: Vec<Value<'a>>,
-}
-
-impl Load<'_> {
-    /// One for each of the columns.
-    pub(super) fn literals(&self) -> Vec<String> {
-        let pairs = self.values.iter().zip(&self.bound.columns);
-        pairs.map(|(value, column)| literal(*value, &column.kind)).collect()
-    }
-}
 
 /// A value, or `None` for no row or NULL, or why the query fails for this key.
 pub type Loaded = Result<Option<Vec<u8>>, String>;
@@ -55,43 +38,27 @@ impl Results {
         self.all.push(loaded);
     }
 
-    /// Whether the latest one bodes well for a shared statement.
+    /// Whether the latest value suggests that the next ones will fit in a shared statement.
     fn can_share(&self) -> bool {
         let is_short = |value: &Vec<u8>| value.len() < SHARED_LENGTH;
         self.are_text && matches!(self.all.last(), Some(Ok(value)) if value.iter().all(is_short))
     }
 }
 
-impl Described {
-    /// Why a query with this result can't give values, if it can't.
-    pub(super) fn value_failure(&self) -> Option<String> {
-        match self {
-            Self::Columns(columns) if columns.len() != 1 => Some(format!(
-                "the `value` returns {} columns; make one of them, as JSON_OBJECT does",
-                columns.len()
-            )),
-            Self::Fails(error) => {
-                Some(format!("the `value` fails: {error}; mend it, and name its tables with their database"))
-            }
-            Self::Columns(_) | Self::Locked => None,
-        }
-    }
-}
-
 impl Session {
-    /// One result for each load, or for the first few if they are large or slow: at least one.
+    /// Runs the query with each list of literals. Gives one result for each, or for the first few if
+    /// they are large or slow: at least one.
     pub async fn load_values(
         &mut self,
         query: &Query,
-        loads: &[Load<'_>],
+        literals: &[Vec<String>],
         limit: Duration,
     ) -> Result<Vec<Loaded>, Error> {
         self.limit_time(limit).await?;
-        let literals = Vec::from_iter(loads.iter().map(Load::literals));
         let (mut results, started) = (Results::default(), Instant::now());
         // The first goes alone, and shows the type of the values, and how large and slow they are.
-        let mut most = 1;
-        while let Some(literals) = literals[results.all.len()..].chunks(most).next() {
+        let mut batch_size = 1;
+        while let Some(literals) = literals[results.all.len()..].chunks(batch_size).next() {
             let mut done = 0;
             if results.can_share() && literals.len() > 1 {
                 done = self.load_together(query, literals, &mut results).await?;
@@ -100,16 +67,15 @@ impl Session {
                 self.load_apart(query, &literals[done..], &mut results).await?;
             }
             // The time of one round trip may all be the network's.
-            if results.bytes > MAX_CALL_BYTES || most > 1 && started.elapsed() > MAX_CALL_TIME {
+            if results.bytes > MAX_CALL_BYTES || batch_size > 1 && started.elapsed() > MAX_CALL_TIME {
                 break;
             }
-            most = KEYS_PER_STATEMENT;
+            batch_size = KEYS_PER_STATEMENT;
         }
-        self.drop_unproven(loads, &mut results.all).await?;
         Ok(results.all)
     }
 
-    /// Each query as it was written, up to the first that fails.
+    /// Runs each query as it was written, up to the first that fails.
     async fn load_apart(
         &mut self,
         query: &Query,
@@ -127,7 +93,7 @@ impl Session {
                 }
             }
             match in_time(answers.drop_result()).await {
-                // Of a key that is left for the next call.
+                // The failure belongs to a key that is left for the next call.
                 Err(Error::Failed(_)) => Ok(()),
                 other => other,
             }
@@ -139,8 +105,8 @@ impl Session {
         Ok(())
     }
 
-    /// As subqueries of one statement. Returns how many it has loaded: those before the first long
-    /// value, or none if the query fails for one of them.
+    /// Runs the queries as subqueries of one statement. Returns how many it has loaded: those before the
+    /// first long value, or none if the query fails for one of them.
     async fn load_together(
         &mut self,
         query: &Query,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use mysql_async::binlog::events::FormatDescriptionEvent;
 
 use super::dump::{Dump, Start};
-use super::event::{Condition, Event, Kind};
+use super::event::{Event, Kind};
 use super::locate::locate;
 use crate::change::{Gtids, LogEnd, LogFile, Position};
 use crate::config;
@@ -33,7 +33,7 @@ pub async fn current_position(config: &config::Mysql) -> Result<Position, Error>
     Ok(Position { gtids: gtids_so_far(&mut session).await?.map(Arc::new), ..end })
 }
 
-/// At least the transactions that are in the log now, unless one is slow to commit.
+/// The GTIDs of at least the transactions that are in the log now, unless one is slow to commit.
 pub async fn gtids_so_far(session: &mut Session) -> Result<Option<Gtids>, Error> {
     if session.gtids().await?.is_some() {
         becomes_visible_soon(session).await?;
@@ -156,7 +156,7 @@ impl Stream {
         self.events.wait().await
     }
 
-    /// After a preview: keeps no more of that event than the preview had.
+    /// Called after a preview, drops the rows of the announced event as they arrive.
     pub fn discard_rows(&mut self) {
         self.events.discard_rows();
     }
@@ -168,9 +168,10 @@ impl Stream {
             _ if event.is_nested => {}
             Kind::Heartbeat => {}
             // The file's own notice comes before the one that the server makes up.
-            Kind::Rotate => drop(self.next_file.get_or_insert_with(|| {
-                String::from_utf8_lossy(event.data().get(8..).unwrap_or_default()).into_owned()
-            })),
+            Kind::Rotate => {
+                let name = event.data().get(8..).unwrap_or_default();
+                self.next_file.get_or_insert_with(|| String::from_utf8_lossy(name).into_owned());
+            }
             Kind::FormatDescription if let Some(name) = self.next_file.take() => {
                 let file =
                     Arc::new(LogFile { server: self.at.file.server.clone(), name, born: header.timestamp() });
@@ -185,8 +186,4 @@ impl Stream {
             _ => self.at.offset += u64::from(header.log_pos().wrapping_sub(self.at.offset as u32)),
         }
     }
-}
-
-pub fn is_intact(event: &Event) -> bool {
-    event.condition != Condition::FailedChecksum
 }

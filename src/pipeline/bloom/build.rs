@@ -1,16 +1,18 @@
 //! Fills a new set of shards from the table, while the old ones serve and writes go on.
 //!
-//! Arrivals are collected from before the scan, which starts once all that was logged earlier can be
-//! read. So each row is seen by the scan, or arrives, or both.
+//! New items from the log are collected first. The scan starts once all that was logged earlier can be
+//! read. So each row is seen by the scan, or comes from the log, or both.
 
 use std::rc::Rc;
 
 use tokio::sync::MutexGuard;
 use unstale_client::bloom::Layout;
 
+use super::grants::hidden_tables;
 use super::{BloomContext, BloomFilter, Error};
 use crate::change::Row;
-use crate::mysql::{Catalog, Session, Table, hidden_tables, wait_until_surely_visible};
+use crate::mysql::{Session, wait_until_surely_visible};
+use crate::pipeline::schema::{Catalog, Table};
 use crate::rules::{Bloom, Rules};
 
 /// Room for this many times the items that there are. It then grows by a third before a rebuild.
@@ -100,7 +102,7 @@ pub async fn run<'f>(
             }
             Ok::<_, Error>(())
         };
-        session.scan(table, each).await?;
+        session.scan(table, &table.rules.wanted, each).await?;
     }
     let layout = build.write(true).await?;
     if !filter.shards(context, layout).seal().await? {

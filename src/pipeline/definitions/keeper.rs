@@ -4,15 +4,15 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use crate::engine::Checkpoint;
-use crate::mysql::Journal;
 use crate::pipeline::definitions;
+use crate::pipeline::schema::Journal;
 use crate::redis::MarkedCheckpoint;
 
 /// Encodes the journal's snapshot for the mark, and does so again only when that has changed.
 pub struct DefinitionKeeper {
     /// The term's readers start from it, and add to it.
     pub journal: Rc<RefCell<Journal>>,
-    /// With the journal's revision that it was made from.
+    /// The last encoding, with the journal's revision that it was made from.
     encoded: RefCell<Option<(u64, Rc<str>)>>,
 }
 

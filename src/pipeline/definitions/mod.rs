@@ -11,8 +11,9 @@ pub(super) use keeper::DefinitionKeeper;
 
 use super::packed::{pack, unpack};
 use crate::change::TableName;
-use crate::mysql::{ColumnDefinition, Definition, SchemaSnapshot};
+use crate::pipeline::schema::SchemaSnapshot;
 use crate::sql::DataType;
+use crate::sql::{ColumnDefinition, Definition};
 
 const VERSION: u32 = 1;
 
@@ -81,7 +82,7 @@ pub fn encode(snapshot: &SchemaSnapshot) -> String {
     pack(&StoredSnapshot { version: VERSION, complete_for, definitions, tables })
 }
 
-/// What this release can't read is not known.
+/// Returns an empty snapshot for text that this release can't read.
 pub fn decode(text: &str) -> SchemaSnapshot {
     let Some(stored) = unpack::<StoredSnapshot>(text).filter(|stored| stored.version == VERSION) else {
         return SchemaSnapshot::default();

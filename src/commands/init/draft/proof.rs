@@ -13,7 +13,7 @@ use super::words::{
     abbreviates, is_plain, is_type_name, looks_secret, marks_counting, marks_envelope, marks_state, words,
 };
 use crate::change::{ColumnKind, Row};
-use crate::mysql::Table;
+use crate::pipeline::schema::Table;
 
 /// Fewer ids may equal their rows' by chance.
 const MIN_IDS: usize = 5;

@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::{Catalog, ColumnType, Table};
+use super::{Catalog, Table};
 use crate::change::{Change, ChangeKind, ColumnKind, Row, Stale, TableName, Value};
+use crate::mysql::ColumnType;
 use crate::rules::{Buffers, Cascade};
 use crate::sql::{ForeignKey, Reaction};
 
+/// The changes that foreign keys make in mapped tables when one parent table's rows change.
 #[derive(Debug, Default)]
 pub struct Cascades {
     on_delete: Vec<Reached>,
@@ -20,6 +22,7 @@ type Referenced = Option<Vec<usize>>;
 /// For each column of a foreign key, its place, and the slot of the changed row that has its value.
 type Links = Vec<(usize, Option<usize>)>;
 
+/// A mapped table that a cascade reaches, and what happens to its rows.
 #[derive(Debug)]
 struct Reached {
     table: Rc<Table>,
@@ -28,7 +31,8 @@ struct Reached {
 }
 
 impl Cascades {
-    /// `slot_of` has a column of the parent decoded, and says into which slot.
+    /// `slot_of` is called for each column of the parent that is needed, and returns its slot in a
+    /// changed row.
     pub fn of(catalog: &Catalog, parent: &TableName, mut slot_of: impl FnMut(usize) -> usize) -> Self {
         let mut cascades = Self::default();
         let table = catalog.get(parent);
@@ -56,7 +60,13 @@ impl Cascades {
         !self.on_update.is_empty()
     }
 
+    /// Adds the keys that a change to the parent makes stale in other tables.
     pub fn follow(&self, change: &Change, buffers: &mut Buffers, stale: &mut Stale) {
+        self.for_each(change, |table, cascade| table.rules.cascade(cascade, buffers, stale));
+    }
+
+    /// Calls `each` with every mapped table that a change to the parent reaches, and what it does there.
+    pub fn for_each(&self, change: &Change, mut each: impl FnMut(&Table, &Cascade)) {
         let touches = |columns: &Vec<usize>| {
             change.touched.is_none_or(|touched| touched.iter().any(|column| columns.contains(column)))
         };
@@ -71,11 +81,11 @@ impl Cascades {
                 Reaction::Nulled => Some(links.iter().map(|(column, _)| (*column, Value::Null)).collect()),
                 Reaction::Followed => Some(values(links, change.updated)),
             };
-            table.rules.cascade(&Cascade { before: values(links, Some(change.row)), after }, buffers, stale);
+            each(table, &Cascade { before: values(links, Some(change.row)), after });
         }
     }
 
-    /// Rows that can't be read were changed in this way.
+    /// Adds what goes stale when the parent's rows were changed in this way, but their values are unknown.
     pub fn follow_unknown(&self, kind: ChangeKind, stale: &mut Stale) {
         self.follow(
             &Change { kind, row: &Row::default(), updated: None, touched: None },
@@ -137,7 +147,7 @@ fn links(
     key.columns.iter().zip(&key.parent_columns).filter_map(link).collect()
 }
 
-/// The child, and all that its own reaction reaches.
+/// The mapped tables among the child and all that its own changes cascade to.
 fn reach(catalog: &Catalog, child: &Rc<Table>, first_links: Links, reaction: Reaction) -> Vec<Reached> {
     let (mut reached, mut followed) = (Vec::new(), BTreeSet::new());
     let mut next = vec![(child, first_links, reaction)];

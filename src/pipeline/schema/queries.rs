@@ -5,10 +5,9 @@ use std::rc::Rc;
 
 use super::{Catalog, Table};
 use crate::change::{RuleId, TableName, TemplateId};
-use crate::mysql::ask::Described;
-use crate::mysql::{Error, Session};
-use crate::rules::{Bindings, Owner, Query, Rules};
-use crate::sql::Mentions;
+use crate::mysql::{Described, Error, Session};
+use crate::rules::{Bindings, Owner, Rules};
+use crate::sql::{Mentions, Query};
 
 /// One query of a rule.
 pub struct RuleQuery {
@@ -16,7 +15,7 @@ pub struct RuleQuery {
     /// The template whose `value` it is, unless it is the rule's `lookup`.
     pub target: Option<usize>,
     query: Query,
-    /// Of the query, and of the views behind it. Its names are keys of the catalog.
+    /// The names in the query and in the views behind it, normalized by [`Catalog::key`].
     mentions: Mentions,
     /// Whether it reads a view whose definition this account may not see.
     pub reads_hidden_view: bool,
@@ -49,7 +48,7 @@ impl RuleQuery {
         queries
     }
 
-    /// `key` is a key of the catalog.
+    /// Whether the query may read the table with this [`Catalog::key`].
     pub fn reads(&self, key: &TableName) -> bool {
         self.mentions.names.contains(key)
     }
@@ -69,7 +68,7 @@ impl RuleQuery {
         default_db: Option<&str>,
         views: &mut HashMap<String, Vec<(TableName, String)>>,
     ) -> Result<(), Error> {
-        let ignore_case = session.ignore_case;
+        let ignore_case = session.ignores_case();
         let key = |name: &TableName| if ignore_case { name.to_lowercase() } else { name.clone() };
         let (mut mentions, mut traced) = (Mentions::default(), BTreeSet::new());
         mentions.add(&self.query.fill(|_| "NULL".into()), default_db);
@@ -90,14 +89,14 @@ impl RuleQuery {
         Ok(())
     }
 
-    /// Under a lock, it stays pending. True if a lookup's result has changed, so that its rule must be
-    /// bound again.
+    /// Asks the server what the query returns. Under a lock, it stays pending. Returns true if a lookup's
+    /// columns have changed, so that its rule must be bound again.
     async fn describe(&mut self, session: &mut Session, bindings: &Bindings) -> Result<bool, Error> {
         let described = session.describe(&self.query).await?;
         self.is_pending = matches!(described, Described::Locked);
         if self.target.is_some() {
             if !self.is_pending {
-                self.failure = described.value_failure();
+                self.failure = value_failure(&described);
             }
             return Ok(false);
         }
@@ -113,8 +112,22 @@ impl RuleQuery {
     }
 }
 
+/// Why a query with this result can't give values, if it can't.
+fn value_failure(described: &Described) -> Option<String> {
+    match described {
+        Described::Columns(columns) if columns.len() != 1 => Some(format!(
+            "the `value` returns {} columns; make one of them, as JSON_OBJECT does",
+            columns.len()
+        )),
+        Described::Fails(error) => {
+            Some(format!("the `value` fails: {error}; mend it, and name its tables with their database"))
+        }
+        Described::Columns(_) | Described::Locked => None,
+    }
+}
+
 impl Catalog {
-    pub(in crate::mysql) fn queries(&self) -> &[RuleQuery] {
+    pub(in crate::pipeline) fn queries(&self) -> &[RuleQuery] {
         &self.queries
     }
 
@@ -125,7 +138,7 @@ impl Catalog {
         })
     }
 
-    pub(in crate::mysql) async fn has_view_among(&mut self, names: &[TableName]) -> Result<bool, Error> {
+    pub(in crate::pipeline) async fn has_view_among(&mut self, names: &[TableName]) -> Result<bool, Error> {
         for name in names {
             if self.session().await?.find_table(name).await?.is_some_and(|table| table.is_view) {
                 return Ok(true);
@@ -135,11 +148,11 @@ impl Catalog {
     }
 
     /// Finds out anew what each query reads, which a change to a view can change.
-    pub(in crate::mysql) async fn trace_queries(&mut self) -> Result<(), Error> {
+    pub(in crate::pipeline) async fn trace_queries(&mut self) -> Result<(), Error> {
         if self.queries.is_empty() {
             return Ok(());
         }
-        let default_db: Option<String> = self.session().await?.row("SELECT DATABASE()").await?;
+        let default_db = self.session().await?.default_database().await?;
         let mut views = HashMap::new();
         for query in &mut self.queries {
             query.trace(&mut self.session, default_db.as_deref(), &mut views).await?;
@@ -148,7 +161,7 @@ impl Catalog {
     }
 
     /// Finds out whether the chosen queries work. Those that a lock hides are left pending.
-    pub(in crate::mysql) async fn describe_queries(
+    pub(in crate::pipeline) async fn describe_queries(
         &mut self,
         chosen: impl Fn(&RuleQuery) -> bool,
     ) -> Result<(), Error> {
