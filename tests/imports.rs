@@ -17,7 +17,7 @@ const MAY_IMPORT: &Table = &[
     ("sql",        &["change"]),
     ("rules",      &["change", "sql"]),
     ("engine",     &["change"]),
-        ("redis",      &["change", "rules", "engine"]),
+    ("redis",      &["change", "rules", "engine"]),
     ("targets",    &["change", "rules", "redis"]),
     ("config",     &["change", "sql", "rules", "redis", "targets"]),
     ("mysql",      &["change", "sql", "config"]),

@@ -15,6 +15,7 @@ use crate::pipeline::reader::current_snapshot;
 use crate::pipeline::{definitions, preflight};
 use crate::redis::{Cache, MarkSnapshot, MarkedCheckpoint, Marks, NewTerm};
 
+/// The options of `unstale adopt`.
 #[derive(clap::Args)]
 pub struct Options {
     /// Take the place of a mark that belongs to another MySQL server, whose daemon has stopped

@@ -19,6 +19,7 @@ const POLL: Duration = Duration::from_millis(20);
 /// Long enough for a standby to take over.
 const LEADER_SILENCE: Duration = Duration::from_secs(5);
 
+/// The subcommands of `unstale bloom`.
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Read items on standard input, and print `maybe` or `absent` for each
@@ -27,6 +28,7 @@ pub enum Command {
     Rebuild(Options),
 }
 
+/// The options of a subcommand of `unstale bloom`.
 #[derive(clap::Args)]
 pub struct Options {
     /// The `name` of a [[bloom]]

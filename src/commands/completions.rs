@@ -1,5 +1,6 @@
 use clap::CommandFactory;
 
+/// The options of `unstale completions`.
 #[derive(clap::Args)]
 pub struct Options {
     /// The shell to complete commands in

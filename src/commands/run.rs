@@ -2,6 +2,7 @@
 
 use super::ConfigFile;
 
+/// The options of `unstale run`.
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]

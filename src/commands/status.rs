@@ -13,6 +13,7 @@ use crate::pipeline::coverage;
 use crate::redis::{Cache, MarkSnapshot, Marks};
 use crate::telemetry::Summary;
 
+/// The options of `unstale status`.
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]

@@ -23,6 +23,7 @@ use crate::rules::{Bindings, readable, suggest};
 /// Keys that are shown for each template.
 const SAMPLES: usize = 3;
 
+/// The options of `unstale sweep`.
 #[derive(clap::Args)]
 pub struct Options {
     /// Only the keys of this table, such as shop.products, or just products

@@ -18,6 +18,7 @@ const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// It may run where only Redis can be reached.
 const MYSQL_LIMIT: Duration = Duration::from_secs(1);
 
+/// The options of `unstale sync`.
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]

@@ -2,6 +2,7 @@ use crate::config::PipelineConfig;
 use crate::mysql;
 use crate::redis;
 
+/// A failure of work that needs both MySQL and Redis.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]

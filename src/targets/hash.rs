@@ -4,6 +4,7 @@ use super::{Kind, SweepPass, SweptKey, Visitor, compile};
 use crate::change::{Keys, KindDescription, PartDescription, Round, TargetKind};
 use crate::redis::{Cache, Cursor, Deleted, Error, KEYS_PER_COMMAND, KeyType};
 
+/// The kind of target that removes a field from a hash.
 pub struct Hash;
 
 impl Kind for Hash {

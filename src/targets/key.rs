@@ -6,6 +6,7 @@ use super::{Kind, SweepPass, SweptKey, Visitor};
 use crate::change::{Keys, Round, TargetKind};
 use crate::redis::{Cache, Deleted, Error, KeyType};
 
+/// The kind of target that deletes a whole key.
 pub struct Key;
 
 impl Kind for Key {

@@ -9,6 +9,7 @@ use crate::redis::{Cache, Deleted, Error, KeyType};
 /// About how many entries a stream keeps.
 const STREAM_LENGTH: usize = 10_000;
 
+/// The kind of target that appends an entry to a stream.
 pub struct Stream;
 
 impl Kind for Stream {

@@ -10,6 +10,7 @@ use crate::redis::{Cache, Cursor, Deleted, Error, KeyType};
 
 const TAGS_PER_TRIP: usize = 256;
 
+/// The kind of target that deletes the keys which a set lists.
 pub struct Tag;
 
 impl Kind for Tag {

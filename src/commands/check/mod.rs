@@ -14,6 +14,7 @@ use crate::mysql::Reconnecting;
 use crate::pipeline::preflight::{self, Unavailable};
 use crate::redis::{Cache, Marks};
 
+/// The options of `unstale check`.
 #[derive(clap::Args)]
 pub struct Options {
     /// Ask no server: check only the file and its rules' examples, as in CI

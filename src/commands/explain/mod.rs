@@ -12,6 +12,7 @@ use crate::config::{PipelineConfig, Problems};
 use crate::pipeline::preflight;
 use crate::rules::{Target, readable};
 
+/// The options of `unstale explain`.
 #[derive(clap::Args)]
 pub struct Options {
     /// Such as shop.products, or just products
