@@ -18,11 +18,11 @@ const KEY_BYTES: usize = 200;
 #[derive(Default)]
 pub struct HotKeys {
     /// The counts of the current period, and of the one before it.
-    periods: [HashMap<Vec<u8>, Seen>; 2],
+    periods: [HashMap<Vec<u8>, KeyCount>; 2],
 }
 
 /// How often a key was invalidated, by estimate.
-struct Seen {
+struct KeyCount {
     times: u64,
     /// Whether the entry is a key with a hash field or a stream item.
     is_pair: bool,
@@ -45,10 +45,10 @@ impl HotKeys {
                 all.select_nth_unstable_by_key(CAPACITY / 2, |(_, count)| Reverse(count.times));
                 counts.extend(all.into_iter().take(CAPACITY / 2));
             }
-            // Met once, a key stands only for itself: else every sample would look hot.
+            // The first sighting counts as 1, not as a stride, or every sampled key would look hot.
             counts.insert(
                 key.to_vec(),
-                Seen { times: 1, is_pair: matches!(op, Op::Delete(kind) if kind.part.is_some()) },
+                KeyCount { times: 1, is_pair: matches!(op, Op::Delete(kind) if kind.part.is_some()) },
             );
         }
     }
