@@ -13,6 +13,9 @@ use super::loads::Loads;
 use super::recent::RecentKeys;
 use crate::rules::Except;
 
+/// Begins the refusal of a command whose node of a Cluster can't be reached.
+pub const NODE_UNAVAILABLE: &str = "its node is away";
+
 /// A subscription that is quiet for this long is pinged, and must answer within it.
 const SUBSCRIPTION_CHECK: Duration = Duration::from_secs(2);
 
@@ -62,7 +65,7 @@ impl Cache {
         {
             Err(Error::Refused(why)) => Ok(Err(why)),
             Err(Error::Unavailable(why)) if self.redis.has_live_node() => {
-                Ok(Err(format!("its node is away: {why}")))
+                Ok(Err(format!("{NODE_UNAVAILABLE}: {why}")))
             }
             other => other.map(Ok),
         };

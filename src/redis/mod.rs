@@ -15,7 +15,7 @@ mod shards;
 mod survey;
 mod values;
 
-pub use cache::{Cache, CacheSettings};
+pub use cache::{Cache, CacheSettings, NODE_UNAVAILABLE};
 pub use delete::{Deleted, KEYS_PER_COMMAND, describe_refusal};
 pub use error::Error;
 pub use key_type::KeyType;

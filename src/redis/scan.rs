@@ -8,7 +8,7 @@ use std::time::Duration;
 use redis::Cmd;
 use unstale_client::deployment::{Address, Link, Map};
 
-use super::{Cache, Error, KeyType};
+use super::{Cache, Error, KeyType, NODE_UNAVAILABLE};
 
 /// Entries that Redis looks at in one call, during which it serves nobody else.
 const ENTRIES_PER_CALL: usize = 250;
@@ -171,7 +171,7 @@ impl Scan {
             let commands = keys.iter().map(|key| redis::cmd("TYPE").arg(key).take());
             match cache.send_all::<String>(commands).await?.into_iter().collect::<Result<Vec<_>, _>>() {
                 Ok(names) => return Ok(names.iter().map(|name| KeyType::parse(name)).collect()),
-                Err(why) if why.contains("is away") => return Err(Error::Unavailable(why)),
+                Err(why) if why.starts_with(NODE_UNAVAILABLE) => return Err(Error::Unavailable(why)),
                 Err(_) => self.is_type_refused = true,
             }
         }

@@ -30,7 +30,7 @@ pub struct Options {
 struct Report {
     findings: Findings,
     /// Servers that could not be asked.
-    away: Problems,
+    unavailable: Problems,
     /// What was checked, and has nothing wrong with it.
     passed: Vec<String>,
 }
@@ -42,9 +42,10 @@ impl Report {
                 self.passed.extend(subject.filter(|_| findings.problems.0.is_empty()));
                 self.findings.merge(findings);
             }
-            Err(away) => self
-                .away
-                .add(away.server, format!("{}; check the address, and that the server is up", away.why)),
+            Err(unavailable) => self.unavailable.add(
+                unavailable.server,
+                format!("{}; check the address, and that the server is up", unavailable.why),
+            ),
         }
     }
 }
@@ -71,16 +72,16 @@ pub async fn run(options: Options) -> u8 {
         }
         Err(problems) => report.findings.problems = problems,
     }
-    let Report { findings: Findings { problems, warnings, advice, .. }, away, passed } = report;
-    let code = if problems.0.is_empty() { u8::from(!away.0.is_empty()) } else { BAD_CONFIGURATION };
+    let Report { findings: Findings { problems, warnings, advice, .. }, unavailable, passed } = report;
+    let code = if problems.0.is_empty() { u8::from(!unavailable.0.is_empty()) } else { BAD_CONFIGURATION };
     let mut lines: Vec<_> = passed.iter().map(|subject| format!("ok: {subject}")).collect();
     for (level, problems) in
-        [("note", &advice), ("warning", &warnings), ("error", &problems), ("error", &away)]
+        [("note", &advice), ("warning", &warnings), ("error", &problems), ("error", &unavailable)]
     {
         lines.extend(problems.0.iter().map(|problem| format!("{level}: {problem}")));
     }
     let json = json!({
-        "ok": code == 0, "problems": problems.0, "warnings": warnings.0, "away": away.0, "advice": advice.0
+        "ok": code == 0, "problems": problems.0, "warnings": warnings.0, "away": unavailable.0, "advice": advice.0
     });
     options.output.print(&json, &lines.join("\n"));
     code
@@ -96,7 +97,7 @@ async fn inspect(config: &PipelineConfig, report: &mut Report) {
         replication::listed_replicas(config)
     );
     let (mut mysql, catalog) =
-        mysql.map_or_else(|away| (Err(away), None), |(found, catalog)| (Ok(found), catalog));
+        mysql.map_or_else(|unavailable| (Err(unavailable), None), |(found, catalog)| (Ok(found), catalog));
     let mark = if redis.is_ok() { Marks::new(&cache, &config.name).read().await.ok() } else { None };
     let session = Reconnecting::new(&config.mysql);
 

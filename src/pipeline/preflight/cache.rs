@@ -6,7 +6,7 @@ use super::{Unavailable, unavailable};
 use crate::change::Keys;
 use crate::config::{Findings, PipelineConfig, Problem};
 
-use crate::redis::{Cache, Error, Marks, Scan, probe_key};
+use crate::redis::{Cache, Error, Marks, NODE_UNAVAILABLE, Scan, probe_key};
 
 pub async fn redis(config: &PipelineConfig, cache: &Cache) -> Result<Findings, Unavailable> {
     let mut findings = Findings::default();
@@ -57,7 +57,7 @@ async fn probe(cache: &Cache, name: &str) -> Result<(), Error> {
         .unlink(&Keys::from_iter([key]))
         .await?
         .refusal
-        .filter(|why| !why.contains("is away"))
+        .filter(|why| !why.contains(NODE_UNAVAILABLE))
         .map_or(Ok(()), |why| Err(Error::Refused(why)))
 }
 
