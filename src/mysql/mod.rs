@@ -2,6 +2,7 @@
 
 mod ask;
 mod binlog;
+mod column_origin;
 mod error;
 mod identity;
 mod join;

@@ -12,7 +12,7 @@ use super::{Bindings, Encoding, Owner, Rules, TableRules, Template};
 use crate::change::{Column, Row, RuleId, TableName, Value};
 
 /// Of a wildcard's tables, only so many are asked.
-const MAX_TABLES: usize = 32;
+pub(super) const MAX_TABLES: usize = 32;
 
 /// A Redis database, and the text of a template whose keys are in it.
 pub type TemplateName = (u32, String);
@@ -73,7 +73,12 @@ impl RowKeys {
         if template.is_pattern() || template.columns().any(|name| found.iter().any(|it| it.is_named(name))) {
             return None;
         }
-        let mut slots = Slots { table: &table.table, columns: &table.columns, wanted: Vec::new() };
+        Self::from_columns(template, &table.table, &table.columns)
+    }
+
+    /// `None` if the template has no text hole, or names a column that is not given.
+    pub(super) fn from_columns(template: &Template, table: &TableName, columns: &[Column]) -> Option<Self> {
+        let mut slots = Slots { table, columns, wanted: Vec::new() };
         let key = Renderer::new(template, Encoding::Utf8, &mut slots, &[None, None]).ok()?;
         key.text_holes().next()?;
         let mut readable =
@@ -82,8 +87,8 @@ impl RowKeys {
         if !key.text_holes().any(|(piece, _)| readable.iter().any(|column| column.piece == piece)) {
             readable.clear();
         }
-        let columns = slots.wanted.iter().map(|&place| table.columns[place].clone()).collect();
-        Some(Self { table: table.table.clone(), columns, key, readable })
+        let columns = slots.wanted.iter().map(|&place| columns[place].clone()).collect();
+        Some(Self { table: table.clone(), columns, key, readable })
     }
 
     /// The columns that fill its text holes.
@@ -97,6 +102,11 @@ impl RowKeys {
             .fields()
             .flat_map(|(_, _, transforms)| transforms)
             .any(|transform| matches!(transform, Transform::Json(_)))
+    }
+
+    /// Whether its keys have their columns' values unchanged.
+    pub fn has_plain_values(&self) -> bool {
+        self.key.fields().all(|(_, _, transforms)| transforms.is_empty())
     }
 
     /// `row` has a slot for each of its columns.

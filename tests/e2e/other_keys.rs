@@ -7,6 +7,8 @@ use crate::support::*;
 
 const USERS: &str = "CREATE TABLE u (name VARCHAR(16) PRIMARY KEY) CHARSET utf8mb4";
 const LONG_SESSION: &str = "user:session:0123456789abcdef0123456789abcdef";
+const SPRING_NULL: &[u8] =
+    b"\xAC\xED\0\x05sr\0+org.springframework.cache.support.NullValue\0\0\0\0\0\0\0\x01\x02\0\0xp";
 
 /// `top` goes above the one rule, which is for `c.u`.
 fn users_config(top: &str, keys: &str) -> String {
@@ -160,6 +162,7 @@ fn keys_of_another_shape_are_refused_until_except_names_them() -> Result<()> {
     // A deleted row, a not-found, and another template's key.
     world.put(&["user:bob", "user:gone", "user:bob:posts"])?;
     world.cache.set("user:no:body", "null")?;
+    world.cache.set("user:http://x", SPRING_NULL)?;
     expect_no_refusal(&daemon)?;
 
     let others = ["tag:online:now", "user:bob:lock", "user:session:ab12", "user:settings"];
@@ -188,5 +191,84 @@ fn keys_of_another_shape_are_refused_until_except_names_them() -> Result<()> {
     let (code, text) = outcome(&daemon, "check")?;
     assert!(code == 78 && text.contains(r#""user:settings", "user:cart:*"]"#), "{text}");
     world.tell("DEL user:cart:1 user:cart:2 user:cart:3")?;
-    expect_no_refusal(&daemon)
+    expect_no_refusal(&daemon)?;
+    daemon.stop()?;
+
+    many_rows_with_the_separator_hide_no_other_family(&mut world)?;
+    holes_that_a_lookup_fills_are_checked(&mut world)?;
+    hashes_that_would_lose_fields_are_checked(&mut world)
+}
+
+/// Runs `check` on a cache of these keys, and on whatever `world` has besides. `expected` has the globs
+/// that it must offer, and is empty if it must pass.
+fn expect_offer(world: &mut World, rule: &str, keys: &[&str], expected: &str) -> Result<()> {
+    world.put(keys)?;
+    let (code, text) = outcome(&world.daemon(&format!("[[rule]]\n{rule}\n"))?, "check")?;
+    if expected.is_empty() {
+        assert_eq!(code, 0, "{rule}: {text}");
+    } else {
+        assert!(code == 78 && text.contains(&format!("except = [{expected}]")), "{rule}: {text}");
+    }
+    Ok(())
+}
+
+fn many_rows_with_the_separator_hide_no_other_family(world: &mut World) -> Result<()> {
+    world.tell("FLUSHALL")?;
+    // The names with separators come first in the index, and fill any search for them. The rare ones come last.
+    let common = (0..1100).flat_map(|n| [format!("a:{n}"), format!("b_{n}")]);
+    let plain = (0..3000).map(|n| format!("n{n}"));
+    let rare = ["z%!:1", "zz_1", "zé:1", "ZY:1", "z1:root", "session"].map(String::from);
+    let rows = Vec::from_iter(common.chain(plain).chain(rare).map(|name| format!("('{name}')")));
+    world.sql.run(&format!(
+        "CREATE TABLE big (name VARCHAR(16) PRIMARY KEY) CHARSET utf8mb4 COLLATE utf8mb4_bin; \
+         INSERT INTO big VALUES {}",
+        rows.join(",")
+    ))?;
+    let prefixes =
+        ["user:a:", "user:z%!:", "user:zé:", "user:session:", "u_b_", "u_zz_", "u_job_", "low:zy:"];
+    for (number, prefix) in prefixes.iter().enumerate() {
+        world.put(&["x", "y", "z"].map(|end| format!("{prefix}{end}{number}")))?;
+    }
+    let rule = r#"table = "c.big"
+        keys = ["user:{name}", "u_{name}", "low:{name|lower}"]"#;
+    // Nor does a user who is called `session` hide the sessions.
+    let copies = ["user:p:root", "user:q:root", "user:r:root", "user:session"];
+    expect_offer(world, rule, &copies, r#""u_job_*", "user:session:*""#)?;
+
+    // Where most rows have the separator, any family may be of deleted rows.
+    world.sql.run("DELETE FROM big WHERE name LIKE 'n%' OR name LIKE 'b%'")?;
+    expect_offer(world, rule, &[], r#""u_b_*", "u_job_*""#)
+}
+
+fn holes_that_a_lookup_fills_are_checked(world: &mut World) -> Result<()> {
+    world.tell("FLUSHALL")?;
+    world.sql.run("CREATE TABLE org (id INT PRIMARY KEY)")?;
+    world.put(&["m:1:bob", "m:1:org:1", "m:1:session:a", "m:1:session:b", "m:2:session:c"])?;
+    let rule = |select: &str| {
+        format!(
+            "table = 'c.org'\nlookup = 'SELECT {select} FROM c.u x WHERE :id > 0'\nkeys = ['m:{{id}}:{{login}}']"
+        )
+    };
+    // A row of `u` has `org:1`, which only a column of the result can show.
+    world.put(&["m:1:org:2", "m:1:org:3"])?;
+    expect_offer(world, &rule("DISTINCT x.name AS login"), &[], r#""m:*:session:*""#)?;
+    expect_offer(world, &rule("LOWER(name) AS login"), &[], r#""m:*:org:*", "m:*:session:*""#)?;
+
+    world.tell("FLUSHALL")?;
+    let two_rules = "table = 'c.org'\nlookup = 'SELECT LOWER(name) name FROM c.u WHERE :id > 0'\n\
+        keys = ['user:{name}']\n[[rule]]\ntable = 'c.u'\nkeys = ['user:{name}']";
+    expect_offer(world, two_rules, &["user:org:1", "user:org:2", "user:org:3"], "")
+}
+
+fn hashes_that_would_lose_fields_are_checked(world: &mut World) -> Result<()> {
+    world.tell("FLUSHALL")?;
+    world.sql.run(
+        "CREATE TABLE score (name VARCHAR(16), id INT PRIMARY KEY); INSERT INTO score VALUES ('bob', 1)",
+    )?;
+    let rule = "table = 'c.score'\nkeys = [{ hash = 'user:{name}', field = '{id}' }]";
+    // A sweep leaves strings alone, and fields that are not numbers.
+    tell_all(world, &["HSET user:bob 1 a", "HSET user:session:ab12 token a"])?;
+    expect_offer(world, rule, &["user:lock:1"], "")?;
+    world.tell("HSET user:cart:ab12 7 a")?;
+    expect_offer(world, rule, &[], r#""user:cart:*""#)
 }

@@ -1,11 +1,15 @@
 //! Holds a config against its servers before a pipeline runs with it. `unstale check` asks more besides.
 
 mod cache;
+mod cached_keys;
+mod not_found;
 mod odd_keys;
+mod other_keys;
 mod other_shapes;
 pub mod replication;
 mod source;
 pub(super) mod start;
+mod template_rows;
 
 pub use cache::{evictable_tags, redis};
 pub use other_shapes::other_shapes;

@@ -16,7 +16,7 @@ use indicatif::ProgressBar;
 use key_types::Spared;
 pub use key_types::{KeyTypes, Verdict};
 pub(super) use log::SweepLog;
-pub use search::{Hit, Search, literal_length, template_to_verify};
+pub use search::{Search, literal_length, template_to_verify};
 pub use sought::{Sought, sought_by, sweeps_by_db};
 use tokio::time::Instant;
 use unstale_client::Pace;

@@ -1,0 +1,142 @@
+//! Decides which of the cached keys that fit a template are not its copies, and finds globs for them.
+
+use std::collections::{BTreeSet, HashSet};
+
+use super::cached_keys::CachedKey;
+use super::odd_keys::{Family, MIN_FAMILY, OddKey, families, glob_text};
+use super::template_rows::{TemplateRows, includes_any};
+use crate::pipeline::Error;
+use crate::pipeline::sweep::{KeyTypes, Verdict};
+use crate::redis::{Cache, KeyType};
+use crate::rules::{Except, RowKeys, Rules};
+
+/// The keys of each family whose contents are read.
+const MAX_READ: usize = 20;
+/// Past this many globs for a template, one wider glob is offered instead.
+const MAX_GLOBS: usize = 8;
+/// The most globs that are offered where no wider one will do.
+const MAX_OFFERED: usize = 50;
+
+/// Keys that fit a template and are not its copies.
+pub(super) struct OtherKeys {
+    pub example: Vec<u8>,
+    pub count: usize,
+    /// Entries for `except` that would spare them.
+    pub globs: BTreeSet<String>,
+}
+
+/// Compares one template's cached keys with its rows.
+pub(super) struct KeyClassifier<'a> {
+    pub rules: &'a Rules,
+    pub cache: &'a Cache,
+    pub key_types: &'a KeyTypes,
+    pub rows: &'a TemplateRows<'a>,
+}
+
+impl KeyClassifier<'_> {
+    /// `keys` must be in order.
+    pub async fn other_keys(&self, keys: &[CachedKey<'_>]) -> Result<Option<OtherKeys>, Error> {
+        let splitters = Vec::from_iter(self.rows.layouts().filter_map(RowKeys::splitter));
+        let mut plain = Vec::from_iter(keys);
+        let mut found = Vec::new();
+        for separator in self.rows.separators() {
+            let mut odd = Vec::new();
+            for cached in std::mem::take(&mut plain) {
+                match splitters.iter().find_map(|splitter| splitter.split(cached.text(), separator)) {
+                    Some(split) => odd.push(OddKey { cached, split, separator }),
+                    None => plain.push(cached),
+                }
+            }
+            found.extend(self.other_families(&odd, &plain).await?);
+        }
+        found.extend(self.hashes_among_strings(&plain).await?);
+        Ok(found.into_iter().reduce(|mut all, more| {
+            all.count += more.count;
+            all.globs.extend(more.globs);
+            all
+        }))
+    }
+
+    /// The families that no row's key belongs to. The `odd` keys all have the same separator in a value.
+    async fn other_families(
+        &self,
+        odd: &[OddKey<'_>],
+        plain: &[&CachedKey<'_>],
+    ) -> Result<Option<OtherKeys>, Error> {
+        let Some(&OddKey { cached, separator, .. }) = odd.first() else { return Ok(None) };
+        let in_rows = self.rows.separator_use(separator, &cached.name).await?;
+        if in_rows.is_usual {
+            return Ok(None);
+        }
+        let one_key_is_enough = separator == b':' && in_rows.is_absent;
+        let copies = plain.iter().map(|key| key.text()).chain(in_rows.sample.iter().map(Vec::as_slice));
+        let mut candidates = families(odd, &HashSet::from_iter(copies));
+        candidates.retain(|family| one_key_is_enough || family.keys.len() >= MIN_FAMILY);
+        candidates.retain(|family| !includes_any(family, &in_rows.examples));
+        if !in_rows.is_absent {
+            self.rows.remove_families_of_rows(&mut candidates, separator).await?;
+        }
+
+        let mut others = Vec::new();
+        for family in candidates {
+            if others.len() < MAX_OFFERED && self.would_lose_data(&family).await? {
+                others.push(family);
+            }
+        }
+        let Some(example) = others.first().map(|family| family.keys[0]) else { return Ok(None) };
+        let mut globs = BTreeSet::new();
+        // The widest glob would leave copies stale if rows had the separator, so the rows must have been read.
+        let may_widen = one_key_is_enough && !self.rows.tables.is_empty();
+        if others.len() > MAX_GLOBS && may_widen && self.may_offer(&example.widest_glob()) {
+            globs.insert(example.widest_glob());
+        } else {
+            for Family { glob, keys, .. } in &others {
+                globs.extend(self.glob_or_names(glob.clone(), keys.iter().map(|key| key.cached.text())));
+            }
+        }
+        let count = others.iter().map(|family| family.keys.len()).sum();
+        Ok(Some(OtherKeys { example: example.cached.name.clone(), count, globs }))
+    }
+
+    async fn would_lose_data(&self, family: &Family<'_>) -> Result<bool, Error> {
+        for key in family.keys.iter().take(MAX_READ) {
+            if key.cached.would_lose_data(self.cache).await? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The hashes, if rows give some of the strings and none of the hashes. Strings among hashes prove
+    /// nothing, since a not-found is cached as a string.
+    async fn hashes_among_strings(&self, keys: &[&CachedKey<'_>]) -> Result<Option<OtherKeys>, Error> {
+        let of_type = |wanted| keys.iter().filter(move |key| key.key_type == Some(wanted));
+        let strings = Vec::from_iter(of_type(KeyType::String).map(|key| key.text()));
+        let hashes = Vec::from_iter(of_type(KeyType::Hash).map(|key| key.text()));
+        let Some(example) = of_type(KeyType::Hash).next() else { return Ok(None) };
+        if strings.is_empty()
+            || self.key_types.ask_tables(&self.rows.tables, &hashes).await? != Verdict::NoRowGivesOne
+            || self.key_types.ask_tables(&self.rows.tables, &strings).await? != Verdict::RowGivesOne
+        {
+            return Ok(None);
+        }
+        // They are in order, so all share the prefix that the first and the last do.
+        let (first, last) = (hashes[0], hashes[hashes.len() - 1]);
+        let prefix = &first[..first.iter().zip(last).take_while(|(a, b)| a == b).count()];
+        let globs = if hashes.len() > MAX_GLOBS && !strings.iter().any(|key| key.starts_with(prefix)) {
+            self.glob_or_names(glob_text(prefix) + "*", hashes.iter().copied())
+        } else {
+            hashes.iter().take(MAX_OFFERED).map(|key| glob_text(key)).collect()
+        };
+        Ok(Some(OtherKeys { example: example.name.clone(), count: hashes.len(), globs }))
+    }
+
+    /// Whether the config would accept the glob in `except`.
+    fn may_offer(&self, glob: &str) -> bool {
+        Except::new(&[glob]).is_ok_and(|except| self.rules.template_covered_by(&except).is_none())
+    }
+
+    fn glob_or_names<'k>(&self, glob: String, keys: impl Iterator<Item = &'k [u8]>) -> BTreeSet<String> {
+        if self.may_offer(&glob) { [glob].into() } else { keys.take(MAX_OFFERED).map(glob_text).collect() }
+    }
+}
