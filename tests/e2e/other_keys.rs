@@ -269,6 +269,6 @@ fn hashes_that_would_lose_fields_are_checked(world: &mut World) -> Result<()> {
     // A sweep leaves strings alone, and fields that are not numbers.
     tell_all(world, &["HSET user:bob 1 a", "HSET user:session:ab12 token a"])?;
     expect_offer(world, rule, &["user:lock:1"], "")?;
-    world.tell("HSET user:cart:ab12 7 a")?;
+    world.tell("HSET user:cart:cd34 7 a")?;
     expect_offer(world, rule, &[], r#""user:cart:*""#)
 }

@@ -7,7 +7,7 @@ use crate::change::{Outline, Removal};
 use crate::pipeline::Error;
 use crate::pipeline::sweep::{KeyTypes, Search, Sought, compile, literal_length, template_to_verify};
 use crate::redis::{self, Cache, Cursor, KeyType};
-use crate::rules::key_text;
+use crate::rules::{key_text, readable};
 
 /// The sample ends at this many keys of the database, or this many that templates match.
 const MAX_LOOKED_AT: u64 = 1_000_000;
@@ -117,6 +117,12 @@ impl CachedKey<'_> {
     /// The name, without the header that a serialized Java string has.
     pub fn text(&self) -> &[u8] {
         key_text(&self.name)
+    }
+
+    /// What a sweep would delete, for a message.
+    pub fn describe(&self) -> String {
+        let part = if self.fields.is_some() { "fields of " } else { "" };
+        format!("{part}`{}`", readable(&self.name))
     }
 
     /// Whether a sweep would destroy data here. It would not in a cached not-found, which may have any name

@@ -19,7 +19,8 @@ const MAX_OFFERED: usize = 50;
 
 /// Keys that fit a template and are not its copies.
 pub(super) struct OtherKeys {
-    pub example: Vec<u8>,
+    /// One of them, as a message names it.
+    pub example: String,
     pub count: usize,
     /// Entries for `except` that would spare them.
     pub globs: BTreeSet<String>,
@@ -95,7 +96,7 @@ impl KeyClassifier<'_> {
             }
         }
         let count = others.iter().map(|family| family.keys.len()).sum();
-        Ok(Some(OtherKeys { example: example.cached.name.clone(), count, globs }))
+        Ok(Some(OtherKeys { example: example.cached.describe(), count, globs }))
     }
 
     async fn would_lose_data(&self, family: &Family<'_>) -> Result<bool, Error> {
@@ -128,7 +129,7 @@ impl KeyClassifier<'_> {
         } else {
             hashes.iter().take(MAX_OFFERED).map(|key| glob_text(key)).collect()
         };
-        Ok(Some(OtherKeys { example: example.name.clone(), count: hashes.len(), globs }))
+        Ok(Some(OtherKeys { example: example.describe(), count: hashes.len(), globs }))
     }
 
     /// Whether the config would accept the glob in `except`.

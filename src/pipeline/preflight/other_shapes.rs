@@ -14,7 +14,7 @@ use crate::mysql::Reconnecting;
 use crate::pipeline::Error;
 use crate::pipeline::sweep::{KeyTypes, sought_by, sweeps_by_db};
 use crate::redis::{self, Cache};
-use crate::rules::{Bindings, Owner, Template, readable};
+use crate::rules::{Bindings, Owner, Template};
 
 /// For the text of each chosen template, its place in the config.
 type Places<'a> = BTreeMap<&'a str, &'a str>;
@@ -107,9 +107,8 @@ impl Refusal<'_> {
             "nothing shows that the lookup gives such values"
         };
         format!(
-            "a sweep of {template:?} would delete `{}`{others}, though {reason}; \
-             delete them if they are copies, or else put this at the top of the config: except = [{globs}]",
-            readable(example)
+            "a sweep of {template:?} would delete {example}{others}, though {reason}; \
+             delete them if they are copies, or else put this at the top of the config: except = [{globs}]"
         )
     }
 }
