@@ -4,7 +4,8 @@ use super::document::{Node, Section};
 use super::value::{choose, parse_delay};
 use super::{PlacedExample, Problems, example, target};
 use crate::change::{ChangeKind, Route};
-use crate::rules::{Condition, Encoding, Query, Rule};
+use crate::rules::{Condition, Encoding, Rule};
+use crate::sql::Query;
 
 const MAX_RULES: usize = 100_000;
 const SETTINGS: [&str; 10] =

@@ -2,6 +2,7 @@
 //! is done with them.
 
 mod binlog;
+mod column_origin;
 mod error;
 mod identity;
 mod join;

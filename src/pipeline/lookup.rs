@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::change::{Cause, Keys, RuleId, Stale};
 use crate::mysql::{Error, Session, wait_until_visible};
-use crate::rules::{Bindings, Buffers, Query, Rules, TableRules, table_of};
-use crate::sql::literal;
+use crate::rules::{Bindings, Buffers, Rules, TableRules, table_of};
+use crate::sql::{Query, literal};
 
 /// How many changed rows share a statement.
 const ROWS_PER_STATEMENT: usize = 100;

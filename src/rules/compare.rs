@@ -1,7 +1,8 @@
 //! Compares the templates of two configs, to tell what a change of the rules leaves undone.
 
 use super::template::{Source, TemplatePart};
-use super::{Condition, Query, Rule, Target, Template};
+use super::{Condition, Rule, Target, Template};
+use crate::sql::Query;
 
 /// One entry of a rule's `keys`, with the rule's settings.
 #[derive(Clone, Copy)]

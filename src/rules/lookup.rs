@@ -1,8 +1,9 @@
 //! `lookup = "SELECT user_id FROM user_roles WHERE role_id = :role_id"`.
 
+use super::cells;
 use super::render::Slots;
-use super::{Query, cells};
 use crate::change::{Column, Keys, Row, TableName, Value};
+use crate::sql::Query;
 
 /// How a table's row and a row of the lookup's result make one joined row, for the templates.
 #[derive(Clone, Debug)]

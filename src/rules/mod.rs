@@ -17,6 +17,7 @@ mod java;
 mod json_path;
 mod limit;
 mod lookup;
+mod lookup_keys;
 mod matcher;
 mod query;
 mod render;
@@ -45,8 +46,9 @@ pub use except::Except;
 pub use finder::Finder;
 pub use index::Index;
 pub use java::{deserialize as java_text, without_header as key_text};
+pub use lookup_keys::LookupKeys;
 pub use matcher::Matcher;
-pub use query::Query;
+
 pub use row_keys::{RowKeys, SplitKey, TemplateName};
 pub use table_pattern::TablePattern;
 pub use target::Target;
@@ -54,6 +56,7 @@ pub use template::Template;
 pub use value::{BoundValue, Proof, ValueQuery};
 
 use crate::change::{Cause, ChangeKind, Route, RuleId, Stale};
+use crate::sql::Query;
 
 /// A `[[rule]]` of the config: which changes to which tables invalidate which targets.
 #[derive(Clone, Debug, PartialEq)]

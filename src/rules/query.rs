@@ -2,7 +2,7 @@
 
 use super::render::Slots;
 use crate::change::ColumnKind;
-pub use crate::sql::Query;
+use crate::sql::Query;
 
 impl Query {
     /// The place of each parameter's column.

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use super::finder::{self, Finder, KeyColumn};
 use super::render::{Rendered, Renderer, Slots};
-use super::{Query, Rule, cells};
+use super::{Rule, cells};
 use crate::change::{Column, ColumnKind, Keys, Outline, Route, Row, TableName, Value};
+use crate::sql::Query;
 
 /// A target's `value` and `ttl`: the query whose result is stored in the key.
 #[derive(Clone, Debug, PartialEq)]

@@ -3,6 +3,7 @@
 
 mod alter;
 mod column;
+mod column_origin;
 mod create;
 mod data_type;
 mod definition;
@@ -14,6 +15,7 @@ mod statement;
 
 pub use alter::Clause;
 pub use column::{ColumnSpec, Encoding, Place};
+pub use column_origin::ColumnOrigin;
 pub use create::TableDetails;
 pub use data_type::{Conversion, DataType};
 pub use definition::{ColumnDefinition, Definition, Dialect, Impact, canonical};

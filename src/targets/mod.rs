@@ -113,9 +113,14 @@ pub fn trial_commands(kind: TargetKind) -> &'static [&'static str] {
     registration(kind).trial_commands
 }
 
+/// See [`Kind::KEY_TYPE`].
+pub fn key_type(kind: TargetKind) -> Option<KeyType> {
+    registration(kind).key_type
+}
+
 /// Whether the key has the [`Kind::KEY_TYPE`]. Redis is asked only if the kind has one.
 pub async fn has_key_type(kind: TargetKind, cache: &Cache, key: &[u8]) -> Result<bool, Error> {
-    match registration(kind).key_type {
+    match key_type(kind) {
         Some(key_type) => cache.is_of_type(key, key_type).await,
         None => Ok(true),
     }

@@ -18,7 +18,7 @@ use self::cascade::CascadeCandidates;
 use self::key_types::Spared;
 pub use self::key_types::{KeyTypes, Verdict};
 pub(super) use self::log::SweepLog;
-pub use self::search::{Hit, Search, literal_length, template_to_verify};
+pub use self::search::{Search, literal_length, template_to_verify};
 pub use self::sought::{Sought, sought_by, sweeps_by_db};
 use super::Error;
 use crate::change::{Pattern, Removal, Round, Sweep, TargetKind};
