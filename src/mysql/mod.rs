@@ -23,7 +23,7 @@ mod visibility;
 pub use binlog::{Reader, Seen, Source, Watcher, current_position, current_snapshot};
 pub use error::Error;
 pub use identity::{identity_fits, may_have_moved};
-pub use probe::Probe;
+pub use probe::{Probe, RestoreCounters};
 pub use replica::Committed;
 pub use replication::{Replication, Stall};
 pub use row_keys::RowChoice;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::session::unexpected;
+use super::session::{Flavor, unexpected};
 use super::visibility::HIDDEN;
 use super::{Error, Replication, Session};
 use crate::change::{Gtids, LogEnd, SourceState};
@@ -16,7 +16,10 @@ const TIME_ZONE: &str = "CONCAT_WS(' ', CONVERT_TZ('2026-01-15', '+00:00', @@GLO
 const DUMP_SESSIONS: &str = "SELECT THREAD_ID FROM performance_schema.user_variables_by_thread \
                              WHERE VARIABLE_NAME = 'MYSQLDUMP_TEMP_LOG_BIN'";
 
-/// One look at the server.
+/// `ER_CANT_SET_GTID_PURGED_DUE_SETS_CONSTRAINTS`: the server already has some of a dump's GTIDs.
+const GTID_PURGED_REFUSED: u16 = 3546;
+
+/// The server's state at one moment.
 pub struct Probe {
     pub state: SourceState,
     pub replication: Replication,
@@ -31,6 +34,21 @@ pub struct UnloggedSessions {
     pub restores: BTreeSet<u64>,
     /// Others that are not idle.
     pub others: BTreeSet<u64>,
+}
+
+/// Counts since the server's start that show a `mysql --force` of a dump whose GTIDs the server refused.
+#[derive(Clone, Copy)]
+pub struct RestoreCounters {
+    refused_gtid_sets: u64,
+    /// `CREATE TABLE` and `LOCK TABLES`, which a dump runs before each table's rows.
+    table_statements: u64,
+}
+
+impl RestoreCounters {
+    /// Without `--force`, the client stops at the refusal and touches no table.
+    pub fn show_forced_restore_since(self, before: Self) -> bool {
+        self.refused_gtid_sets > before.refused_gtid_sets && self.table_statements > before.table_statements
+    }
 }
 
 impl Session {
@@ -50,10 +68,44 @@ impl Session {
         Ok(Probe { state, replication, end: self.log_end().await? })
     }
 
-    /// Whether a session that is still open has replayed a dump. It costs far less than [`Self::unlogged_sessions`].
-    pub async fn has_restored_dump(&mut self) -> Result<bool, Error> {
-        let rows = self.rows_unless::<u64>(&format!("{DUMP_SESSIONS} LIMIT 1"), &HIDDEN).await?;
-        Ok(rows.is_some_and(|rows| !rows.is_empty()))
+    /// Whether a session is replaying a dump with the log turned off. It reads the variables of such sessions
+    /// only, so it costs far less than [`Self::unlogged_sessions`].
+    pub async fn is_restoring_dump(&mut self) -> Result<bool, Error> {
+        for thread in self.rows_unless::<u64>(DUMP_SESSIONS, &HIDDEN).await?.unwrap_or_default() {
+            let sql = format!(
+                "SELECT VARIABLE_VALUE FROM performance_schema.variables_by_thread \
+                 WHERE THREAD_ID = {thread} AND VARIABLE_NAME = 'sql_log_bin'"
+            );
+            if self.rows_unless::<String>(&sql, &HIDDEN).await?.is_some_and(|values| values == ["OFF"]) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// `None` where `performance_schema` does not show them. MariaDB's dumps leave the log on.
+    pub async fn restore_counters(&mut self) -> Result<Option<RestoreCounters>, Error> {
+        if self.flavor == Flavor::Mariadb {
+            return Ok(None);
+        }
+        let statements = |name| {
+            format!(
+                "(SELECT COUNT_STAR FROM performance_schema.events_statements_summary_global_by_event_name \
+                 WHERE EVENT_NAME = 'statement/sql/{name}')"
+            )
+        };
+        let sql = format!(
+            "SELECT SUM_ERROR_RAISED, COALESCE({} + {}, 0) \
+             FROM performance_schema.events_errors_summary_global_by_error \
+             WHERE ERROR_NUMBER = {GTID_PURGED_REFUSED}",
+            statements("create_table"),
+            statements("lock_tables")
+        );
+        let row = self.rows_unless(&sql, &HIDDEN).await?.unwrap_or_default().pop();
+        Ok(row.map(|(refused_gtid_sets, table_statements)| RestoreCounters {
+            refused_gtid_sets,
+            table_statements,
+        }))
     }
 
     /// Empty where `performance_schema` does not show them.

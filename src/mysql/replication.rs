@@ -45,7 +45,7 @@ impl Stall {
         match self {
             Self::Stopped => {
                 "replication is stopped on this replica, so its log lacks the primary's changes; \
-                 START REPLICA, or tail the primary. If it has been promoted, this ends with its first write"
+                 START REPLICA, or tail the primary. If it has been promoted, this ends with its first write of a row"
             }
             Self::Disconnected => {
                 "this replica is not connected to its source, so its log lacks the primary's changes; \
@@ -80,6 +80,21 @@ impl Replication {
     }
 }
 
+/// A column that MySQL 8.0.22 renamed, under whichever name the row has.
+fn renamed_column(row: &Row, new: &str, old: &str) -> String {
+    text_named(row, new) + &text_named(row, old)
+}
+
+fn channel_stall(channel: &Row) -> Option<Stall> {
+    let receiver = renamed_column(channel, "Replica_IO_Running", "Slave_IO_Running");
+    let applier = renamed_column(channel, "Replica_SQL_Running", "Slave_SQL_Running");
+    Stall::of_threads(receiver == "Yes", receiver != "No", applier == "Yes")
+}
+
+fn source_uuid(channel: &Row) -> Option<String> {
+    Some(renamed_column(channel, "Source_UUID", "Master_UUID")).filter(|uuid| !uuid.is_empty())
+}
+
 impl Session {
     pub async fn replication(&mut self, is_read_only: bool) -> Result<Replication, Error> {
         let mut replication = Replication { is_read_only, ..Replication::default() };
@@ -100,16 +115,25 @@ impl Session {
         let Some(channels) = self.rows_unless::<Row>(sql, &[SYNTAX_ERROR, NEEDS_PRIVILEGE]).await? else {
             return Ok(false);
         };
-        for channel in &channels {
-            let either = |new: &str, old: &str| text_named(channel, new) + &text_named(channel, old);
-            let receiver = either("Replica_IO_Running", "Slave_IO_Running");
-            let applier = either("Replica_SQL_Running", "Slave_SQL_Running");
-            replication.add_channel(Stall::of_threads(receiver == "Yes", receiver != "No", applier == "Yes"));
-            replication
-                .sources
-                .extend(Some(either("Source_UUID", "Master_UUID")).filter(|id| !id.is_empty()));
+        // A spare channel says nothing of a replica that has another. With no other, it is the replica's source.
+        let has_used_channel = channels.iter().any(|channel| !self.is_spare(channel));
+        for channel in channels.iter().filter(|channel| !has_used_channel || !self.is_spare(channel)) {
+            replication.add_channel(channel_stall(channel));
+            replication.sources.extend(source_uuid(channel));
         }
         Ok(true)
+    }
+
+    /// Whether a channel is stopped, and has never connected to its source.
+    fn is_spare(&self, channel: &Row) -> bool {
+        // A restart forgets the source's id, but keeps these.
+        let remembers_source = match self.flavor {
+            Flavor::Mysql => source_uuid(channel).is_some(),
+            Flavor::Mariadb => !text_named(channel, "Master_Log_File").is_empty(),
+        };
+        channel_stall(channel) == Some(Stall::Stopped)
+            && renamed_column(channel, "Source_Server_Id", "Master_Server_Id") == "0"
+            && !remembers_source
     }
 
     /// Group Replication has no channel in `SHOW REPLICA STATUS`.
@@ -176,15 +200,27 @@ impl Session {
         Ok((!self.row::<bool>(&format!("SELECT @@GLOBAL.{name}")).await?).then_some(name))
     }
 
-    /// The transactions that were first committed here, if they have GTIDs.
-    pub async fn own_transactions(&mut self) -> Result<Option<Gtids>, Error> {
+    /// The transactions that were first committed here, and those that came from other servers.
+    /// `None` without GTIDs.
+    pub async fn own_and_applied_transactions(&mut self) -> Result<Option<(Gtids, Gtids)>, Error> {
         let own_id: u32 = self.row("SELECT @@server_id").await?;
         let own_uuid = self.server.replace('-', "");
         let is_own = |origin: &Origin| match origin {
             Origin::Mysql { uuid, .. } => hex::encode(uuid) == own_uuid,
             Origin::Mariadb { server, .. } => *server == own_id,
         };
-        Ok(self.gtids().await?.map(|gtids| gtids.of_origins(is_own)))
+        Ok(self
+            .gtids()
+            .await?
+            .map(|gtids| (gtids.of_origins(is_own), gtids.of_origins(|origin| !is_own(origin)))))
+    }
+
+    /// How many statements that write rows have run since the server's start. The applier's count too.
+    pub async fn row_writes(&mut self) -> Result<u64, Error> {
+        let sql = "SHOW GLOBAL STATUS WHERE Variable_name IN ('Com_insert', 'Com_insert_select', 'Com_update', \
+                   'Com_update_multi', 'Com_delete', 'Com_delete_multi', 'Com_replace', 'Com_replace_select', \
+                   'Com_load')";
+        Ok(self.rows::<(String, u64)>(sql).await?.into_iter().map(|(_, count)| count).sum())
     }
 
     /// Whether it is a Galera node, and if so, whether its GTIDs mean the same on the other nodes.
@@ -210,8 +246,7 @@ impl Session {
         let sql = if is_renamed { "SHOW REPLICAS" } else { "SHOW SLAVE HOSTS" };
         let hosts = self.rows_unless::<Row>(sql, &[NEEDS_PRIVILEGE]).await?.unwrap_or_default();
         // Other readers of the log give no UUID.
-        let uuids =
-            hosts.iter().map(|host| text_named(host, "Replica_UUID") + &text_named(host, "Slave_UUID"));
+        let uuids = hosts.iter().map(|host| renamed_column(host, "Replica_UUID", "Slave_UUID"));
         Ok(uuids.filter(|uuid| !uuid.is_empty()).map(Some).collect())
     }
 }

@@ -45,12 +45,25 @@ fn a_stranger_never_takes_the_mark(flavor: Flavor) -> Result<()> {
     other.change(2)?;
     world.wait_until_gone("t:2")?;
 
-    // No word is needed once the marked server is gone.
+    // No word is needed once the marked server is gone. Its daemon's rules are not inherited.
+    stranger.stop()?;
+    stranger
+        .write_config(&config("50ms").replace("\"t:{id}\"", r#"{ key = "v:{id}", value = "SELECT 1" }"#))?;
+    stranger.start()?;
+    stranger.run("sync")?;
     stranger.stop()?;
     other.mysql.kill();
-    world.put(&["t:3"])?;
+    world.put(&["t:3", "v:3"])?;
     owner.start()?;
-    world.wait_until_gone("t:3")
+    owner.run("sync")?;
+    world.settle()?;
+    assert_eq!(world.cached(&["t:3", "v:3"])?, ["v:3"]);
+
+    // When that daemon returns, it is told both ways out.
+    other.restart_mysql()?;
+    stranger.launch()?;
+    stranger.wait_for_readyz(503, REFUSAL)?;
+    stranger.wait_for_readyz(503, "`unstale adopt --replace`")
 }
 
 #[test]
@@ -64,7 +77,8 @@ fn a_stranger_never_takes_the_mark_on_mariadb() -> Result<()> {
 }
 
 fn a_promoted_replica_at_another_address_is_a_successor(flavor: Flavor) -> Result<()> {
-    let (mut world, replica) = World::with_replica(flavor, &[])?;
+    let (mut world, replica) =
+        World::with_replica(flavor, if flavor == Flavor::Mariadb { &[] } else { Mysql::GTIDS })?;
     let mut old = world.running(&config("50ms"))?;
     world.change(1)?;
     world.settle()?;
@@ -73,8 +87,20 @@ fn a_promoted_replica_at_another_address_is_a_successor(flavor: Flavor) -> Resul
     new.environment.push(("UNSTALE_MYSQL__URL", replica.url()));
     new.start()?;
 
+    // While the old primary takes writes, the detached replica is only a clone.
     replica.promote()?;
     old.stop()?;
+    new.wait_for_readyz(503, REFUSAL)?;
+    new.kill();
+    assert_eq!(outcome(&new, "check")?.0, 78);
+    new.launch()?;
+    new.wait_for_readyz(503, REFUSAL)?;
+    assert!(!new.log().contains("tailing"), "{}", new.log());
+
+    match flavor {
+        Flavor::Mysql(_) => world.sql.run("SET GLOBAL read_only = ON")?,
+        Flavor::Mariadb => world.mysql.kill(),
+    }
     world.put(&["t:2"])?;
     replica.root()?.run("INSERT INTO c.t (id) VALUES (2)")?;
     new.run("sync")?;

@@ -59,7 +59,34 @@ fn a_restored_dump_is_swept_when_it_ends_and_a_purge_is_not_on_mysql() -> Result
     daemon.run("sync")?;
     assert!(world.cached(&["t:7"])?.is_empty());
     assert_eq!(wait_until_serving(&world)?.absent([7]), 0);
-    daemon.wait_for_readyz(200, "leader")
+    daemon.wait_for_readyz(200, "leader")?;
+
+    // The server's own dump brings no GTID that the daemon has not seen.
+    let dump = output(client(&world.mysql, "mysqldump").args(["--databases", "c"]))?;
+    let (head, rows) = dump.split_once("CREATE DATABASE").unwrap();
+    for (resets, is_slow) in [(false, true), (false, false), (true, true), (true, false)] {
+        world.change(1)?;
+        world.settle()?;
+        daemon.run("sync")?;
+        world.put(&["t:7"])?;
+        if resets {
+            let sql = &mut world.sql;
+            sql.run("RESET BINARY LOGS AND GTIDS").or_else(|_| sql.run("RESET MASTER"))?;
+        }
+        let mut restore = client(&world.mysql, "mysql").arg("--force").stdin(Stdio::piped()).spawn()?;
+        let mut input = restore.stdin.take().unwrap();
+        input.write_all(head.as_bytes())?;
+        if is_slow {
+            daemon.wait_for_readyz(503, "a dump is restored")?;
+            world.put(&["t:7"])?;
+        }
+        write!(input, "CREATE DATABASE{rows}")?;
+        drop(input);
+        restore.wait()?;
+        world.wait_until_gone("t:7")?;
+        daemon.wait_for_readyz(200, "leader")?;
+    }
+    Ok(())
 }
 
 #[test]
@@ -88,7 +115,26 @@ fn a_tailed_replica_that_stops_applying_is_a_fault(flavor: Flavor) -> Result<()>
     let (mut world, replica) = World::with_replica(flavor, &[])?;
     let mut daemon = world.running_at(replica.port, &config("50ms"))?;
     let mut sql = replica.root()?;
+
+    // A spare channel that has never connected is no fault.
+    let (add_spare, drop_spare) = match flavor {
+        Flavor::Mariadb => {
+            sql.run("SET sql_log_bin = 0; GRANT SLAVE MONITOR ON *.* TO unstale; SET sql_log_bin = 1")?;
+            ("CHANGE MASTER 'spare' TO MASTER_HOST = '127.0.0.1', MASTER_PORT = 1", "RESET SLAVE 'spare' ALL")
+        }
+        Flavor::Mysql(_) => (
+            "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = 1 FOR CHANNEL 'spare'",
+            "RESET REPLICA ALL FOR CHANNEL 'spare'",
+        ),
+    };
+    sql.run(add_spare)?;
+    daemon.run("check")?;
     daemon.run("sync")?;
+    sql.run(drop_spare)?;
+    if flavor == Flavor::Mariadb {
+        sql.run("SET sql_log_bin = 0; REVOKE SLAVE MONITOR ON *.* FROM unstale; SET sql_log_bin = 1")?;
+    }
+
     for (id, read_only, threads) in [(1, 0, "SQL_THREAD"), (2, 0, "IO_THREAD"), (3, 0, ""), (4, 1, "")] {
         sql.run(&format!("SET GLOBAL read_only = {read_only}; STOP REPLICA {threads}"))?;
         world.put(&[format!("t:{id}")])?;
@@ -103,7 +149,24 @@ fn a_tailed_replica_that_stops_applying_is_a_fault(flavor: Flavor) -> Result<()>
 
     // A promoted replica may keep its channel.
     sql.run("STOP REPLICA; SET GLOBAL read_only = OFF")?;
-    daemon.run("sync").map(drop)
+    daemon.run("sync")?;
+
+    // One that was writable all along is promoted by a row, and not by maintenance that moves its log.
+    let warnings = |daemon: &Daemon| daemon.log().matches("taken for a promoted primary").count();
+    let warned = warnings(&daemon);
+    sql.run("START REPLICA")?;
+    world.change(5)?;
+    replica.catch_up_with(&world.mysql)?;
+    daemon.run("sync")?;
+    sql.run("STOP REPLICA")?;
+    daemon.wait_for_readyz(503, "its log lacks the primary's changes")?;
+    sql.run("ANALYZE TABLE c.t; FLUSH PRIVILEGES")?;
+    assert_eq!(outcome(&daemon, "sync --timeout 2s")?.0, 1);
+    assert_eq!(warnings(&daemon), warned);
+    sql.run("INSERT INTO c.t (id) VALUES (6)")?;
+    daemon.run("sync")?;
+    assert!(warnings(&daemon) > warned);
+    Ok(())
 }
 
 #[test]

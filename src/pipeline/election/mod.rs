@@ -1,5 +1,6 @@
 //! Waits, as a standby, until the mark is free or has stopped changing, and then takes it.
 
+mod marked_server;
 pub mod ownership;
 mod standby;
 
@@ -111,6 +112,14 @@ async fn try_to_win(
     let (mut checkpoint, adoption) = (found.checkpoint(), found.adoption().and_then(Adoption::decode));
     let Succession { mut coverage, ends_adoption } = Coverage::of(&pipeline.config, &pipeline.bindings)
         .succeed(&Coverage::recorded_in(&found), adoption.as_ref(), &mut checkpoint);
+    if !is_own && !coverage.removed.is_empty() {
+        match standby.is_related(&found) {
+            Some(true) => {}
+            // The rules of an unrelated server's daemon were not removed, and their keys are not ours to delete.
+            Some(false) => coverage.removed.clear(),
+            None => return Ok(None),
+        }
+    }
     if let Some(log_end) = pipeline.log_end_at_reload.take().filter(|_| is_own) {
         coverage.end_removed_at(&log_end);
     }

@@ -4,24 +4,26 @@
 
 use std::time::Duration;
 
-use tokio::net::TcpStream;
-use tokio::time::timeout;
-
+use super::marked_server::{self, Condition};
 use crate::change::SourceState;
 use crate::config::{PipelineConfig, Problem};
 use crate::engine::Checkpoint;
-use crate::mysql::{self, Session, identity_fits};
+use crate::mysql::{self, Probe, Session, Stall, identity_fits};
 use crate::redis::MarkSnapshot;
 
 /// A leader that passed a barrier this recently is in touch with its server.
 const RECENT: Duration = Duration::from_secs(2);
-const ANSWER_LIMIT: Duration = Duration::from_millis(500);
 
 /// How a daemon's MySQL server relates to the one that a mark is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Relation {
     /// It is the same server, or one of them replicates from the other, or the mark names none yet.
     Related,
+    /// It was a replica of the marked server and no longer is: either its successor, or a clone.
+    FormerReplica {
+        /// Whether the marked server has transactions that it lacks.
+        has_diverged: bool,
+    },
     /// Nothing ties them together, and the marked server may be gone.
     Unknown,
     /// Nothing ties them together, and the marked server is still in service.
@@ -41,33 +43,56 @@ pub async fn relation(
     session: &mut Session,
     mark: &MarkSnapshot,
 ) -> Result<(Relation, SourceState), mysql::Error> {
-    let (checkpoint, ours) = (mark.checkpoint(), session.probe().await?.state);
+    let checkpoint = mark.checkpoint();
+    let Probe { state: ours, replication, .. } = session.probe().await?;
     let Some(theirs) = marked_server(&checkpoint) else { return Ok((Relation::Related, ours)) };
-    let mut is_related = identity_fits(&theirs.server, &ours.server) || theirs.replicates_with(&ours);
-    if let Some(position) = checkpoint.position.as_ref().filter(|_| !is_related) {
-        is_related = session.has_history_of(position).await?;
+    if identity_fits(&theirs.server, &ours.server) || (theirs.group.is_some() && theirs.group == ours.group) {
+        return Ok((Relation::Related, ours));
     }
 
-    let lag = checkpoint.applied_ms.map(|at| mark.now().saturating_sub(Duration::from_millis(at)));
-    let is_in_service = mark.is_led() && lag.is_some_and(|lag| lag < RECENT);
-    let relation = match (is_related, is_in_service) {
-        (true, _) => Relation::Related,
-        (false, true) => Relation::Stranger,
-        (false, false) => Relation::Unknown,
+    let position = checkpoint.position.as_ref();
+    let has_history = match position {
+        Some(position) => session.has_history_of(position).await?,
+        None => false,
+    };
+    let relation = if has_history || theirs.replicates_with(&ours) {
+        let is_replica = replication.applies_others_writes && replication.stall != Some(Stall::Stopped);
+        if is_replica
+            || theirs.is_replica
+            || session.connected_replicas().await?.contains(&Some(theirs.server))
+        {
+            Relation::Related
+        } else {
+            let has_gtids =
+                position.and_then(|at| at.gtids.as_deref()).is_some_and(|gtids| !gtids.is_empty());
+            Relation::FormerReplica { has_diverged: has_gtids && !has_history }
+        }
+    } else {
+        let lag = checkpoint.applied_ms.map(|at| mark.now().saturating_sub(Duration::from_millis(at)));
+        let is_in_service = mark.is_led() && lag.is_some_and(|lag| lag < RECENT);
+        if is_in_service { Relation::Stranger } else { Relation::Unknown }
     };
     Ok((relation, ours))
 }
 
-/// Settles [`Relation::Unknown`]: a server at the marked address has replaced the marked one, and so has
-/// any other, once nothing answers there.
-///
-/// It opens a connection and sends nothing. MySQL counts that against the host, so ask only once.
-pub async fn is_still_in_service(theirs: &SourceState, ours: &SourceState) -> bool {
-    let greets = async {
-        let stream = TcpStream::connect(&theirs.address).await?;
-        stream.peek(&mut [0]).await
-    };
-    theirs.address != ours.address && matches!(timeout(ANSWER_LIMIT, greets).await, Ok(Ok(1)))
+/// Whether the mark must be left to the marked server's daemon. Asks that server if the relation leaves it
+/// open; for [`Relation::Unknown`], do so only once.
+pub async fn is_foreign(config: &PipelineConfig, relation: Relation, theirs: &SourceState) -> bool {
+    // A server at the marked address has replaced the marked one.
+    let is_elsewhere = theirs.address != config.mysql.address();
+    match relation {
+        Relation::Related => false,
+        Relation::Stranger => true,
+        Relation::Unknown => is_elsewhere && marked_server::greets(&theirs.address).await,
+        Relation::FormerReplica { has_diverged } => {
+            is_elsewhere
+                && match marked_server::condition(&config.mysql, theirs).await {
+                    Condition::WritablePrimary => true,
+                    Condition::Retired => false,
+                    Condition::Unverified => has_diverged,
+                }
+        }
+    }
 }
 
 /// The problem, if the mark belongs to the daemon of another server. For a command, which asks once.
@@ -77,11 +102,8 @@ pub async fn foreign_mark(
     mark: &MarkSnapshot,
 ) -> Result<Option<Problem>, mysql::Error> {
     let Some(theirs) = marked_server(&mark.checkpoint()) else { return Ok(None) };
-    let is_foreign = match relation(session, mark).await? {
-        (Relation::Related, _) => false,
-        (Relation::Unknown, ours) => is_still_in_service(&theirs, &ours).await,
-        (Relation::Stranger, _) => true,
-    };
+    let (relation, _) = relation(session, mark).await?;
+    let is_foreign = is_foreign(config, relation, &theirs).await;
     Ok(is_foreign.then(|| Problem::new(&config.redis, explain(config, &theirs))))
 }
 

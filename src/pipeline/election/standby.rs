@@ -30,10 +30,13 @@ pub struct Standby<'a> {
     rules_fault: Fault,
 }
 
+/// How the marked server and this daemon's were found to relate.
 struct Comparison {
     theirs: SourceState,
     ours: SourceState,
     relation: Relation,
+    /// Whether the mark must be left to the marked server's daemon.
+    is_foreign: bool,
 }
 
 impl<'a> Standby<'a> {
@@ -67,7 +70,8 @@ impl<'a> Standby<'a> {
     pub async fn may_take(&mut self, mark: &MarkSnapshot) -> bool {
         let Some(marked) = ownership::marked_server(&mark.checkpoint()) else { return !self.is_stranger() };
         let is_known = self.comparison.as_ref().is_some_and(|known| known.theirs.server == marked.server);
-        if !is_known || self.is_comparison_due() {
+        // A replica may have been detached since the last comparison.
+        if !is_known || !self.is_stranger() || self.is_comparison_due() {
             self.compare_servers(mark).await;
         }
         let Some(comparison) = self.comparison.as_mut().filter(|known| known.theirs.server == marked.server)
@@ -76,12 +80,20 @@ impl<'a> Standby<'a> {
             return marked.address == self.pipeline.config.mysql.address();
         };
         if comparison.relation == Relation::Unknown
-            && ownership::is_still_in_service(&comparison.theirs, &comparison.ours).await
+            && ownership::is_foreign(&self.pipeline.config, comparison.relation, &comparison.theirs).await
         {
-            comparison.relation = Relation::Stranger;
+            (comparison.relation, comparison.is_foreign) = (Relation::Stranger, true);
             self.show();
         }
         !self.is_stranger()
+    }
+
+    /// Whether the marked server is this daemon's, or one that it has replicated with. `None` if MySQL has
+    /// not answered.
+    pub fn is_related(&self, mark: &MarkSnapshot) -> Option<bool> {
+        let Some(marked) = ownership::marked_server(&mark.checkpoint()) else { return Some(true) };
+        let known = self.comparison.as_ref().filter(|known| known.theirs.server == marked.server)?;
+        Some(matches!(known.relation, Relation::Related | Relation::FormerReplica { .. }))
     }
 
     fn is_comparison_due(&self) -> bool {
@@ -89,7 +101,7 @@ impl<'a> Standby<'a> {
     }
 
     fn is_stranger(&self) -> bool {
-        self.comparison.as_ref().is_some_and(|known| known.relation == Relation::Stranger)
+        self.comparison.as_ref().is_some_and(|known| known.is_foreign)
     }
 
     async fn compare_servers(&mut self, mark: &MarkSnapshot) {
@@ -102,14 +114,21 @@ impl<'a> Standby<'a> {
             && identity_fits(&before.theirs.server, &theirs.server)
             && before.ours.server == ours.server
         {
-            relation = before.relation;
+            relation = match before.relation {
+                // Whatever tied the two together is gone.
+                Relation::Related => Relation::FormerReplica { has_diverged: false },
+                other => other,
+            };
         }
-        self.comparison = Some(Comparison { theirs, ours, relation });
+        // An unknown server is asked only when its mark is about to be taken.
+        let is_foreign = relation != Relation::Unknown
+            && ownership::is_foreign(&self.pipeline.config, relation, &theirs).await;
+        self.comparison = Some(Comparison { theirs, ours, relation, is_foreign });
         self.show();
     }
 
     fn show(&mut self) {
-        let stranger = self.comparison.as_ref().filter(|known| known.relation == Relation::Stranger);
+        let stranger = self.comparison.as_ref().filter(|known| known.is_foreign);
         self.stranger_fault
             .set(stranger.map(|known| ownership::explain(&self.pipeline.config, &known.theirs)));
     }

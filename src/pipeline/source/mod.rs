@@ -2,6 +2,7 @@
 
 mod catch_up;
 mod promotion;
+mod restores;
 mod tail;
 mod time_zone;
 mod watch;

@@ -4,23 +4,26 @@
 //! While the log is known to lack changes it gives no end, so no barrier passes and a fault shows.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
 use super::promotion::Promotion;
-use crate::change::{LogEnd, Position, SourceState};
+use super::restores::Restores;
+use super::time_zone::{self, ZonedTemplates};
+use crate::change::{Gtids, LogEnd, Position, SourceState};
 use crate::mysql::{Error, Probe, Reconnecting, Session, may_have_moved, unlogged_replica};
 use crate::pipeline::Pipeline;
 use crate::pipeline::preflight::replication::no_primary;
-use crate::pipeline::source::time_zone::{self, ZonedTemplates};
 use crate::telemetry::{Component, Fault};
 
 const POLL: Duration = Duration::from_millis(10);
 const PEERS_INTERVAL: Duration = Duration::from_secs(5);
 const MAX_PEERS: usize = 64;
+/// How long after a reset of the log the reader's GTIDs can't be relied on. At first they are those of the
+/// old log, and then they include whatever a restore set before the reader started again.
+const AFTER_RESET: Duration = Duration::from_secs(5);
 
 /// The log's end, and what has happened to the server since the last report.
 pub struct SourceReport {
@@ -49,9 +52,9 @@ struct History {
     reported: Option<SourceState>,
     promotion: Promotion,
     peers_read_at: Option<Instant>,
-    has_unlogged_writes: bool,
-    /// The sessions that may still be making unlogged writes. `None` until they have been looked for.
-    unlogged_sessions: Option<BTreeSet<u64>>,
+    restores: Restores,
+    last_end: Option<LogEnd>,
+    reset_at: Option<Instant>,
     filter_fault: Fault,
 }
 
@@ -62,8 +65,9 @@ impl<'a> SourceWatch<'a> {
             reported: marked,
             promotion: Promotion::default(),
             peers_read_at: None,
-            has_unlogged_writes: false,
-            unlogged_sessions: None,
+            restores: Restores::default(),
+            last_end: None,
+            reset_at: None,
             filter_fault: pipeline.status.health.fault(Component::Filters),
         };
         Self {
@@ -99,6 +103,7 @@ impl<'a> SourceWatch<'a> {
         self.pipeline.reached.send_replace(probe.end.server.clone());
         self.pipeline.catch_up.note_end(&probe.end);
         let is_of_primary = self.judge_for_filters(&probe, &mut history.filter_fault);
+        history.note_end(&probe.end);
 
         let earlier =
             history.reported.clone().filter(|state| may_have_moved(&state.server, &probe.state.server));
@@ -110,11 +115,21 @@ impl<'a> SourceWatch<'a> {
             && let Some(setting) = session.replica_logging_off().await?
         {
             // With GTIDs, what it applies shows among the purged ones.
-            history.has_unlogged_writes |= earlier.is_some() && session.own_transactions().await?.is_none();
+            if earlier.is_some() && session.own_and_applied_transactions().await?.is_none() {
+                history.restores.require_sweep();
+            }
             return Err(Error::Unavailable(unlogged_replica(setting)));
         }
-        let Some(has_gained) = self.has_gained_unlogged(&probe, earlier.as_ref()) else { return Ok(None) };
-        history.wait_for_unlogged_sessions(session, has_gained).await?;
+        let has_gained = if history.restores.needs_sweep() {
+            false
+        } else {
+            let follows_reset = history.reset_at.is_some_and(|at| at.elapsed() < AFTER_RESET);
+            let Some(has_gained) = self.has_gained_unlogged(&probe, earlier.as_ref(), follows_reset) else {
+                return Ok(None);
+            };
+            has_gained
+        };
+        history.restores.wait_for_end(session, has_gained).await?;
 
         let Probe { mut state, end, .. } = probe;
         let earlier_peers = earlier.into_iter().flat_map(|state| state.peers);
@@ -132,7 +147,7 @@ impl<'a> SourceWatch<'a> {
             _ => None,
         };
         history.reported = Some(state.clone());
-        let has_unlogged_writes = std::mem::take(&mut history.has_unlogged_writes);
+        let has_unlogged_writes = history.restores.take_sweep();
         Ok(Some(SourceReport { end, is_of_primary, state, has_unlogged_writes, time_zone_change }))
     }
 
@@ -151,10 +166,18 @@ impl<'a> SourceWatch<'a> {
 
     /// Whether the server has gained transactions that its log never had. They look like those of a file
     /// that has just been purged, so this is `None` until the reader has caught up.
-    fn has_gained_unlogged(&self, probe: &Probe, earlier: Option<&SourceState>) -> Option<bool> {
+    fn has_gained_unlogged(
+        &self,
+        probe: &Probe,
+        earlier: Option<&SourceState>,
+        follows_reset: bool,
+    ) -> Option<bool> {
         let mut explained = earlier.map(|state| state.purged.clone()).unwrap_or_default();
         if explained.contains(&probe.state.purged) {
             return Some(false);
+        }
+        if follows_reset {
+            return Some(true);
         }
         let edge = self.edge.borrow();
         let edge = edge.as_ref().filter(|edge| edge.file.server == probe.end.server)?;
@@ -171,38 +194,15 @@ impl<'a> SourceWatch<'a> {
 }
 
 impl History {
-    /// A dump sets `gtid_purged` first and writes its rows afterwards, so a sweep must wait for its end.
-    /// Fails until then.
-    async fn wait_for_unlogged_sessions(
-        &mut self,
-        session: &mut Session,
-        has_gained: bool,
-    ) -> Result<(), Error> {
-        let has_begun = match &self.unlogged_sessions {
-            _ if has_gained && !self.has_unlogged_writes => true,
-            // It may have begun before this term.
-            None => session.has_restored_dump().await?,
-            Some(_) => false,
-        };
-        let awaited = self.unlogged_sessions.get_or_insert_default();
-        if !has_begun && awaited.is_empty() {
-            return Ok(());
+    /// An end that has gone back shows a reset of the log. That empties `gtid_purged`, so a dump may then
+    /// set it to the very GTIDs that it had before.
+    fn note_end(&mut self, end: &LogEnd) {
+        let before = self.last_end.replace(end.clone());
+        if before.is_some_and(|before| before.server == end.server && end.point() < before.point()) {
+            self.reset_at = Some(Instant::now());
+            if let Some(reported) = &mut self.reported {
+                reported.purged = Gtids::default();
+            }
         }
-
-        let now = session.unlogged_sessions().await?;
-        awaited.retain(|thread| now.others.contains(thread));
-        if has_begun && has_gained && now.restores.is_empty() {
-            awaited.extend(now.others);
-        }
-        awaited.extend(now.restores);
-        self.has_unlogged_writes |= has_gained || !awaited.is_empty();
-        if awaited.is_empty() {
-            return Ok(());
-        }
-        Err(Error::Unavailable(
-            "a session is writing with sql_log_bin = 0, as when a dump is restored; \
-             every rule is swept when it ends"
-                .into(),
-        ))
     }
 }
