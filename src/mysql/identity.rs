@@ -43,7 +43,8 @@ pub fn identity_fits(recorded: &str, current: &str) -> bool {
     recorded == current || current.split(' ').next() == Some(recorded)
 }
 
-/// Two such MariaDB servers can't replicate from each other, unless they are nodes of a Galera cluster.
+/// Whether two identities have one `server_id`. Such MariaDB servers can't replicate from each other, unless
+/// they are nodes of a Galera cluster.
 pub(super) fn share_server_id(a: &str, b: &str) -> bool {
     a.split(' ').next() == b.split(' ').next()
 }

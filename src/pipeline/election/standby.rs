@@ -14,8 +14,9 @@ use crate::redis::MarkSnapshot;
 use crate::telemetry::{Component, Fault};
 
 const COMPARE_INTERVAL: Duration = Duration::from_secs(3);
-/// A takeover does not wait long for MySQL.
-const COMPARE_LIMIT: Duration = Duration::from_secs(1);
+/// A takeover does not wait long for MySQL. An idle MariaDB needs a second, until its next heartbeat, to
+/// show that it has another server's history.
+const COMPARE_LIMIT: Duration = Duration::from_secs(2);
 
 /// Lasts until the daemon leads.
 pub struct Standby<'a> {
@@ -69,9 +70,11 @@ impl<'a> Standby<'a> {
     /// For a mark that is free. A stranger leaves a missing mark alone too, since its owner writes it again.
     pub async fn may_take(&mut self, mark: &MarkSnapshot) -> bool {
         let Some(marked) = ownership::marked_server(&mark.checkpoint()) else { return !self.is_stranger() };
-        let is_known = self.comparison.as_ref().is_some_and(|known| known.theirs.server == marked.server);
         // A replica may have been detached since the last comparison.
-        if !is_known || !self.is_stranger() || self.is_comparison_due() {
+        let is_settled = self.comparison.as_ref().is_some_and(|known| {
+            known.theirs.server == marked.server && (known.is_foreign || known.ours.server == marked.server)
+        });
+        if !is_settled || self.is_comparison_due() {
             self.compare_servers(mark).await;
         }
         let Some(comparison) = self.comparison.as_mut().filter(|known| known.theirs.server == marked.server)

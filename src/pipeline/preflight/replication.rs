@@ -1,4 +1,4 @@
-//! Holds a config against the server's part in replication.
+//! Checks a config against the server's part in replication.
 
 use std::time::Duration;
 

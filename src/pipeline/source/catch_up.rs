@@ -14,7 +14,7 @@ const RECENT: Duration = Duration::from_secs(2);
 /// During a switchover, the address leads to the old server and the new in turn.
 const SERVERS_KEPT: usize = 4;
 
-/// Lasts for the life of the process, through reloads.
+/// Remembers where each server's log last ended, for the life of the process and through reloads.
 #[derive(Default)]
 pub struct CatchUp {
     /// Where each of the latest servers last said that its log ends, and when.
@@ -39,7 +39,7 @@ impl CatchUp {
         self.lost_at.set(Some(Instant::now()));
     }
 
-    /// The server may be taking commits that this process is not reading.
+    /// Forgets the ends, for when the server may be taking commits that this process is not reading.
     pub fn forget(&self) {
         self.ends.borrow_mut().clear();
     }

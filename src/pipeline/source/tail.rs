@@ -131,7 +131,8 @@ async fn follow(
     }
 }
 
-/// The new primary has all that was read, but the old one may have had more.
+/// Fails after a failover that no daemon was caught up for: the new primary has all that was read, but the
+/// old one may have had more.
 fn check_failover(
     pipeline: &Pipeline,
     last_read: Option<&Position>,
