@@ -16,7 +16,7 @@ use crate::telemetry::{Component, Summary};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// It may run where only Redis can be reached.
-const MYSQL_LIMIT: Duration = Duration::from_secs(1);
+const MYSQL_LIMIT: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct Options {
