@@ -25,7 +25,7 @@ pub use binlog::{
 };
 pub use error::Error;
 pub use identity::{identity_fits, may_have_moved};
-pub use probe::Probe;
+pub use probe::{Probe, RestoreCounters};
 pub use replica::Committed;
 pub use replication::{Replication, Stall};
 pub use scan::ROWS_PER_SCAN;
