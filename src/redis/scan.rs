@@ -14,13 +14,16 @@ use super::{Cache, Error, KeyType, NODE_UNAVAILABLE};
 const ENTRIES_PER_CALL: usize = 250;
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
-/// A pass over the keys of one server, or the entries of one key. It leaves out the keys that `except` names.
+/// A pass over the keys of one server, or the entries of one key. Where the entries are keys, it leaves out
+/// those that `except` names.
 #[derive(Clone)]
 pub struct Cursor {
     command: &'static str,
     key: Option<Vec<u8>>,
     glob: Vec<u8>,
     at: Option<u64>,
+    /// Whether each entry of a reply is followed by its value.
+    has_values: bool,
 }
 
 impl Cursor {
@@ -28,12 +31,23 @@ impl Cursor {
         let escaped = prefix
             .iter()
             .flat_map(|&byte| br"*?[]\".contains(&byte).then_some(b'\\').into_iter().chain([byte]));
-        Self { command: "SCAN", key: None, glob: escaped.chain(*b"*").collect(), at: Some(0) }
+        Self {
+            command: "SCAN",
+            key: None,
+            glob: escaped.chain(*b"*").collect(),
+            at: Some(0),
+            has_values: false,
+        }
     }
 
     /// A hash's fields with a prefix.
     pub fn fields(key: &[u8], prefix: &[u8]) -> Self {
-        Self { command: "HSCAN", key: Some(key.to_vec()), ..Self::keys(prefix) }
+        Self::names_of_pairs("HSCAN", key, prefix)
+    }
+
+    /// The names with a prefix, for a command such as `HSCAN` or `ZSCAN` that gives each with a value.
+    pub fn names_of_pairs(command: &'static str, key: &[u8], prefix: &[u8]) -> Self {
+        Self { command, key: Some(key.to_vec()), has_values: true, ..Self::keys(prefix) }
     }
 
     pub fn members(key: &[u8]) -> Self {
@@ -75,8 +89,7 @@ impl Cursor {
     /// Takes the reply to [`Self::command`], and returns its entries.
     pub fn advance(&mut self, (cursor, mut entries): (u64, Vec<Vec<u8>>), cache: &Cache) -> Vec<Vec<u8>> {
         self.at = (cursor != 0).then_some(cursor);
-        if self.command == "HSCAN" {
-            // A hash's values come between its fields.
+        if self.has_values {
             return entries.into_iter().step_by(2).collect();
         }
         entries.retain(|key| !cache.except.matches(key));

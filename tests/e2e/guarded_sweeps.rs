@@ -53,6 +53,24 @@ fn a_template_that_was_never_checked_is_not_swept_over_other_keys() -> Result<()
 }
 
 #[test]
+fn a_restart_during_a_first_sweep_still_spares_other_keys() -> Result<()> {
+    let mut world = World::new()?;
+    world.sql.run(&users("u"))?;
+    let mut daemon = world.daemon(&config("1h"))?;
+    daemon.start()?;
+    daemon.stop()?;
+    world.put(&["user:session:ab12"])?;
+    daemon.write_config(&(config("1h") + &rule("u", "user:{name}")))?;
+    for _ in 0..2 {
+        daemon.launch()?;
+        daemon.wait_for_readyz(503, "a sweep is held back")?;
+        daemon.kill();
+    }
+    assert!(world.cache.exists("user:session:ab12")?);
+    Ok(())
+}
+
+#[test]
 fn keys_that_except_no_longer_names_are_swept() -> Result<()> {
     let mut world = World::new()?;
     let with_except = |globs: &str| format!("except = [{globs}]\n{}", config("50ms"));

@@ -76,7 +76,7 @@ fn a_stranger_never_takes_the_mark_on_mariadb() -> Result<()> {
     a_stranger_never_takes_the_mark(Flavor::Mariadb)
 }
 
-fn a_promoted_replica_at_another_address_is_a_successor(flavor: Flavor) -> Result<()> {
+fn a_promoted_replica_at_another_address_is_a_successor(flavor: Flavor, is_left_behind: bool) -> Result<()> {
     let (mut world, replica) =
         World::with_replica(flavor, if flavor == Flavor::Mariadb { &[] } else { Mysql::GTIDS })?;
     let mut old = world.running(&config("50ms"))?;
@@ -87,19 +87,23 @@ fn a_promoted_replica_at_another_address_is_a_successor(flavor: Flavor) -> Resul
     new.environment.push(("UNSTALE_MYSQL__URL", replica.url()));
     new.start()?;
 
-    // While the old primary takes writes, the detached replica is only a clone.
     replica.promote()?;
-    old.stop()?;
-    new.wait_for_readyz(503, REFUSAL)?;
-    new.kill();
-    assert_eq!(outcome(&new, "check")?.0, 78);
-    new.launch()?;
-    new.wait_for_readyz(503, REFUSAL)?;
-    assert!(!new.log().contains("tailing"), "{}", new.log());
-
-    match flavor {
-        Flavor::Mysql(_) => world.sql.run("SET GLOBAL read_only = ON")?,
-        Flavor::Mariadb => world.mysql.kill(),
+    if is_left_behind {
+        // While the old primary is in service with newer writes, the detached replica is only a clone.
+        world.change(5)?;
+        world.settle()?;
+        old.stop()?;
+        new.wait_for_readyz(503, REFUSAL)?;
+        new.kill();
+        assert_eq!(outcome(&new, "check")?.0, 78);
+        new.launch()?;
+        new.wait_for_readyz(503, REFUSAL)?;
+        assert!(!new.log().contains("tailing"), "{}", new.log());
+        world.mysql.kill();
+        new.kill();
+        new.start()?;
+    } else {
+        old.stop()?;
     }
     world.put(&["t:2"])?;
     replica.root()?.run("INSERT INTO c.t (id) VALUES (2)")?;
@@ -110,12 +114,17 @@ fn a_promoted_replica_at_another_address_is_a_successor(flavor: Flavor) -> Resul
 
 #[test]
 fn a_promoted_replica_at_another_address_is_a_successor_on_mysql() -> Result<()> {
-    a_promoted_replica_at_another_address_is_a_successor(Flavor::mysql())
+    a_promoted_replica_at_another_address_is_a_successor(Flavor::mysql(), false)
+}
+
+#[test]
+fn a_detached_replica_is_a_stranger_while_its_primary_is_ahead_on_mysql() -> Result<()> {
+    a_promoted_replica_at_another_address_is_a_successor(Flavor::mysql(), true)
 }
 
 #[test]
 fn a_promoted_replica_at_another_address_is_a_successor_on_mariadb() -> Result<()> {
-    a_promoted_replica_at_another_address_is_a_successor(Flavor::Mariadb)
+    a_promoted_replica_at_another_address_is_a_successor(Flavor::Mariadb, false)
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 mod keeper;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
@@ -11,9 +11,8 @@ pub(super) use keeper::DefinitionKeeper;
 
 use super::packed::{pack, unpack};
 use crate::change::TableName;
-use crate::pipeline::schema::SchemaSnapshot;
-use crate::sql::DataType;
-use crate::sql::{ColumnDefinition, Definition};
+use crate::pipeline::schema::{Edit, SchemaSnapshot};
+use crate::sql::{ColumnDefinition, DataType, Definition};
 
 const VERSION: u32 = 1;
 
@@ -38,6 +37,8 @@ struct StoredTable {
     table: String,
     /// Its place in `definitions`.
     definition: Option<usize>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    vacated: BTreeSet<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -75,7 +76,13 @@ pub fn encode(snapshot: &SchemaSnapshot) -> String {
                 definitions.len() - 1
             })
         });
-        tables.push(StoredTable { db: name.db.clone(), table: name.table.clone(), definition: place });
+        let vacated = snapshot.vacated_names.get(name).cloned().unwrap_or_default();
+        tables.push(StoredTable {
+            db: name.db.clone(),
+            table: name.table.clone(),
+            definition: place,
+            vacated,
+        });
     }
     let patterns = snapshot.complete_for.iter().cloned();
     let complete_for = patterns.map(|TableName { db, table }| StoredPattern { db, table }).collect();
@@ -91,14 +98,15 @@ pub fn decode(text: &str) -> SchemaSnapshot {
         Rc::new(Definition { columns: columns.into_iter().map(load_column).collect(), collation })
     };
     let definitions = Vec::from_iter(stored.definitions.into_iter().map(load_definition));
-    let load_table = |StoredTable { db, table, definition }| {
-        (TableName { db, table }, definition.and_then(|place| definitions.get(place).cloned()))
-    };
     let load_pattern = |StoredPattern { db, table }| TableName { db, table };
-    SchemaSnapshot {
-        tables: stored.tables.into_iter().map(load_table).collect(),
-        complete_for: stored.complete_for.into_iter().map(load_pattern).collect(),
+    let complete_for = stored.complete_for.into_iter().map(load_pattern).collect();
+    let mut snapshot = SchemaSnapshot { complete_for, ..SchemaSnapshot::default() };
+    for StoredTable { db, table, definition, vacated } in stored.tables {
+        let name = TableName { db, table };
+        snapshot.apply(Edit::VacatedNames(name.clone(), vacated));
+        snapshot.apply(Edit::Define(name, definition.and_then(|place| definitions.get(place).cloned())));
     }
+    snapshot
 }
 
 fn store_column(column: &ColumnDefinition) -> StoredColumn {
@@ -140,7 +148,7 @@ mod tests {
                 }],
             }],
             "tables": [
-                { "db": "d", "table": "t_1", "definition": 0 },
+                { "db": "d", "table": "t_1", "definition": 0, "vacated": ["b"] },
                 { "db": "d", "table": "t_2", "definition": null },
             ],
         })

@@ -1,6 +1,5 @@
 //! Waits, as a standby, until the mark is free or has stopped changing, and then takes it.
 
-mod marked_server;
 pub mod ownership;
 mod standby;
 

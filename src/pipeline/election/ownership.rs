@@ -4,7 +4,9 @@
 
 use std::time::Duration;
 
-use super::marked_server::{self, Condition};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
 use crate::change::SourceState;
 use crate::config::{PipelineConfig, Problem};
 use crate::engine::Checkpoint;
@@ -13,6 +15,7 @@ use crate::redis::MarkSnapshot;
 
 /// A leader that passed a barrier this recently is in touch with its server.
 const RECENT: Duration = Duration::from_secs(2);
+const GREETING_LIMIT: Duration = Duration::from_millis(500);
 
 /// How a daemon's MySQL server relates to the one that a mark is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,24 +78,20 @@ pub async fn relation(
     Ok((relation, ours))
 }
 
-/// Whether the mark must be left to the marked server's daemon. Asks that server if the relation leaves it
-/// open; for [`Relation::Unknown`], do so only once.
-pub async fn is_foreign(config: &PipelineConfig, relation: Relation, theirs: &SourceState) -> bool {
-    // A server at the marked address has replaced the marked one.
-    let is_elsewhere = theirs.address != config.mysql.address();
-    match relation {
-        Relation::Related => false,
-        Relation::Stranger => true,
-        Relation::Unknown => is_elsewhere && marked_server::greets(&theirs.address).await,
-        Relation::FormerReplica { has_diverged } => {
-            is_elsewhere
-                && match marked_server::condition(&config.mysql, theirs).await {
-                    Condition::WritablePrimary => true,
-                    Condition::Retired => false,
-                    Condition::Unverified => has_diverged,
-                }
-        }
+impl Relation {
+    /// Whether it takes the marked server itself to tell a successor from a stranger.
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Unknown | Self::FormerReplica { has_diverged: true })
     }
+}
+
+/// Whether a server greets at the marked address, unless this daemon's server has that address now.
+///
+/// It opens a connection and sends nothing, since the address comes from Redis. MySQL counts that against
+/// the host, so ask only once.
+pub async fn is_still_in_service(config: &PipelineConfig, theirs: &SourceState) -> bool {
+    let greeting = async { TcpStream::connect(&theirs.address).await?.peek(&mut [0]).await };
+    theirs.address != config.mysql.address() && matches!(timeout(GREETING_LIMIT, greeting).await, Ok(Ok(1)))
 }
 
 /// The problem, if the mark belongs to the daemon of another server. For a command, which asks once.
@@ -103,7 +102,8 @@ pub async fn foreign_mark(
 ) -> Result<Option<Problem>, mysql::Error> {
     let Some(theirs) = marked_server(&mark.checkpoint()) else { return Ok(None) };
     let (relation, _) = relation(session, mark).await?;
-    let is_foreign = is_foreign(config, relation, &theirs).await;
+    let is_foreign =
+        relation == Relation::Stranger || relation.is_open() && is_still_in_service(config, &theirs).await;
     Ok(is_foreign.then(|| Problem::new(&config.redis, explain(config, &theirs))))
 }
 

@@ -37,8 +37,6 @@ struct Comparison {
     theirs: SourceState,
     ours: SourceState,
     relation: Relation,
-    /// Whether the mark must be left to the marked server's daemon.
-    is_foreign: bool,
 }
 
 impl<'a> Standby<'a> {
@@ -74,7 +72,8 @@ impl<'a> Standby<'a> {
         let Some(marked) = ownership::marked_server(&mark.checkpoint()) else { return !self.is_stranger() };
         // A replica may have been detached since the last comparison.
         let is_settled = self.comparison.as_ref().is_some_and(|known| {
-            known.theirs.server == marked.server && (known.is_foreign || known.ours.server == marked.server)
+            known.theirs.server == marked.server
+                && (known.relation == Relation::Stranger || known.ours.server == marked.server)
         });
         if !is_settled || self.is_comparison_due() {
             self.compare_servers(mark).await;
@@ -84,10 +83,10 @@ impl<'a> Standby<'a> {
             // MySQL does not answer, so its address has to do.
             return marked.address == self.pipeline.config.mysql.address();
         };
-        if comparison.relation == Relation::Unknown
-            && ownership::is_foreign(&self.pipeline.config, comparison.relation, &comparison.theirs).await
+        if comparison.relation.is_open()
+            && ownership::is_still_in_service(&self.pipeline.config, &comparison.theirs).await
         {
-            (comparison.relation, comparison.is_foreign) = (Relation::Stranger, true);
+            comparison.relation = Relation::Stranger;
             self.show();
         }
         !self.is_stranger()
@@ -106,7 +105,7 @@ impl<'a> Standby<'a> {
     }
 
     fn is_stranger(&self) -> bool {
-        self.comparison.as_ref().is_some_and(|known| known.is_foreign)
+        self.comparison.as_ref().is_some_and(|known| known.relation == Relation::Stranger)
     }
 
     async fn compare_servers(&mut self, mark: &MarkSnapshot) {
@@ -115,25 +114,24 @@ impl<'a> Standby<'a> {
         let ask = self.mysql.with(async |session| ownership::relation(session, mark).await);
         let Ok(Ok((mut relation, ours))) = timeout(COMPARE_LIMIT, ask).await else { return };
         // A daemon that restarts leaves its mark free for a moment, and its server is no less in service.
-        if let Some(before) = self.comparison.as_ref().filter(|_| relation == Relation::Unknown)
+        if let Some(before) = self.comparison.as_ref().filter(|_| relation.is_open())
             && identity_fits(&before.theirs.server, &theirs.server)
             && before.ours.server == ours.server
         {
-            relation = match before.relation {
+            relation = match (before.relation, relation) {
+                (Relation::Stranger, _) => Relation::Stranger,
                 // Whatever tied the two together is gone.
-                Relation::Related => Relation::FormerReplica { has_diverged: false },
-                other => other,
+                (Relation::Related, Relation::Unknown) => Relation::FormerReplica { has_diverged: false },
+                (before, Relation::Unknown) => before,
+                (_, now) => now,
             };
         }
-        // An unknown server is asked only when its mark is about to be taken.
-        let is_foreign = relation != Relation::Unknown
-            && ownership::is_foreign(&self.pipeline.config, relation, &theirs).await;
-        self.comparison = Some(Comparison { theirs, ours, relation, is_foreign });
+        self.comparison = Some(Comparison { theirs, ours, relation });
         self.show();
     }
 
     fn show(&mut self) {
-        let stranger = self.comparison.as_ref().filter(|known| known.is_foreign);
+        let stranger = self.comparison.as_ref().filter(|known| known.relation == Relation::Stranger);
         self.stranger_fault
             .set(stranger.map(|known| ownership::explain(&self.pipeline.config, &known.theirs)));
     }

@@ -25,7 +25,8 @@ pub struct ShapeGuard {
 }
 
 impl ShapeGuard {
-    /// Checks the templates that the mark does not vouch for: all of them, if it records no rules.
+    /// Checks the templates that the mark does not vouch for: all of them, if it records no rules, or
+    /// has no position and so calls for a sweep of everything.
     pub async fn check_new_templates(
         &self,
         pipeline: &Pipeline,
@@ -33,7 +34,7 @@ impl ShapeGuard {
     ) -> Result<Findings, Unavailable> {
         let (ours, marked) =
             (Coverage::of(&pipeline.config, &pipeline.bindings), Coverage::recorded_in(mark));
-        self.unchecked.replace(if marked.is_empty() {
+        self.unchecked.replace(if marked.is_empty() || mark.checkpoint().position.is_none() {
             ours.templates().map(|(id, ..)| id).collect()
         } else {
             ours.not_fresh_in(&marked)

@@ -27,8 +27,6 @@ pub struct History {
     has_unnamed_rows: bool,
     /// Tables that were locked while rows were read, each with the foreign keys that were followed for it.
     locked: BTreeMap<TableName, Vec<ForeignKey>>,
-    /// For each table, the names that renamed columns have given up and no column has taken since.
-    vacated_names: BTreeMap<TableName, BTreeSet<String>>,
     /// Where the last reader stopped.
     edge: Option<Position>,
 }
@@ -198,18 +196,19 @@ impl History {
 
     /// Whether the statement gives a column a name that stood for other values, which copies still hold.
     pub(super) fn reuses_column_name(&self, key: &TableName, impact: &Impact) -> bool {
-        let earlier = self.vacated_names.get(key).into_iter().flatten().cloned();
+        let earlier = self.known.vacated_names.get(key).into_iter().flatten().cloned();
         let vacated = BTreeSet::from_iter(earlier.chain(impact.vacated_names()));
         impact.taken_names().any(|name| vacated.contains(&name))
     }
 
-    pub(super) fn note_column_names(&mut self, key: &TableName, impact: &Impact) {
-        let mut vacated = self.vacated_names.remove(key).unwrap_or_default();
-        vacated.extend(impact.vacated_names());
-        // After a sweep, no copy holds a value under an old name.
-        if !impact.changes_rows && !vacated.is_empty() {
-            self.vacated_names.insert(key.clone(), vacated);
+    pub(super) fn note_column_names(&mut self, key: &TableName, impact: &Impact, at: LogPoint) {
+        let mut vacated = BTreeSet::new();
+        // After a sweep, no copy has a value under an old name.
+        if !impact.changes_rows {
+            vacated.extend(self.known.vacated_names.get(key).into_iter().flatten().cloned());
+            vacated.extend(impact.vacated_names());
         }
+        self.edit(Edit::VacatedNames(key.clone(), vacated), at);
     }
 
     /// The tables that are no longer locked, and have foreign keys that were not followed meanwhile.
@@ -233,6 +232,7 @@ impl History {
 /// date.
 fn followed_part(mut recorded: SchemaSnapshot, catalog: &Catalog) -> SchemaSnapshot {
     recorded.tables.retain(|name, _| catalog.tracks(name));
+    recorded.vacated_names.retain(|name, _| catalog.tracks(name));
     recorded.complete_for = &recorded.complete_for & &catalog.patterns();
     recorded
 }

@@ -63,7 +63,7 @@ impl Reader {
         // unchanged.
         for Outcome { name, impact, exists, definition, .. } in outcomes {
             let key = self.catalog.key(&name);
-            self.history.note_column_names(&key, &impact);
+            self.history.note_column_names(&key, &impact, self.log.position().point());
             let edit = if exists { Edit::Define(key, definition) } else { Edit::Remove(key) };
             self.history.edit(edit, self.log.position().point());
         }

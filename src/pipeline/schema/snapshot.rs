@@ -13,6 +13,8 @@ pub struct SchemaSnapshot {
     pub tables: BTreeMap<TableName, Option<Rc<Definition>>>,
     /// Table patterns as rules write them. A table that matches one and is not listed does not exist.
     pub complete_for: BTreeSet<TableName>,
+    /// The names, in lower case, that a table's renamed columns have given up since it was last swept.
+    pub vacated_names: BTreeMap<TableName, BTreeSet<String>>,
 }
 
 /// One step from a [`SchemaSnapshot`] to the next.
@@ -20,6 +22,7 @@ pub struct SchemaSnapshot {
 pub enum Edit {
     Define(TableName, Option<Rc<Definition>>),
     Remove(TableName),
+    VacatedNames(TableName, BTreeSet<String>),
     CompleteFor(BTreeSet<TableName>),
     Replace(SchemaSnapshot),
 }
@@ -30,6 +33,8 @@ impl SchemaSnapshot {
         match edit {
             Edit::Define(key, definition) => self.tables.insert(key, definition.clone()) != Some(definition),
             Edit::Remove(key) => self.tables.remove(&key).is_some(),
+            Edit::VacatedNames(key, names) if names.is_empty() => self.vacated_names.remove(&key).is_some(),
+            Edit::VacatedNames(key, names) => self.vacated_names.insert(key, names.clone()) != Some(names),
             Edit::CompleteFor(patterns) => {
                 std::mem::replace(&mut self.complete_for, patterns) != self.complete_for
             }
