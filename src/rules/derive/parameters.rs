@@ -1,0 +1,167 @@
+//! What a parameter's value can look like in a key, going by how the queries use it.
+
+use std::collections::BTreeMap;
+
+use super::formula::Given;
+use super::schema::TypedColumn;
+use crate::change::{Column, ColumnKind};
+use crate::rules::shape::{Shape, escape};
+use crate::sql::Constant;
+
+/// How applications write a missing value or a flag: `null`, `None`, `all`, `true`, or nothing.
+const WORD: &str = "[A-Za-z_]{0,9}|-";
+/// A date or a time, in any of the numeric forms that MySQL compares with one.
+const MOMENT: &str = "-?[0-9][0-9TZ:. +/-]*";
+
+/// One place in which a query has a parameter.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Use {
+    Equal(Box<TypedColumn>),
+    /// In a range, or with `<>`.
+    Unequal(Box<TypedColumn>),
+    /// In a `LIMIT`.
+    RowCount,
+    Number,
+    Given(Given),
+    Other,
+}
+
+/// A place in a derived template whose value no row supplies.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(in crate::rules) struct Hole {
+    pub shape: Shape,
+    /// The column whose length its values can't exceed, if there is one.
+    pub column: Option<Column>,
+}
+
+impl Hole {
+    pub(super) fn of(shape: Shape) -> Self {
+        Self { shape, column: None }
+    }
+
+    fn of_column(column: &Column) -> Self {
+        Self { shape: Shape::of(&column.kind), column: Some(column.clone()) }
+    }
+}
+
+/// The parameters that a rule's keys need, by their names in lower case. Any other is treated like a `?`.
+pub(super) struct Parameters {
+    uses: BTreeMap<String, Vec<Use>>,
+    /// The columns that give parameters their values, as they do for a `value` query.
+    sources: Vec<Column>,
+}
+
+impl Parameters {
+    pub fn new(names: impl IntoIterator<Item = String>, sources: Vec<Column>) -> Self {
+        Self { uses: names.into_iter().map(|name| (name, Vec::new())).collect(), sources }
+    }
+
+    pub fn is_needed(&self, name: &str) -> bool {
+        self.uses.contains_key(name)
+    }
+
+    pub fn may_be_list(&self, name: &str) -> bool {
+        self.source(name).is_none()
+    }
+
+    fn source(&self, name: &str) -> Option<&Column> {
+        self.sources.iter().find(|column| column.is_named(name))
+    }
+
+    pub fn note(&mut self, name: &str, used: Use) {
+        if let Some(uses) = self.uses.get_mut(name).filter(|uses| !uses.contains(&used)) {
+            uses.push(used);
+        }
+    }
+
+    fn uses(&self, name: &str) -> &[Use] {
+        self.uses.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    /// Matches every value of the parameter.
+    pub fn hole(&self, name: &str) -> Hole {
+        match (self.source(name), self.uses(name)) {
+            (Some(column), _) => Hole::of_column(column),
+            (None, [Use::Equal(typed)]) if typed.column.kind == ColumnKind::Free => Hole::of_column(&typed.column),
+            (None, uses) => {
+                let given = uses.iter().filter_map(|used| match used {
+                    Use::Given(given) => Some(self.shape_if(name, given)),
+                    _ => None,
+                });
+                Hole::of(union([self.plain_shape(name)].into_iter().chain(given)))
+            }
+        }
+    }
+
+    /// Matches the values of the parameter for which `given` holds.
+    pub fn shape_if(&self, name: &str, given: &Given) -> Shape {
+        match given {
+            Given::Null => Shape::new(format!("(?:{WORD}|0|-1)")),
+            Given::Constant(Constant::Number(number)) => {
+                Shape::new(format!(r"(?:{WORD}|{}(?:\.0*)?)", escape(number.as_bytes())))
+            }
+            Given::Constant(Constant::Text(text)) => Shape::new(format!("(?i:{})", escape(text.as_bytes()))),
+            Given::List => match self.plain_shape(name) {
+                item if item.is_free() => Shape::new(r"(?:.*[,|].*|\[.*\])"),
+                Shape(item) => Shape::new(format!(r"(?:{item}(?:[,_|+;-] ?{item})+|[\[(]{item}(?:, ?{item})*,?[\])])")),
+            },
+        }
+    }
+
+    /// Matches one value of the type that the parameter is compared with.
+    fn plain_shape(&self, name: &str) -> Shape {
+        union(self.uses(name).iter().filter_map(|used| match used {
+            Use::Equal(typed) => Some(shape_of_equal(&typed.column.kind)),
+            Use::Unequal(typed) => Some(shape_of_bound(&typed.column.kind)),
+            Use::RowCount => Some(Shape::integer()),
+            Use::Number => Some(Shape::of(&ColumnKind::Float)),
+            Use::Other => Some(Shape::anything()),
+            Use::Given(_) => None,
+        }))
+    }
+
+    /// Why no row can supply the parameter, if that is so wherever the row is in the query.
+    pub fn why_never_tied(&self, name: &str) -> Option<String> {
+        let why = |used: &Use| match used {
+            Use::Equal(typed) if typed.has_one_spelling() => None,
+            Use::Equal(typed) => Some(format!("a key may spell a value of `{}` unlike the row", typed.column.name)),
+            Use::Unequal(typed) => Some(format!("it is compared with `{}`, but not by `=`", typed.column.name)),
+            Use::RowCount => Some("it is in a LIMIT".to_owned()),
+            Use::Number | Use::Given(_) | Use::Other => Some("no `=` compares it with a plain column".to_owned()),
+        };
+        let reasons = self.uses(name).iter().map(why).collect::<Option<Vec<_>>>()?;
+        Some(reasons.into_iter().next().unwrap_or_else(|| "the query does not have it".to_owned()))
+    }
+}
+
+/// With nothing to go by, that is any text.
+fn union(shapes: impl Iterator<Item = Shape>) -> Shape {
+    let mut distinct = Vec::<Shape>::new();
+    for shape in shapes {
+        if !distinct.contains(&shape) {
+            distinct.push(shape);
+        }
+    }
+    if distinct.contains(&Shape::anything()) {
+        return Shape::anything();
+    }
+    distinct.into_iter().reduce(|all, next| all.or(&next)).unwrap_or_else(Shape::anything)
+}
+
+/// A value that equals one of the column's.
+fn shape_of_equal(kind: &ColumnKind) -> Shape {
+    match kind {
+        ColumnKind::Integer | ColumnKind::Date => Shape::of(kind),
+        ColumnKind::Labels(_) | ColumnKind::Uuid => Shape::new(format!("(?i:{})", Shape::of(kind).0)),
+        _ => shape_of_bound(kind),
+    }
+}
+
+/// A value that the column can be compared with, though it may not be able to hold it.
+fn shape_of_bound(kind: &ColumnKind) -> Shape {
+    match kind {
+        ColumnKind::Integer | ColumnKind::Decimal | ColumnKind::Float => Shape::of(&ColumnKind::Float),
+        ColumnKind::Date | ColumnKind::DateTime | ColumnKind::Time => Shape::new(MOMENT),
+        ColumnKind::Bits | ColumnKind::Uuid | ColumnKind::Labels(_) | ColumnKind::Free => Shape::anything(),
+    }
+}
