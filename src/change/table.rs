@@ -1,6 +1,9 @@
 //! Tables and columns, as rules see them.
 
 use std::fmt;
+use std::rc::Rc;
+
+use super::Zone;
 
 /// A table's name, with its database.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -41,6 +44,11 @@ pub struct Column {
     pub is_text: bool,
     /// Whether MySQL takes values that differ in case or accents for equal.
     pub loose_collation: bool,
+    /// The name of its collation, for a table's own column of text.
+    pub collation: Option<String>,
+    pub is_timestamp: bool,
+    /// The zone that a TIMESTAMP is printed in. It is read only for tables whose templates need it.
+    pub zone: Option<Rc<Zone>>,
 }
 
 impl Column {
@@ -55,6 +63,9 @@ impl Column {
             zerofill: false,
             is_text: false,
             loose_collation: false,
+            collation: None,
+            is_timestamp: false,
+            zone: None,
         }
     }
 

@@ -5,7 +5,7 @@ use unstale_client::bloom::Spelling;
 use super::document::{Node, Section};
 use super::value::{choose, parse_name};
 use super::{Problems, RulePlaces};
-use crate::rules::{Bloom, Template};
+use crate::rules::{Bloom, TablePattern, Template};
 
 const MAX_FILTERS: usize = 500;
 const SETTINGS: [&str; 5] = ["name", "table", "item", "false_positive_rate", "match"];
@@ -40,7 +40,7 @@ fn read(node: &Node, problems: &mut Problems) -> Option<(Bloom, RulePlaces)> {
     let table_node = section.require("table", "table = \"shop.products\"", problems);
     let table = table_node.and_then(|node| node.value(problems, str::parse));
     let item_node = section.require("item", "item = \"{id}\"", problems);
-    let item = item_node.and_then(|node| node.value(problems, parse_item));
+    let item = item_node.and_then(|node| node.value(problems, |text| parse_item(text, table.as_ref())));
     let rate = section.value("false_positive_rate", problems, |text| {
         let rate = text.parse().ok().filter(|rate| (1e-6..=0.5).contains(rate));
         rate.ok_or_else(|| {
@@ -63,8 +63,9 @@ fn read(node: &Node, problems: &mut Problems) -> Option<(Bloom, RulePlaces)> {
     ))
 }
 
-fn parse_item(text: &str) -> Result<Template, String> {
-    let item = Template::key(text)?;
+fn parse_item(text: &str, table: Option<&TablePattern>) -> Result<Template, String> {
+    let mut item = Template::key(text)?;
+    table.into_iter().try_for_each(|table| item.use_wildcards_of(table))?;
     if item.names_a_column() {
         Ok(item)
     } else {

@@ -1,13 +1,16 @@
 //! Reads the config file and the environment into checked settings.
 
 mod bloom;
+mod condition;
 mod document;
 mod example;
 mod except;
+mod oddities;
 mod problem;
 mod rewrite;
 mod rule;
 mod servers;
+mod table_list;
 mod target;
 mod value;
 mod written;
@@ -166,6 +169,7 @@ impl Config {
     }
 
     fn read(root: &Node, folder: &Path) -> Result<Partial, Problems> {
+        let root = table_list::expand(root);
         let mut all_problems = Problems::default();
         let problems = &mut all_problems;
         let sections = root.entries(problems).iter().filter(|(name, _)| name != "mysql" && name != "redis");
@@ -232,6 +236,7 @@ impl Config {
             );
         }
         let (globs, except) = except::read(root, &rules, problems);
+        all_problems.remove_repeats();
         let Some((mysql, redis)) = servers.filter(|_| may_connect) else { return Err(all_problems) };
         let pipeline = PipelineConfig {
             name,

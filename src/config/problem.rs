@@ -1,11 +1,12 @@
 //! What is wrong with a setup, and where.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use serde::Serialize;
 
 /// A fault in the setup that only the user can fix.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Problem {
     /// `config.toml:12:3`, an environment variable, or a server.
     pub place: String,
@@ -44,6 +45,12 @@ impl Problems {
     pub fn if_none_from<T>(&mut self, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
         let known = self.0.len();
         read(self).filter(|_| self.0.len() == known)
+    }
+
+    /// A rule with a list of tables has its faults once for each.
+    pub fn remove_repeats(&mut self) {
+        let mut seen = HashSet::new();
+        self.0.retain(|problem| seen.insert(problem.clone()));
     }
 
     pub fn into_result(self) -> Result<(), Self> {

@@ -1,10 +1,10 @@
 //! Reads the `[[rule]]` sections.
 
-use super::document::{Node, Section};
+use super::document::{Content, Node, Section};
 use super::value::{choose, parse_delay};
-use super::{PlacedExample, Problems, example, target};
+use super::{PlacedExample, Problems, condition, example, table_list, target};
 use crate::change::{ChangeKind, Route};
-use crate::rules::{Condition, Encoding, Rule};
+use crate::rules::{Encoding, Rule, TablePattern, Target};
 use crate::sql::Query;
 
 const MAX_RULES: usize = 100_000;
@@ -47,7 +47,7 @@ pub(super) fn read_all(
 pub(super) fn read(node: &Node, default: Route, problems: &mut Problems) -> Option<(Rule, RulePlaces)> {
     let section = node.section(&SETTINGS, problems);
     let table_node = section.require("table", "table = \"shop.products\"", problems);
-    let table = table_node.and_then(|node| node.value(problems, str::parse));
+    let table = table_node.and_then(|node| read_table(node, problems));
     let keys = section.require("keys", "keys = [\"product:{id}\"]", problems).map_or(&[][..], Node::items);
     for name in ["keys", "on"] {
         if let Some(node) = section.get(name).filter(|node| node.items().is_empty()) {
@@ -57,8 +57,12 @@ pub(super) fn read(node: &Node, default: Route, problems: &mut Problems) -> Opti
             );
         }
     }
-    let (mut targets, mut places) =
-        keys.iter().filter_map(|node| Some((target::read(node, problems)?, node.place.clone()))).unzip();
+    let read_target = |node: &Node| {
+        let mut target = target::read(node, problems)?;
+        problems.accept(&node.place, table.iter().try_for_each(|table| use_wildcards(&mut target, table)))?;
+        Some((target, node.place.clone()))
+    };
+    let (mut targets, mut places) = keys.iter().filter_map(read_target).unzip();
     let db = section.value("db", problems, |text| {
         text.parse().map_err(|_| "`db` must be the number of a Redis database, such as 0".into())
     });
@@ -67,12 +71,15 @@ pub(super) fn read(node: &Node, default: Route, problems: &mut Problems) -> Opti
         Some(node) => node.values(problems, |text| choose(text, &CHANGE_KINDS)),
         None => CHANGE_KINDS.map(|(_, kind)| kind).into(),
     };
-    let when = section.get("when").map(|node| conditions(node, problems)).unwrap_or_default();
+    let when = section.get("when").map(|node| condition::read_all(node, problems)).unwrap_or_default();
     let ignore_columns = section.values("ignore_columns", problems, |text| Ok(text.to_owned()));
     let encoding = section.value("encoding", problems, |text| {
         choose(text, &[("utf8", Encoding::Utf8), ("java", Encoding::Java)])
     });
-    let lookup = section.value("lookup", problems, str::parse);
+    let lookup = section.value("lookup", problems, |text| {
+        let query = text.parse()?;
+        table.iter().try_for_each(|table| check_wildcards(&query, table)).map(|()| query)
+    });
     // Without its lookup, whether that is faulty or misspelt, the keys would seem to name missing columns.
     let is_misspelt = |(name, text): (&str, &str)| !SETTINGS.contains(&name) && text.parse::<Query>().is_ok();
     if lookup.is_none() && (section.get("lookup").is_some() || section.texts().any(is_misspelt)) {
@@ -93,13 +100,28 @@ pub(super) fn read(node: &Node, default: Route, problems: &mut Problems) -> Opti
     Some((rule, RulePlaces { table: table_node?.place.clone(), targets: places }))
 }
 
-fn conditions(node: &Node, problems: &mut Problems) -> Vec<Condition> {
-    let entries = node.entries(problems);
-    let condition = |(column, node): &(String, Node)| {
-        if node.items().is_empty() {
-            problems.add(&node.place, "no row has one of no values; list at least one");
-        }
-        Condition { column: column.clone(), values: node.values(problems, |text| Ok(text.to_owned())) }
-    };
-    entries.iter().map(condition).collect()
+/// A list of tables gets here only if [`table_list::expand`] could not take it apart.
+fn read_table(node: &Node, problems: &mut Problems) -> Option<TablePattern> {
+    if !matches!(node.content, Content::List(_)) {
+        return node.value(problems, str::parse);
+    }
+    let most = table_list::MAX_TABLES;
+    problems.add(
+        &node.place,
+        format!(
+            "a list for `table` needs from 1 to {most} names; write it like [\"shop.orders\", \"archive.orders_*\"]"
+        ),
+    );
+    None
+}
+
+/// Has the target's `{@1}`, `{@2}` and so on stand for the table's wildcards.
+fn use_wildcards(target: &mut Target, table: &TablePattern) -> Result<(), String> {
+    target.key.use_wildcards_of(table)?;
+    target.part.iter_mut().try_for_each(|part| part.use_wildcards_of(table))?;
+    target.value.iter().try_for_each(|value| check_wildcards(&value.query, table))
+}
+
+fn check_wildcards(query: &Query, table: &TablePattern) -> Result<(), String> {
+    query.name_parts().try_for_each(|part| table.check(part))
 }

@@ -45,8 +45,10 @@ impl Session {
     pub(super) async fn attempt(&mut self, sql: &str) -> Result<Answer, Error> {
         let answer = async {
             let result = self.conn.query_iter(sql).await?;
-            let columns =
-                result.columns_ref().iter().map(|column| Column::new(column.name_str(), kind_of(column)));
+            let columns = result.columns_ref().iter().map(|column| Column {
+                is_timestamp: column.column_type() == Wire::MYSQL_TYPE_TIMESTAMP,
+                ..Column::new(column.name_str(), kind_of(column))
+            });
             Ok(Answer::Rows { columns: columns.collect(), rows: result.collect_and_drop().await? })
         };
         match timeout(session::TIME_LIMIT, answer).await? {

@@ -38,7 +38,7 @@ pub async fn run(
     }
     let mut found = Found::default();
     for (table, rows) in by_table {
-        let bound = table.and_then(|table| bindings.table(&table)).zip(rules.rules[rule].lookup.as_ref());
+        let bound = table.and_then(|name| bindings.table(&name).zip(rules.rules[rule].lookup_for(&name)));
         let result = match &bound {
             Some((table, query)) => {
                 look_up(session, table, rule, query, &Vec::from_iter(rows), &mut found.stale).await

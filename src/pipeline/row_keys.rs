@@ -62,7 +62,7 @@ fn condition(template: &RowKeys, choice: RowChoice) -> Option<String> {
                 false => format!("({}) IN ({})", names(finder.columns()), tuples.join(", ")),
             })
         }
-        RowChoice::Containing(_) | RowChoice::Like { .. } if template.extracts_json() => None,
+        RowChoice::Containing(_) | RowChoice::Like { .. } if template.rewrites_text() => None,
         RowChoice::Like { globs, separator } => {
             Some(Vec::from_iter(globs.iter().map(|glob| like(template, glob, separator))).join(" OR "))
         }

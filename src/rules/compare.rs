@@ -28,12 +28,7 @@ impl<'a> RuleTemplate<'a> {
     /// Whether its rule fires on every change that the other's does.
     pub fn fires_whenever(self, other: Self) -> bool {
         let is_same_column = |a: &str, b: &str| a.to_lowercase() == b.to_lowercase();
-        let is_implied = |ours: &Condition| {
-            other.rule.when.iter().any(|theirs| {
-                is_same_column(&ours.column, &theirs.column)
-                    && theirs.values.iter().all(|value| ours.values.contains(value))
-            })
-        };
+        let is_implied = |ours: &Condition| other.rule.when.iter().any(|theirs| ours.follows_from(theirs));
         let is_ignored_too =
             |ours: &String| other.rule.ignore_columns.iter().any(|theirs| is_same_column(ours, theirs));
         other.rule.on.iter().all(|kind| self.rule.on.contains(kind))

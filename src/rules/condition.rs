@@ -5,14 +5,29 @@ use std::rc::Rc;
 
 use super::render::Slots;
 use super::shape::Shape;
+use super::sure_equality::is_surely_equal;
 use super::{Collation, suggest};
 use crate::change::{Column, ColumnKind, Row, Value};
 
-/// One entry of a rule's `when`. It is true of a row whose column has one of the values.
+/// One entry of a rule's `when`. It is true of a row whose column has one of the values, or with `not`, none.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Condition {
     pub column: String,
     pub values: Vec<String>,
+    pub is_negated: bool,
+}
+
+impl Condition {
+    /// Whether it is true of every row that the other is true of. False if that depends on the column's type.
+    pub(super) fn follows_from(&self, other: &Self) -> bool {
+        let is_within = |some: &Self, all: &Self| some.values.iter().all(|value| all.values.contains(value));
+        self.column.to_lowercase() == other.column.to_lowercase()
+            && match (self.is_negated, other.is_negated) {
+                (false, false) => is_within(other, self),
+                (true, true) => is_within(self, other),
+                _ => false,
+            }
+    }
 }
 
 /// A condition, fitted to a column of one table.
@@ -20,8 +35,9 @@ pub struct Condition {
 pub(super) struct BoundCondition {
     pub slot: usize,
     column: Column,
-    /// In the form that [`comparable`] gives.
+    /// In the form that [`comparable`] gives. With `not`, as the column would print them.
     values: Vec<Vec<u8>>,
+    is_negated: bool,
     /// The column's collation, and the values' weights by it.
     collated: Option<(Rc<Collation>, Vec<Vec<u8>>)>,
 }
@@ -32,11 +48,13 @@ impl BoundCondition {
         let place = slots.find(&condition.column)?;
         let column = slots.columns[place].clone();
         let values = condition.values.iter().map(|text| {
-            written(&column, text)
-                .map_err(|fix| format!("`{}` can never be {text:?}; {fix}", column.name.escape_debug()))
+            let value = written(&column, text)
+                .map_err(|fix| format!("`{}` can never be {text:?}; {fix}", column.name.escape_debug()))?;
+            Ok(if condition.is_negated { value } else { comparable(&column, &value).into_owned() })
         });
         Ok(Self {
-            values: values.collect::<Result<_, _>>()?,
+            values: values.collect::<Result<_, String>>()?,
+            is_negated: condition.is_negated,
             slot: slots.slot_of(place),
             column,
             collated: None,
@@ -48,8 +66,13 @@ impl BoundCondition {
         self.collated = Some((collation, weights));
     }
 
+    /// True wherever there is doubt, since that only deletes more.
     pub fn holds_for(&self, row: &Row) -> bool {
         match row.get(self.slot) {
+            Value::Known(printed) if self.is_negated => {
+                let weights = self.collated.as_ref().map(|(collation, _)| &**collation);
+                !self.values.iter().any(|value| is_surely_equal(&self.column, weights, printed, value))
+            }
             Value::Known(printed) => {
                 let value = comparable(&self.column, printed);
                 self.values.iter().any(|wanted| *wanted == *value)
@@ -58,7 +81,7 @@ impl BoundCondition {
                         .as_ref()
                         .is_some_and(|(collation, weights)| weights.contains(&collation.weigh(&value)))
             }
-            Value::Null => false,
+            Value::Null => self.is_negated,
             Value::Unknown => true,
         }
     }
@@ -79,23 +102,21 @@ pub(super) fn as_printed(value: &str) -> &str {
     }
 }
 
-/// A value of the config, in comparable form.
+/// A value of the config, as the column could print it.
 fn written(column: &Column, text: &str) -> Result<Vec<u8>, String> {
     let number = as_printed(text);
-    let ready = |text: &[u8]| comparable(column, text).into_owned();
+    let ready = |text: &str| comparable(column, text.as_bytes()).into_owned();
     match &column.kind {
         ColumnKind::Bits => number
             .parse::<u64>()
-            .map(|bits| ready(&bits.to_be_bytes()))
+            .map(|bits| bits.to_be_bytes().to_vec())
             .map_err(|_| "give a whole number".into()),
         ColumnKind::Integer if number.parse::<i128>().is_err() => Err("give a whole number".into()),
         ColumnKind::Decimal | ColumnKind::Float if number.parse::<f64>().is_err() => {
             Err("give a number".into())
         }
-        ColumnKind::Integer | ColumnKind::Decimal | ColumnKind::Float => Ok(ready(number.as_bytes())),
-        ColumnKind::Labels(labels)
-            if !labels.iter().any(|label| ready(label.as_bytes()) == ready(text.as_bytes())) =>
-        {
+        ColumnKind::Integer | ColumnKind::Decimal | ColumnKind::Float => Ok(number.into()),
+        ColumnKind::Labels(labels) if !labels.iter().any(|label| ready(label) == ready(text)) => {
             Err(suggest(text, labels))
         }
         kind @ (ColumnKind::Date | ColumnKind::DateTime | ColumnKind::Time | ColumnKind::Uuid)
@@ -103,16 +124,18 @@ fn written(column: &Column, text: &str) -> Result<Vec<u8>, String> {
         {
             Err("write it as SELECT prints it".into())
         }
-        _ => Ok(ready(text.as_bytes())),
+        _ => Ok(text.into()),
     }
 }
 
+/// Without the zeros at the end of a fraction.
+pub(super) fn without_idle_zeros(text: &str) -> &str {
+    if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.') } else { text }
+}
+
 /// Equal for values that differ only in padding, or in a case that the collation ignores.
-fn comparable<'a>(column: &Column, printed: &'a [u8]) -> Cow<'a, [u8]> {
+pub(super) fn comparable<'a>(column: &Column, printed: &'a [u8]) -> Cow<'a, [u8]> {
     let text = || String::from_utf8_lossy(printed);
-    let without_idle_zeros = |text: &str| {
-        if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.') } else { text }.to_owned()
-    };
     match column.kind {
         ColumnKind::Integer => printed[printed.iter().take_while(|&&byte| byte == b'0').count()..].into(),
         ColumnKind::Bits => printed[printed.iter().take_while(|&&byte| byte == 0).count()..].into(),
@@ -120,7 +143,7 @@ fn comparable<'a>(column: &Column, printed: &'a [u8]) -> Cow<'a, [u8]> {
         ColumnKind::Decimal | ColumnKind::Float => text()
             .parse::<f64>()
             .map_or(printed.into(), |number| (number + 0.0).to_le_bytes().to_vec().into()),
-        ColumnKind::DateTime | ColumnKind::Time => without_idle_zeros(&text()).into_bytes().into(),
+        ColumnKind::DateTime | ColumnKind::Time => without_idle_zeros(&text()).as_bytes().to_vec().into(),
         _ if column.loose_collation => text().trim_end_matches(' ').to_lowercase().into_bytes().into(),
         _ if column.is_text => {
             printed[..printed.len() - printed.iter().rev().take_while(|&&byte| byte == b' ').count()].into()

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use super::condition::as_printed;
 use super::{Condition, DryRun, Encoding, FilledTarget, Rule, Target, readable, sketch};
-use crate::change::{Column, ColumnKind, Row, TableName, Value};
+use crate::change::{Column, ColumnKind, Row, TableName, Value, Zone};
 
 /// One of a rule's `examples`: a row, and the keys that the rule must give for it.
 #[derive(Clone, Debug)]
 pub struct Example {
-    /// Needed only by `{@db}` and `{@table}`, in a rule with a wildcard.
+    /// Needed only by `{@db}`, `{@table}` and `{@1}`, in a rule with a wildcard.
     pub table: Option<TableName>,
     /// `None` is NULL.
     pub row: Vec<(String, Option<String>)>,
@@ -21,7 +21,7 @@ pub type ExpectedKey = BTreeSet<(String, Vec<u8>)>;
 
 impl Example {
     /// Runs the rule on the row, and says how the keys differ from those expected. With no schema to go by,
-    /// every column counts as text that ignores case.
+    /// every column counts as text that ignores case, or for `tz`, as a TIMESTAMP that is printed in UTC.
     pub fn verify(&self, rule: &Rule) -> Result<(), String> {
         let table = self.table.clone().unwrap_or_else(|| rule.table.as_name());
         if !rule.table.matches(&table, true) {
@@ -30,7 +30,12 @@ impl Example {
         let (mut columns, mut row) = (Vec::new(), Row::default());
         row.reset(self.row.len());
         for (slot, (name, value)) in self.row.iter().enumerate() {
-            columns.push(Column { loose_collation: true, ..Column::new(name, ColumnKind::Free) });
+            columns.push(Column {
+                loose_collation: true,
+                is_timestamp: true,
+                zone: Some(Zone::utc().into()),
+                ..Column::new(name, ColumnKind::Free)
+            });
             row.set(
                 slot,
                 value.as_ref().map_or(Value::Null, |text| Value::Known(as_printed(text).as_bytes())),
@@ -73,8 +78,8 @@ impl Example {
 /// too, and its keys are written as text whatever the rule's encoding.
 fn without_mysql(rule: &Rule) -> Rule {
     let condition = |condition: &Condition| Condition {
-        column: condition.column.clone(),
         values: condition.values.iter().map(|text| as_printed(text).to_owned()).collect(),
+        ..condition.clone()
     };
     Rule {
         targets: rule.targets.iter().map(|target| Target { value: None, ..target.clone() }).collect(),

@@ -52,10 +52,10 @@ impl Except {
         for part in &template.parts {
             match part {
                 TemplatePart::Text(text) => key.extend(text.bytes()),
-                TemplatePart::Field(source @ (Source::Db | Source::Table), transforms)
+                TemplatePart::Field(Source::Name(part), transforms)
                     if transforms.is_empty() && !table.has_wildcard() =>
                 {
-                    key.extend(if *source == Source::Db { &name.db } else { &name.table }.bytes())
+                    key.extend(table.text_of(*part, &name).unwrap_or_default().bytes())
                 }
                 TemplatePart::Star | TemplatePart::Field(..) => {
                     key.resize(key.len() + self.longest + 1, HOLE)

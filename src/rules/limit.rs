@@ -27,6 +27,15 @@ pub(super) fn length_regex(column: &Column, transforms: &[Transform], is_java: b
     (count <= MAX_COUNTED).then(|| format!(r"(?:{unit}{{0,{count}}}{padding})"))
 }
 
+impl Length {
+    fn with_count(self, count: usize) -> Self {
+        match self {
+            Self::Bytes(_) => Self::Bytes(count),
+            Self::Characters(_) => Self::Characters(count),
+        }
+    }
+}
+
 fn length_after(length: Length, filter: &Transform) -> Option<Length> {
     let (Length::Bytes(count) | Length::Characters(count)) = length;
     Some(match (filter, length) {
@@ -41,6 +50,8 @@ fn length_after(length: Length, filter: &Transform) -> Option<Length> {
         (Transform::Default(text), Length::Characters(_)) => {
             Length::Characters(count.max(text.chars().count()))
         }
+        (Transform::Replace(replace), _) => length.with_count(count.checked_mul(replace.growth())?),
+        (Transform::Map(map), _) => length.with_count(map.texts().map(String::len).fold(count, usize::max)),
         _ => return None,
     })
 }

@@ -13,7 +13,8 @@ const PLACEHOLDER: &str = "0";
 
 /// A template with a text hole, in a rule whose lookup fills at least one of its holes.
 pub struct LookupKeys<'a> {
-    pub lookup: &'a Query,
+    /// As it is run for the rule's table.
+    pub lookup: Query,
     /// Takes keys apart. No one table has its columns, so rows can't be read through it.
     pub layout: RowKeys,
     template: &'a Template,
@@ -29,14 +30,14 @@ impl<'a> LookupKeys<'a> {
         let mut all = Vec::new();
         for (id, rule) in rules.iter().filter(|(_, rule)| rule.route.db == db) {
             let target = rule.targets.iter().find(|target| target.key.text() == text);
-            let (Some(target), Some(lookup)) = (target, &rule.lookup) else { continue };
+            let Some(target) = target else { continue };
             let template = &target.key;
             let of_tables = tables.iter().filter_map(|table| {
                 let result = table.join(id)?.found.clone();
                 template.columns().find(|name| result.iter().any(|column| column.is_named(name)))?;
                 let joined = [&result[..], &table.columns[..]].concat();
                 let layout = RowKeys::from_columns(template, &table.table, &joined)?;
-                Some(Self { lookup, layout, template, result })
+                Some(Self { lookup: rule.lookup_for(&table.table)?, layout, template, result })
             });
             all.extend(of_tables.take(MAX_TABLES));
         }

@@ -11,6 +11,7 @@ mod display;
 mod dry_run;
 mod example;
 mod except;
+mod filter_text;
 mod finder;
 mod index;
 mod java;
@@ -21,13 +22,17 @@ mod lookup_keys;
 mod matcher;
 mod query;
 mod render;
+mod replace;
 mod row_keys;
 mod shape;
+mod sure_equality;
 mod table_pattern;
 mod target;
 mod template;
+mod time_zone;
 mod transform;
 mod value;
+mod value_map;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -55,7 +60,7 @@ pub use target::Target;
 pub use template::Template;
 pub use value::{BoundValue, Proof, ValueQuery};
 
-use crate::change::{Cause, ChangeKind, Route, RuleId, Stale};
+use crate::change::{Cause, ChangeKind, Route, RuleId, Stale, TableName};
 use crate::sql::Query;
 
 /// A `[[rule]]` of the config: which changes to which tables invalidate which targets.
@@ -69,6 +74,20 @@ pub struct Rule {
     pub ignore_columns: Vec<String>,
     pub encoding: Encoding,
     pub lookup: Option<Query>,
+}
+
+impl Rule {
+    /// Its `lookup`, then each `value` query with the place of its target in `keys`.
+    pub fn queries(&self) -> impl Iterator<Item = (Option<usize>, &Query)> {
+        let targets = self.targets.iter().enumerate();
+        let values = targets.filter_map(|(index, target)| Some((Some(index), &target.value.as_ref()?.query)));
+        self.lookup.iter().map(|query| (None, query)).chain(values)
+    }
+
+    /// Its lookup as it is run for the rows of this table.
+    pub fn lookup_for(&self, table: &TableName) -> Option<Query> {
+        Some(self.lookup.as_ref()?.for_table(&self.table, table))
+    }
 }
 
 /// How the text of a key becomes its bytes in Redis.
@@ -99,6 +118,17 @@ impl Rules {
 
     pub fn has_target(&self, wanted: impl Fn(&Target) -> bool) -> bool {
         self.rules.iter().flat_map(|rule| &rule.targets).any(wanted)
+    }
+
+    /// Whether a template of this rule or Bloom filter needs to know the server's time zone.
+    pub fn converts_time_zones(&self, owner: Owner) -> bool {
+        match owner {
+            Owner::Rule(id) => {
+                let mut templates = self.rules[id].targets.iter().flat_map(Target::templates);
+                templates.any(|(_, template)| template.converts_time_zones())
+            }
+            Owner::Bloom(id) => self.blooms[id].item.converts_time_zones(),
+        }
     }
 
     pub fn routes(&self) -> BTreeMap<RuleId, Route> {

@@ -6,9 +6,9 @@ use super::json_path::Extracted;
 use super::limit::length_regex;
 use super::shape::{Shape, escape};
 use super::template::{Source, TemplatePart};
-use super::transform::Transform;
+use super::transform::{self, Transform};
 use super::{Encoding, Template, java, suggest};
-use crate::change::{Column, Outline, Row, TableName, TextHoles, Value};
+use crate::change::{Column, ColumnKind, NamePart, Outline, Row, TableName, TextHoles, Value};
 
 /// The columns that are read from a table's rows, each given a slot when first asked for.
 #[derive(Debug)]
@@ -59,6 +59,8 @@ pub struct Renderer {
     encoding: Encoding,
     /// For outlines in which a column of text or bytes is unknown.
     text_holes: Option<Arc<TextHoles>>,
+    /// Whether a hole for `{@db}` or `{@table}` has text that the table's pattern spells out.
+    has_spelled_hole: bool,
 }
 
 impl Renderer {
@@ -70,34 +72,35 @@ impl Renderer {
         names: &[Option<Shape>; 2],
     ) -> Result<Self, String> {
         let table = slots.table;
-        let mut pieces = Vec::new();
+        let (mut pieces, mut has_spelled_hole) = (Vec::new(), false);
         for part in &template.parts {
             pieces.push(match part {
                 TemplatePart::Text(text) => Piece::Text(text.clone().into_bytes()),
                 TemplatePart::Star => Piece::Hole(Shape::anything()),
-                TemplatePart::Field(Source::Db, transforms) => {
-                    name_piece(&table.db, transforms, names[0].as_ref())
-                }
-                TemplatePart::Field(Source::Table, transforms) => {
-                    name_piece(&table.table, transforms, names[1].as_ref())
+                TemplatePart::Field(Source::Name(part), transforms) => {
+                    let text = template.text_of(*part, table)?;
+                    let shape = match part {
+                        NamePart::Db => names[0].clone(),
+                        NamePart::Table => names[1].clone(),
+                        NamePart::Wildcard(_) => {
+                            names.iter().any(Option::is_some).then(|| Shape::like_capture(&text))
+                        }
+                    };
+                    let piece = name_piece(&text, transforms, shape.as_ref());
+                    has_spelled_hole |= !matches!(part, NamePart::Wildcard(_))
+                        && matches!(&piece, Piece::Hole(shape) if !shape.is_free());
+                    piece
                 }
                 TemplatePart::Field(Source::Column(name), transforms) => {
-                    let column = slots.find(name)?;
-                    let kind = &slots.columns[column].kind;
-                    if let Some(need) =
-                        transforms.first().and_then(|transform| transform.needs_instead_of(kind))
-                    {
-                        return Err(format!(
-                            "{need}, which `{name}` in {template} is not; \
-                             remove the filter or name another column"
-                        ));
-                    }
-                    let shape = shape_after(transforms, Shape::of(kind));
-                    Piece::Field { slot: slots.slot_of(column), transforms: transforms.clone(), shape }
+                    let place = slots.find(name)?;
+                    let column = &slots.columns[place];
+                    let transforms = transform::fit(transforms, column, template)?;
+                    let shape = shape_of_column(&column.kind, &transforms);
+                    Piece::Field { slot: slots.slot_of(place), transforms, shape }
                 }
             });
         }
-        let mut renderer = Self { pieces, encoding, text_holes: None };
+        let mut renderer = Self { pieces, encoding, text_holes: None, has_spelled_hole };
         let lengths = renderer.lengths(slots);
         let has_text_hole = renderer.text_holes().next().is_some();
         if has_text_hole || lengths.is_some() {
@@ -279,12 +282,10 @@ impl Renderer {
             match piece {
                 Piece::Text(text) if text.iter().all(|byte| b":-_./|# ".contains(byte)) => {}
                 Piece::Text(_) => return false,
-                // What the table's pattern spells out.
-                Piece::Hole(shape) if !shape.is_free() => return false,
-                Piece::Hole(shape) | Piece::Field { shape, .. } => has_free_hole |= shape.is_free(),
+                Piece::Hole(shape) | Piece::Field { shape, .. } => has_free_hole |= shape.takes_any_word(),
             }
         }
-        has_free_hole
+        has_free_hole && !self.has_spelled_hole
     }
 }
 
@@ -325,6 +326,9 @@ fn transformed(value: Value, transforms: &[Transform], out: &mut Vec<u8>) -> Ren
         (Value::Known(text), [Transform::Trim, rest @ ..]) => {
             transformed(Value::Known(text.trim_ascii()), rest, out)
         }
+        (Value::Known(text), [Transform::Tz(zone), rest @ ..]) => {
+            transformed_alike(&zone.readings(text).unwrap_or_default(), rest, out)
+        }
         (Value::Known(text), [transform]) => {
             transform.apply(text, out).map_or(Rendered::Holed, |()| Rendered::Exact)
         }
@@ -343,14 +347,46 @@ fn transformed(value: Value, transforms: &[Transform], out: &mut Vec<u8>) -> Ren
     }
 }
 
+/// Like [`transformed`], for a value that is one of these. It is known only if all give the same result.
+fn transformed_alike(candidates: &[Vec<u8>], transforms: &[Transform], out: &mut Vec<u8>) -> Rendered {
+    let mut results = candidates.iter().map(|text| result_of(Value::Known(text), transforms));
+    match results.next() {
+        Some(first) if results.all(|other| other == first) => {
+            out.extend(first.1);
+            first.0
+        }
+        _ => Rendered::Holed,
+    }
+}
+
+fn result_of(value: Value, transforms: &[Transform]) -> (Rendered, Vec<u8>) {
+    let mut text = Vec::new();
+    (transformed(value, transforms, &mut text), text)
+}
+
+fn shape_of_column(kind: &ColumnKind, transforms: &[Transform]) -> Shape {
+    // An ENUM has few values, so what becomes of each can be listed.
+    if let ColumnKind::Labels(labels) = kind
+        && transforms.iter().any(Transform::substitutes)
+    {
+        let values = labels.iter().map(|label| Value::Known(label.as_bytes()));
+        let results =
+            values.chain([Value::Known(b""), Value::Null]).map(|value| result_of(value, transforms));
+        let results = Vec::from_iter(results.filter(|(rendered, _)| *rendered != Rendered::Nothing));
+        if results.iter().all(|(rendered, _)| *rendered == Rendered::Exact) {
+            return Shape::one_of(results.into_iter().map(|(_, text)| text));
+        }
+    }
+    shape_after(transforms, Shape::of(kind))
+}
+
 fn shape_after(transforms: &[Transform], shape: Shape) -> Shape {
     transforms.iter().fold(shape, |shape, transform| transform.shape(shape))
 }
 
 fn name_piece(name: &str, transforms: &[Transform], shape: Option<&Shape>) -> Piece {
-    let mut text = Vec::new();
-    match (transformed(Value::Known(name.as_bytes()), transforms, &mut text), shape) {
-        (Rendered::Exact, None) => Piece::Text(text),
+    match (result_of(Value::Known(name.as_bytes()), transforms), shape) {
+        ((Rendered::Exact, text), None) => Piece::Text(text),
         (_, shape) => Piece::Hole(shape_after(transforms, shape.cloned().unwrap_or_else(Shape::anything))),
     }
 }

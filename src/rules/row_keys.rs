@@ -96,12 +96,12 @@ impl RowKeys {
         self.key.text_holes().map(|(_, slot)| &self.columns[slot])
     }
 
-    /// Whether a text hole has only a part of its column, so that the column's text says little of it.
-    pub fn extracts_json(&self) -> bool {
+    /// Whether a hole has only a part of its column, or other text, so that the column says little of it.
+    pub fn rewrites_text(&self) -> bool {
         self.key
             .fields()
             .flat_map(|(_, _, transforms)| transforms)
-            .any(|transform| matches!(transform, Transform::Json(_)))
+            .any(|transform| matches!(transform, Transform::Json(_)) || transform.substitutes())
     }
 
     /// Whether its keys have their columns' values unchanged.

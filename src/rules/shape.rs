@@ -9,6 +9,10 @@ use crate::change::{Column, ColumnKind};
 pub(super) struct Shape(pub String);
 
 const ANYTHING: &str = ".*";
+/// These go around the bytes that [`Shape::anything_but`] leaves out. No other shape has the second.
+const ANYTHING_BUT: [&str; 2] = ["[^", "]*?"];
+/// Text within one level of a key.
+const ANY_SEGMENT: &str = "[^:]*";
 pub(super) const ANY_HEX: &str = "(?:[0-9a-f]{2})*";
 const TIME: &str = r"[0-9]{2,3}:[0-9]{2}:[0-9]{2}(?:\.[0-9]{1,6})?";
 const DATE: &str = "[0-9]{4}-[0-9]{2}-[0-9]{2}";
@@ -20,6 +24,19 @@ impl Shape {
 
     pub fn anything() -> Self {
         Self::new(ANYTHING)
+    }
+
+    /// Any text that has none of these bytes.
+    pub fn anything_but(absent: impl IntoIterator<Item = u8>) -> Self {
+        let class = String::from_iter(absent.into_iter().map(|byte| format!(r"\x{byte:02x}")));
+        if class.is_empty() { Self::anything() } else { Self(ANYTHING_BUT.join(&class)) }
+    }
+
+    /// The bytes that it leaves out, if it was made by [`Self::anything_but`].
+    pub fn absent_bytes(&self) -> Vec<u8> {
+        let [start, end] = ANYTHING_BUT;
+        let class = self.0.strip_prefix(start).and_then(|rest| rest.strip_suffix(end));
+        class.and_then(|class| hex::decode(class.replace(r"\x", "")).ok()).unwrap_or_default()
     }
 
     pub fn integer() -> Self {
@@ -41,11 +58,22 @@ impl Shape {
             return Self::anything();
         }
         let piece = |c: char| match c {
-            '*' => "[^:]*".to_owned(),
+            '*' => ANY_SEGMENT.to_owned(),
             '?' => "[^:]{1,4}".to_owned(),
             c => escape(c.to_string().as_bytes()),
         };
         Self(format!("(?i:{})", pattern.chars().map(piece).collect::<String>()))
+    }
+
+    /// What a wildcard matches in the names of tables like the one in which it matched this text.
+    pub fn like_capture(text: &str) -> Self {
+        if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) {
+            Self::new("[0-9]+")
+        } else if text.contains(':') {
+            Self::anything()
+        } else {
+            Self::new(ANY_SEGMENT)
+        }
     }
 
     /// Whatever the column's collation could take for this text, if that can be said.
@@ -85,9 +113,14 @@ impl Shape {
             .is_ok_and(|regex| regex.is_match(text.as_bytes()))
     }
 
-    /// Whether any text fits it.
+    /// Whether any text fits it, but for some punctuation at most.
     pub fn is_free(&self) -> bool {
-        self.0.contains(ANYTHING)
+        self.0.contains(ANYTHING) || self.0.contains(ANYTHING_BUT[1])
+    }
+
+    /// Whether any word fits it.
+    pub fn takes_any_word(&self) -> bool {
+        self.is_free() || self.0.contains("[^:]")
     }
 
     /// Whether it is any text, or the hex of any text.

@@ -6,7 +6,9 @@ use std::str::FromStr;
 use wildmatch::WildMatch;
 
 use super::shape::Shape;
-use crate::change::TableName;
+use crate::change::{NamePart, TableName};
+
+const WILDCARDS: [char; 2] = ['*', '?'];
 
 /// The `table` of a rule or a Bloom filter: a database and a table, each of which may have wildcards.
 #[derive(Clone, Debug, PartialEq)]
@@ -28,7 +30,7 @@ impl NamePattern {
         let text = text.trim().trim_matches('`');
         Self {
             text: text.to_owned(),
-            is_plain: !text.contains(['*', '?']),
+            is_plain: !text.contains(WILDCARDS),
             exact: WildMatch::new(text),
             caseless: WildMatch::new_case_insensitive(text),
         }
@@ -42,6 +44,29 @@ impl NamePattern {
         } else {
             self.exact.matches(name)
         }
+    }
+
+    fn wildcard_count(&self) -> usize {
+        if self.is_plain { 0 } else { self.text.matches(WILDCARDS).count() }
+    }
+
+    /// What each wildcard matches in the name. From the left, each `*` takes as little as it can.
+    fn captures(&self, name: &str) -> Option<Vec<String>> {
+        let ignore_case = !self.exact.matches(name);
+        let (mut rest, mut captures) = (name, Vec::new());
+        for (at, wanted) in self.text.char_indices().filter(|_| !self.is_plain) {
+            let length = if wanted == '*' {
+                let after = &self.text[at + 1..];
+                let after =
+                    if ignore_case { WildMatch::new_case_insensitive(after) } else { WildMatch::new(after) };
+                (0..=rest.len()).find(|&length| rest.get(length..).is_some_and(|tail| after.matches(tail)))?
+            } else {
+                rest.chars().next()?.len_utf8()
+            };
+            captures.extend(WILDCARDS.contains(&wanted).then(|| rest[..length].to_owned()));
+            rest = &rest[length..];
+        }
+        Some(captures)
     }
 }
 
@@ -69,9 +94,33 @@ impl TablePattern {
         !(self.db.is_plain && self.table.is_plain)
     }
 
+    /// Refuses a part such as `{@3}` if there is no such wildcard.
+    pub fn check(&self, part: NamePart) -> Result<(), String> {
+        let NamePart::Wildcard(number) = part else { return Ok(()) };
+        let fix = match self.db.wildcard_count() + self.table.wildcard_count() {
+            count if (1..=count).contains(&number) => return Ok(()),
+            0 => "which has none; write the text itself, or put a `*` in `table`".to_owned(),
+            1 => "which has only one; write `{@1}`".to_owned(),
+            count => format!("which has {count}; write one of `{{@1}}` to `{{@{count}}}`"),
+        };
+        Err(format!("`{part}` stands for wildcard {number} of `{self}`, {fix}"))
+    }
+
+    /// The part's text, for a table that it matches. `None` if there is no such wildcard.
+    pub(super) fn text_of(&self, part: NamePart, name: &TableName) -> Option<String> {
+        match part {
+            NamePart::Db => Some(name.db.clone()),
+            NamePart::Table => Some(name.table.clone()),
+            NamePart::Wildcard(number) => {
+                let (of_db, of_table) = (self.db.captures(&name.db)?, self.table.captures(&name.table)?);
+                of_db.into_iter().chain(of_table).nth(number.checked_sub(1)?)
+            }
+        }
+    }
+
     /// What the names of its databases and tables start with.
     pub(super) fn prefixes(&self) -> [&str; 2] {
-        [&self.db, &self.table].map(|name| name.text.split(['*', '?']).next().unwrap_or_default())
+        [&self.db, &self.table].map(|name| name.text.split(WILDCARDS).next().unwrap_or_default())
     }
 
     /// As it is written, with any wildcards.

@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use super::suggest;
 use super::transform::Transform;
+use super::{TablePattern, suggest};
+use crate::change::{NamePart, TableName};
 
 const MAX_LENGTH: usize = 4096;
 
@@ -12,6 +13,8 @@ const MAX_LENGTH: usize = 4096;
 pub struct Template {
     text: String,
     pub(super) parts: Vec<TemplatePart>,
+    /// The pattern whose wildcards it uses, if it does. See [`Self::use_wildcards_of`].
+    tables: Option<Box<TablePattern>>,
 }
 
 /// A piece of a template: literal text, a `*`, or a placeholder with its transforms.
@@ -27,8 +30,7 @@ pub(super) enum TemplatePart {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Source {
     Column(String),
-    Db,
-    Table,
+    Name(NamePart),
 }
 
 impl Template {
@@ -73,22 +75,56 @@ impl Template {
                 c => push_text(&mut parts, c),
             }
         }
-        Ok(Self { text: text.to_owned(), parts })
+        Ok(Self { text: text.to_owned(), parts, tables: None })
     }
 
-    /// Why it is probably not what was meant, though a key could look like this.
-    pub fn oddity(&self) -> Option<&'static str> {
-        let has = |odd: &[&str]| {
-            self.parts.iter().any(
-                |part| matches!(part, TemplatePart::Text(text) if odd.iter().any(|odd| text.contains(odd))),
-            )
+    /// Lets `{@1}` and so on stand for the wildcards of its rule's `table`.
+    pub fn use_wildcards_of(&mut self, tables: &TablePattern) -> Result<(), String> {
+        self.name_parts()
+            .try_for_each(|part| tables.check(part))
+            .map_err(|why| format!("in {self}: {why}"))?;
+        let is_used = self.name_parts().any(|part| matches!(part, NamePart::Wildcard(_)));
+        self.tables = is_used.then(|| Box::new(tables.clone()));
+        Ok(())
+    }
+
+    pub(super) fn name_parts(&self) -> impl Iterator<Item = NamePart> {
+        self.parts.iter().filter_map(|part| match part {
+            TemplatePart::Field(Source::Name(part), _) => Some(*part),
+            _ => None,
+        })
+    }
+
+    /// The text of a part of the table's name.
+    pub(super) fn text_of(&self, part: NamePart, table: &TableName) -> Result<String, String> {
+        let text = match &self.tables {
+            Some(pattern) => pattern.text_of(part, table),
+            None => TablePattern::of(table).text_of(part, table),
         };
+        text.ok_or_else(|| format!("`{part}` in {self} stands for no wildcard; write the text itself"))
+    }
+
+    pub(super) fn converts_time_zones(&self) -> bool {
+        self.parts.iter().any(|part| {
+            matches!(part, TemplatePart::Field(_, transforms) if matches!(transforms[..], [Transform::Tz(_), ..]))
+        })
+    }
+
+    fn has_text(&self, wanted: &str) -> bool {
+        self.parts.iter().any(|part| matches!(part, TemplatePart::Text(text) if text.contains(wanted)))
+    }
+
+    /// Whether it has a `*` that stands only for itself.
+    pub fn has_literal_star(&self) -> bool {
+        self.has_text("*")
+    }
+
+    /// Why else it is probably not what was meant, though a key could look like this.
+    pub fn oddity(&self) -> Option<&'static str> {
+        let has_foreign_placeholder = ["%d", "%s"].iter().any(|odd| self.has_text(odd))
+            || ["${", "#{"].iter().any(|odd| self.text.contains(odd));
         let oddities = [
-            (has(&["*"]), "its `*` is a literal star; for many keys, write { pattern = \"...\" }"),
-            (
-                has(&["%d", "%s"]) || ["${", "#{"].iter().any(|odd| self.text.contains(odd)),
-                "a column is written just as {id}",
-            ),
+            (has_foreign_placeholder, "a column is written just as {id}"),
             (self.text.trim() != self.text, "it starts or ends with a space"),
         ];
         oddities.into_iter().find_map(|(holds, why)| holds.then_some(why))
@@ -130,18 +166,25 @@ fn parse_field(field: &str) -> Result<TemplatePart, String> {
     let mut pieces = field.split('|');
     let source = match pieces.next().unwrap_or_default().trim() {
         "" => return Err("the braces name no column; write one, as in `{id}`".into()),
-        "@db" => Source::Db,
-        "@table" => Source::Table,
+        name if let Some(part) = NamePart::named(name) => Source::Name(part),
         name if name.starts_with('@') => {
             return Err(format!(
                 "unknown name `{}`; {}",
                 name.escape_debug(),
-                suggest(name, ["@db", "@table"])
+                suggest(name, ["@db", "@table", "@1"])
             ));
         }
         name => Source::Column(name.to_owned()),
     };
-    Ok(TemplatePart::Field(source, pieces.map(str::parse).collect::<Result<_, _>>()?))
+    let transforms: Vec<Transform> = pieces.map(str::parse).collect::<Result<_, _>>()?;
+    // Only a column's own value has a known time zone.
+    let mut later = transforms.iter().skip(usize::from(matches!(source, Source::Column(_))));
+    if later.any(|transform| matches!(transform, Transform::Tz(_))) {
+        return Err(
+            "`tz` works on a column's own value; put it first, as in `{created|tz:UTC|date:%F}`".into()
+        );
+    }
+    Ok(TemplatePart::Field(source, transforms))
 }
 
 impl fmt::Display for Template {

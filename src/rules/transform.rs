@@ -10,12 +10,16 @@ use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
 use super::json_path::JsonPath;
+use super::replace::Replace;
 use super::shape::{ANY_HEX, Shape, escape};
-use super::suggest;
-use crate::change::ColumnKind;
+use super::time_zone::InTimeZone;
+use super::value_map::ValueMap;
+use super::{Template, suggest};
+use crate::change::{Column, ColumnKind};
 
-const NAMES: [&str; 13] = [
-    "lower", "upper", "trim", "hex", "uuid", "md5", "sha1", "sha256", "date", "default", "mod", "div", "json",
+const NAMES: [&str; 16] = [
+    "lower", "upper", "trim", "hex", "uuid", "md5", "sha1", "sha256", "date", "default", "mod", "div",
+    "json", "replace", "map", "tz",
 ];
 
 /// A function that a template applies to a value, as in `{sku|lower}`. Users know it as a filter.
@@ -34,6 +38,11 @@ pub(super) enum Transform {
     Mod(NonZeroU64),
     Div(NonZeroU64),
     Json(JsonPath),
+    Replace(Replace),
+    Map(ValueMap),
+    Tz(InTimeZone),
+    /// The bytes of a BIT column as a number. No user writes it: [`fit`] puts it before a `map`.
+    BitsAsNumber,
 }
 
 impl FromStr for Transform {
@@ -63,6 +72,9 @@ impl FromStr for Transform {
             ("mod", n) => Self::Mod(divisor(n.unwrap_or_default())?),
             ("div", n) => Self::Div(divisor(n.unwrap_or_default())?),
             ("json", Some(path)) => Self::Json(path.parse()?),
+            ("replace", texts) => Self::Replace(texts.unwrap_or_default().parse()?),
+            ("map", entries) => Self::Map(entries.unwrap_or_default().parse()?),
+            ("tz", zone) => Self::Tz(zone.unwrap_or_default().parse()?),
             ("date", None) => return Err("`date` needs a format, as in `date:%Y%m%d`".into()),
             ("default", None) => return Err("`default` needs a text, as in `default:none`".into()),
             ("json", None) => return Err("`json` needs a path, as in `json:$.sku`".into()),
@@ -95,8 +107,14 @@ impl Transform {
             Self::Default(_) => out.extend_from_slice(value),
             Self::Mod(n) => push_divided(text()?, *n, |[_, remainder]| remainder, out)?,
             Self::Div(n) => push_divided(text()?, *n, |[quotient, _]| quotient, out)?,
-            // The renderer applies these: one needs no copy, and the other can give NULL.
-            Self::Trim | Self::Json(_) => return None,
+            Self::Replace(replace) => replace.apply(value, out)?,
+            Self::Map(map) => out.extend_from_slice(map.get(value)),
+            Self::BitsAsNumber => {
+                let number = value.iter().fold(0_u64, |number, &byte| number << 8 | u64::from(byte));
+                out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+            }
+            // The renderer applies these: they need no copy, can give NULL, and can give two results.
+            Self::Trim | Self::Json(_) | Self::Tz(_) => return None,
         }
         Some(())
     }
@@ -114,12 +132,20 @@ impl Transform {
             Self::Sha256 => Shape::new("[0-9a-f]{64}"),
             Self::Date(format) => date_shape(format).unwrap_or_else(|_| Shape::anything()),
             Self::Default(text) => input.or(&Shape::one_of([text])),
-            Self::Mod(_) | Self::Div(_) => Shape::integer(),
+            Self::Mod(_) | Self::Div(_) | Self::BitsAsNumber => Shape::integer(),
+            Self::Replace(replace) => replace.shape(&input),
+            Self::Map(map) => map.shape(input),
+            Self::Tz(_) => Shape::of(&ColumnKind::DateTime),
         }
     }
 
+    /// Whether it swaps some texts for others, so that its input says little of its output's characters.
+    pub fn substitutes(&self) -> bool {
+        matches!(self, Self::Replace(_) | Self::Map(_))
+    }
+
     /// What it needs to be given, if a column of this kind never is that.
-    pub fn needs_instead_of(&self, kind: &ColumnKind) -> Option<&'static str> {
+    fn needs_instead_of(&self, kind: &ColumnKind) -> Option<&'static str> {
         match (self, kind) {
             (_, ColumnKind::Free | ColumnKind::Labels(_))
             | (Self::Date(_), ColumnKind::Date | ColumnKind::DateTime)
@@ -132,6 +158,44 @@ impl Transform {
             _ => None,
         }
     }
+}
+
+/// The transforms as they are applied to this column of the template, or why they can't be.
+pub(super) fn fit(
+    transforms: &[Transform],
+    column: &Column,
+    template: &Template,
+) -> Result<Vec<Transform>, String> {
+    let name = column.name.escape_debug();
+    let misfit = |need| {
+        format!("{need}, which `{name}` in {template} is not; remove the filter or name another column")
+    };
+    let mut fitted = transforms.to_vec();
+    match transforms.first() {
+        Some(Transform::Tz(zone)) => {
+            fitted[0] = Transform::Tz(zone.fit(column).ok_or_else(|| misfit("`tz` needs a TIMESTAMP"))?)
+        }
+        Some(Transform::Map(map)) => {
+            let is_bits = column.kind == ColumnKind::Bits;
+            let shape = if is_bits { Shape::integer() } else { Shape::of(&column.kind) };
+            // Such an entry is a slip, and the value that it was meant for would give the wrong key.
+            if let Some(value) = map.values().find(|value| !shape.is_free() && !shape.matches(value)) {
+                let fix = match &column.kind {
+                    ColumnKind::Labels(labels) => suggest(value, labels),
+                    _ => "write it as SELECT prints it, with 1 and 0 for true and false".into(),
+                };
+                return Err(format!(
+                    "`{name}` can never be {value:?}, which `map` in {template} lists; {fix}"
+                ));
+            }
+            if is_bits {
+                fitted.insert(0, Transform::BitsAsNumber);
+            }
+        }
+        Some(first) if let Some(need) = first.needs_instead_of(&column.kind) => return Err(misfit(need)),
+        _ => {}
+    }
+    Ok(fitted)
 }
 
 /// Appends the quotient or the remainder of a whole number's magnitude, with the number's sign.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::finder::{self, Finder, KeyColumn};
 use super::render::{Rendered, Renderer, Slots};
 use super::{Rule, cells};
-use crate::change::{Column, ColumnKind, Keys, Outline, Route, Row, TableName, Value};
+use crate::change::{Column, ColumnKind, Keys, Op, Outline, Route, Row, TableName, Value};
 use crate::sql::Query;
 
 /// A target's `value` and `ttl`: the query whose result is stored in the key.
@@ -32,6 +32,8 @@ pub enum Proof {
 pub struct BoundValue {
     pub route: Route,
     pub table: TableName,
+    /// As it is run for this table.
+    pub query: Query,
     /// The query's parameters in order, then the key's columns if a proof is needed.
     pub columns: Vec<Column>,
     slots: Vec<usize>,
@@ -69,14 +71,18 @@ impl BoundValue {
         let readable =
             |&place| finder::readable(key, slots, place).filter(|_| !is_padded(&slots.columns[place]));
         let in_key: Option<_> = places.iter().map(readable).collect();
+        // Otherwise several tables have keys like these, and each has a query of its own.
+        let tells_table = matches!(route.op, Op::Refresh { target, .. }
+            if query.name_parts().all(|part| rule.targets[target as usize].key.name_parts().any(|own| own == part)));
         Ok(Self {
             route,
             table: slots.table.clone(),
+            query: query.for_table(&rule.table, slots.table),
             columns: places.iter().map(|&place| slots.columns[place].clone()).collect(),
             slots: places.into_iter().map(|place| slots.slot_of(place)).collect(),
             proof,
             key: key.clone(),
-            in_key: in_key.filter(|_| key.has_one_reading()),
+            in_key: in_key.filter(|_| key.has_one_reading() && tells_table),
         })
     }
 

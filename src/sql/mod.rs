@@ -10,6 +10,7 @@ mod definition;
 mod foreign_key;
 mod lexer;
 mod mentions;
+mod name_parts;
 mod query;
 mod statement;
 

@@ -3,7 +3,8 @@
 use std::str::FromStr;
 
 use super::lexer::is_blank;
-use super::{Lexer, Mode, Token};
+use super::{Lexer, Mode, Token, name_parts};
+use crate::change::NamePart;
 
 /// Words that bring in another query, a condition that does not narrow the result, or a result that
 /// depends on the order of rows.
@@ -19,15 +20,15 @@ pub struct Query {
 }
 
 /// A token, parameter or comment, and where it stands in the query.
-struct Lexeme<'a> {
-    kind: LexemeKind<'a>,
+pub(super) struct Lexeme<'a> {
+    pub kind: LexemeKind<'a>,
     /// As it is written.
-    text: &'a str,
-    start: usize,
+    pub text: &'a str,
+    pub start: usize,
 }
 
 #[derive(PartialEq)]
-enum LexemeKind<'a> {
+pub(super) enum LexemeKind<'a> {
     Token(Token<'a>),
     Parameter(&'a str),
     /// Includes a `/*! ... */` hint, since the server's version decides whether that is run.
@@ -35,11 +36,11 @@ enum LexemeKind<'a> {
 }
 
 impl Lexeme<'_> {
-    fn end(&self) -> usize {
+    pub fn end(&self) -> usize {
         self.start + self.text.len()
     }
 
-    fn is_any(&self, keywords: &str) -> bool {
+    pub fn is_any(&self, keywords: &str) -> bool {
         matches!(&self.kind, LexemeKind::Token(token) if token.is_any(keywords))
     }
 
@@ -48,7 +49,7 @@ impl Lexeme<'_> {
     }
 }
 
-fn lexemes(sql: &str) -> Vec<Lexeme<'_>> {
+pub(super) fn lexemes(sql: &str) -> Vec<Lexeme<'_>> {
     let mut lexer = Lexer::new(sql, Mode::default());
     let mut lexemes = Vec::new();
     loop {
@@ -80,6 +81,7 @@ impl FromStr for Query {
         if !is_select || lexemes.iter().any(|lexeme| matches!(lexeme.text, ";" | "?")) {
             return Err("this must be one SELECT, with the row's columns written like :role_id".into());
         }
+        name_parts::check(sql)?;
         let (mut texts, mut parameters, mut from) = (Vec::new(), Vec::new(), 0);
         for lexeme in &lexemes {
             if let LexemeKind::Parameter(name) = lexeme.kind {
@@ -97,6 +99,17 @@ impl Query {
     /// The names of the parameters in the order in which they appear, with repeats.
     pub fn parameters(&self) -> &[String] {
         &self.parameters
+    }
+
+    /// The parts of the changed table's name that it uses.
+    pub fn name_parts(&self) -> impl Iterator<Item = NamePart> {
+        self.texts.iter().flat_map(|text| name_parts::used_in(text))
+    }
+
+    /// The query with the text of each such part filled in.
+    pub fn with_name_parts(&self, text_of: impl Fn(NamePart) -> String) -> Self {
+        let texts = self.texts.iter().map(|text| name_parts::fill(text, &text_of)).collect();
+        Self { texts, parameters: self.parameters.clone() }
     }
 
     /// Equal for queries that differ only in the amount of white space between their tokens.

@@ -1,10 +1,11 @@
 //! Compares the rules with a sample of the cache: what they match, and what they will cost.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
-use crate::change::{Reach, Removal, RuleId, Sweep};
+use super::parts::PartSample;
+use crate::change::{Outline, Reach, Removal, RuleId, Sweep};
 use crate::commands::census::{Census, Count};
 use crate::config::{Findings, PipelineConfig, Problem, Problems};
 use crate::pipeline::Error;
@@ -12,6 +13,7 @@ use crate::pipeline::schema::Catalog;
 use crate::pipeline::sweep::{KeyTypes, Sought, sought_by, sweeps_by_db};
 use crate::redis::{Cache, Sample, is_own};
 use crate::rules::{Bindings, Owner, readable, sketch};
+use crate::targets::compile;
 
 const SAMPLE: usize = 100_000;
 /// For each template, and in all, the keys that are asked for their size and TTL.
@@ -105,15 +107,46 @@ fn example_key((key, _): &Sought) -> Option<Vec<u8>> {
     (!key.prefix.is_empty() && text.starts_with(&key.prefix)).then_some(text)
 }
 
-/// The sampled key that starts most like the template, as a hint at a slip.
-fn nearest(sample: &Sample, (key, _): &Sought) -> Option<String> {
-    let (wanted, at) = (sketch(key), sample.keys.partition_point(|sampled| *sampled < key.prefix));
+/// Of some sorted keys or parts, the one that starts most like the template, as a hint at a slip.
+fn nearest<'a>(sorted: &'a [Vec<u8>], outline: &Outline) -> Option<&'a Vec<u8>> {
+    let (wanted, at) = (sketch(outline), sorted.partition_point(|sampled| *sampled < outline.prefix));
     let shared = |sampled: &&Vec<u8>| sampled.iter().zip(&wanted).take_while(|(a, b)| a == b).count();
-    let neighbours = sample.keys[at.saturating_sub(1)..].iter().take(2);
-    neighbours
-        .max_by_key(shared)
-        .filter(|key| shared(key) >= 3)
-        .map(|key| format!(", though `{}` is there", readable(key)))
+    let neighbours = sorted[at.saturating_sub(1)..].iter().take(2);
+    neighbours.max_by_key(shared).filter(|key| shared(key) >= 3)
+}
+
+fn though_there_is(other: Option<&Vec<u8>>) -> String {
+    other.map(|other| format!(", though `{}` is there", readable(other))).unwrap_or_default()
+}
+
+/// Says so if the template for a part, such as a hash's field, matches nothing in these keys.
+async fn idle_part(
+    cache: &Cache,
+    sought: &Sought,
+    part: &Outline,
+    keys: &[Vec<u8>],
+) -> Result<Option<String>, Error> {
+    let (kind, matcher) = (sought.1.kind, compile([(part, ())])?);
+    let only_part = (!part.has_hole()).then_some(&part.prefix[..]);
+    let is_wanted = |live: &[u8]| matcher.matches(live).next().is_some();
+    let sample = PartSample::unless_found(cache, kind, keys, only_part, is_wanted).await?;
+    Ok(sample.map(|PartSample { parts, has_right_type }| {
+        let (name, setting) = (shown(sought), kind.part_setting().unwrap_or_default());
+        if !has_right_type {
+            return format!(
+                "the keys like {name} are of another Redis type than a `{}` target needs; \
+                 correct the name, or use a plain key",
+                kind.name
+            );
+        }
+        format!(
+            "none of {} sampled {setting}s of {name} matches `{}`{}; \
+             if the application has cached some, compare the spelling and `encoding`",
+            parts.len(),
+            readable(&sketch(part)),
+            though_there_is(nearest(&parts, part).or(parts.first()))
+        )
+    }))
 }
 
 impl<'a> Fit<'a> {
@@ -157,7 +190,34 @@ impl<'a> Fit<'a> {
                 .forbidden
                 .add(place, format!("Redis keeps this user from `{glob}`; allow ~{glob} with ACL SETUSER"));
         }
-        by_rule.into_iter().for_each(|(rule, counts)| self.note_idle(rule, counts, &sample));
+        for (rule, counts) in by_rule {
+            self.note_idle_parts(cache, rule, &counts).await?;
+            self.note_idle(rule, counts, &sample);
+        }
+        Ok(())
+    }
+
+    /// Where the keys exist, notes the templates that match none of their parts. That is a warning, unless
+    /// another template of the rule matches a part of the same keys.
+    async fn note_idle_parts(
+        &mut self,
+        cache: &Cache,
+        rule: RuleId,
+        counts: &[(&Sought, &Count)],
+    ) -> Result<(), Error> {
+        let (mut idle, mut served) = (Vec::new(), BTreeSet::new());
+        for (sought, count) in counts.iter().filter(|(_, count)| count.entries > 0 && !count.is_assumed) {
+            let Some(part) = &sought.1.part else { continue };
+            match idle_part(cache, sought, part, &count.samples).await? {
+                Some(message) => idle.push((&sought.0, message)),
+                None => served.extend([&sought.0]),
+            }
+        }
+        for (key, message) in idle {
+            let (place, remarks) = (self.place(rule), &mut self.remarks);
+            if served.contains(key) { &mut remarks.idle_templates } else { &mut remarks.idle_rules }
+                .add(place, message);
+        }
         Ok(())
     }
 
@@ -173,7 +233,7 @@ impl<'a> Fit<'a> {
         let message = format!(
             "none of {among} matches {}{}; if the application has cached some, compare the spelling, `db` and `encoding`",
             Vec::from_iter(idle.iter().take(MAX_LISTED).map(|sought| shown(sought))).join(" or "),
-            nearest(sample, first).unwrap_or_default()
+            though_there_is(nearest(&sample.keys, &first.0))
         );
         let (place, remarks) = (self.place(rule), &mut self.remarks);
         if idle.len() == counts.len() { &mut remarks.idle_rules } else { &mut remarks.idle_templates }

@@ -4,6 +4,7 @@ mod advice;
 mod fit;
 mod kafka;
 mod mark;
+mod parts;
 mod replication;
 
 use serde_json::json;
@@ -62,9 +63,12 @@ pub async fn run(options: Options) -> u8 {
             let findings = Findings { problems: failing_examples(&config), ..Findings::default() };
             report
                 .add(Some(subject).filter(|_| options.offline || !config.examples.is_empty()), Ok(findings));
+            report.findings.warnings = config.odd_templates();
             if !options.offline {
                 inspect(&config, &mut report).await;
             }
+            let Findings { problems, warnings, advice, .. } = &mut report.findings;
+            [problems, warnings, advice].into_iter().for_each(Problems::remove_repeats);
             // With parts of the config left out, these could mislead.
             if !is_whole {
                 (report.passed, report.findings.warnings, report.findings.advice) = Default::default();

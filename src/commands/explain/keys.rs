@@ -193,7 +193,7 @@ async fn look_up(
     (id, rule): (RuleId, &Rule),
     own: WholeRow<'_>,
 ) -> Result<Result<Vec<Row>, String>, mysql::Error> {
-    let Some((query, join)) = rule.lookup.as_ref().zip(table.rules.join(id)) else {
+    let Some((query, join)) = rule.lookup_for(table.name()).zip(table.rules.join(id)) else {
         return Ok(Ok(Vec::new()));
     };
     let mut literals = Vec::new();
@@ -211,7 +211,7 @@ async fn look_up(
         (0..own.columns.len()).for_each(|slot| row.set(width + slot, own.row.get(slot)));
         rows.push(row);
     };
-    session.look_up(query, &join.found, &[literals], MAX_JOINED_ROWS + 1, add).await?;
+    session.look_up(&query, &join.found, &[literals], MAX_JOINED_ROWS + 1, add).await?;
     Ok(match rows.len() {
         0 => Err("the lookup finds no row".into()),
         1..=MAX_JOINED_ROWS => Ok(rows),

@@ -2,7 +2,8 @@
 
 use super::cursor::{Cursor, big_endian, little_endian};
 use super::layout::{StorageFormat, decimal_bytes};
-use crate::mysql::schema::{ColumnType, ValueFormat, Zone};
+use crate::change::Zone;
+use crate::mysql::schema::{ColumnType, ValueFormat};
 
 /// Appends the value's text. `None` if it can't be known.
 #[inline]

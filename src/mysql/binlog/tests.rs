@@ -9,7 +9,8 @@ use super::event::{Kind, MariadbGtid};
 use super::layout::TableMap;
 use super::print::print;
 use super::rows::{Cell, RowLayout, RowsEvent};
-use crate::mysql::schema::{Charset, ColumnType, ValueFormat, Zone};
+use crate::change::Zone;
+use crate::mysql::schema::{Charset, ColumnType, ValueFormat};
 
 const DECLARED: &str = "tinyint;smallint unsigned;mediumint;int(9) zerofill;bigint;year;decimal(9,2);float;double(9,2);date;\
                         datetime;timestamp;time;char(9);binary(9);text;enum('a');set('a','');bit(9);json;uuid";

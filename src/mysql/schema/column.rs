@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
-use super::{Charset, Zone};
-use crate::change::ColumnKind;
+use super::Charset;
+use crate::change::{ColumnKind, Zone};
 use crate::sql::{Lexer, Mode, Token};
 
 /// A column's declared type, in as much detail as printing its values needs.

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::{Charset, ColumnType, TableSchema, ValueFormat, Zone};
+use super::{Charset, ColumnType, TableSchema, ValueFormat};
+use crate::change::{Column, Zone};
 use crate::mysql::{Error, Session};
 
 /// A cache of one server's character sets and time zone.
@@ -26,11 +27,26 @@ impl Encodings {
         let declared = table.types[place].clone();
         let is_text = matches!(declared, ColumnType::Char | ColumnType::Varying);
         let charset = self.charset(session, if is_text { table.charset(place) } else { "binary" }).await?;
-        if declared == ColumnType::Timestamp && self.zone.is_none() {
+        if declared == ColumnType::Timestamp {
+            self.read_zone(session).await?;
+        }
+        Ok(ValueFormat { declared, charset, zone: self.zone.clone() })
+    }
+
+    /// Reads the server's time zone, unless that is done.
+    pub async fn read_zone(&mut self, session: &mut Session) -> Result<(), Error> {
+        if self.zone.is_none() {
             session.revive().await?;
             self.zone = Some(Rc::new(Zone::read(session).await?));
         }
-        Ok(ValueFormat { declared, charset, zone: self.zone.clone() })
+        Ok(())
+    }
+
+    /// Tells the TIMESTAMP columns which zone they are printed in, if that has been read.
+    pub fn add_zone(&self, columns: &mut [Column]) {
+        for column in columns.iter_mut().filter(|column| column.is_timestamp) {
+            column.zone.clone_from(&self.zone);
+        }
     }
 
     pub(in crate::mysql) async fn charset_of_collation(

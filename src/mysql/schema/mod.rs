@@ -12,7 +12,6 @@ pub use column::{ColumnType, ValueFormat};
 pub use encodings::Encodings;
 pub use inspect::{ListedTable, Obstacle, TableStatus};
 pub use table::TableSchema;
-pub use zone::Zone;
 
 /// A derived table `numbers` whose column `n` runs from 0 to 65535.
 fn numbers() -> String {

@@ -32,8 +32,6 @@ pub struct TableSchema {
     pub is_merge: bool,
     /// Whether it is system-versioned, so that a delete is logged as an update of its row's end.
     pub is_versioned: bool,
-    /// As the server names them. `None` for columns that are not text.
-    collations: Vec<Option<String>>,
 }
 
 impl TableSchema {
@@ -59,7 +57,6 @@ impl TableSchema {
             is_provisional,
             is_merge: listed.is_merge,
             is_versioned: listed.is_versioned,
-            collations: rows.iter().map(collation).collect(),
         }
     }
 
@@ -73,7 +70,7 @@ impl TableSchema {
 
     /// `None` unless the column holds text.
     pub fn collation(&self, place: usize) -> Option<&str> {
-        self.collations[place].as_deref()
+        self.columns[place].collation.as_deref()
     }
 
     /// The column's character set, which is `binary` unless it holds text.
@@ -82,7 +79,7 @@ impl TableSchema {
     }
 
     pub fn is_timestamp(&self, place: usize) -> bool {
-        self.types[place] == ColumnType::Timestamp
+        self.columns[place].is_timestamp
     }
 
     /// Whether the column holds bytes rather than text.
@@ -107,6 +104,9 @@ fn column(row: &Row, declared: &ColumnType) -> Column {
         zerofill: text(row, TYPE).ends_with(" zerofill"),
         is_text: collation(row).is_some(),
         loose_collation: text(row, COLLATION).split('_').any(|part| part == "ci" || part == "ai"),
+        collation: collation(row),
+        is_timestamp: *declared == ColumnType::Timestamp,
+        zone: None,
     }
 }
 

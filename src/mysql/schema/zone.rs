@@ -2,15 +2,11 @@
 //! `CST`), so the offsets themselves are asked for.
 
 use super::numbers;
+use crate::change::Zone;
 use crate::mysql::{Error, Session};
 
-const DAY: i64 = 86_400;
-/// The last day that every server can convert.
-const LAST_DAY: i64 = i32::MAX as i64 / DAY;
-
-/// The server's time zone, as pairs of a moment and the seconds to add to UTC from then on.
-#[derive(Debug)]
-pub struct Zone(pub Vec<(i64, i64)>);
+const DAY: i64 = Zone::DAY;
+const LAST_DAY: i64 = Zone::LAST_DAY;
 
 fn offset_at(moment: &str) -> String {
     format!("TIMESTAMPDIFF(SECOND, '1970-01-01 00:00:00', FROM_UNIXTIME({moment})) - ({moment})")
@@ -47,12 +43,5 @@ impl Zone {
         }
         let first = daily.first().map(|offset| (0, *offset));
         Ok(Self(first.into_iter().chain(changes.into_iter().map(|(_, at, offset)| (at, offset))).collect()))
-    }
-
-    /// The seconds since 1970 that a clock in this zone shows at the moment.
-    pub fn local(&self, moment: i64) -> Option<i64> {
-        let known = moment <= LAST_DAY * DAY || self.0.len() == 1;
-        let (_, offset) = self.0[..self.0.partition_point(|(from, _)| *from <= moment)].last()?;
-        known.then_some(moment + offset)
     }
 }

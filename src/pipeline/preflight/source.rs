@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::{Unavailable, unavailable};
 use crate::change::{TableName, TemplateId};
-use crate::config::{Findings, PipelineConfig, Problem, Problems};
+use crate::config::{Findings, PipelineConfig, Problems};
 use crate::mysql::{Error, Session, check_settings, current_position};
 use crate::pipeline::schema::{Catalog, Table};
 use crate::rules::{Bindings, Owner, suggest};
@@ -46,16 +46,7 @@ async fn inspect_mysql(
         findings.merge(super::replication::filters(config, &mut session).await?);
     }
     let mut catalog = Catalog::read_unlocked(session, config.rules.clone(), bindings.clone()).await?;
-    for (id, rule) in config.rules.iter() {
-        for (target, place) in rule.targets.iter().zip(&config.places[&Owner::Rule(id)].targets) {
-            findings.warnings.0.extend(
-                target
-                    .key
-                    .oddity()
-                    .map(|why| Problem::new(place, format!("{} looks odd: {why}", target.key))),
-            );
-        }
-    }
+    findings.warnings.0.extend(config.odd_templates().0);
     let listed = catalog.list().await?;
     check_rules(config, &catalog, &listed, &mut findings.problems);
     for rule in catalog.waiting_rules() {

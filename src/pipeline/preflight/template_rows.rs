@@ -48,7 +48,7 @@ impl<'a> TemplateRows<'a> {
         let tables = direct.into_values().flatten().collect();
         let mut rows = Self { mysql, tables, lookup_layouts: Vec::new() };
         for keys in LookupKeys::of_template(rules, bindings, db, template) {
-            let origins = mysql.with(async |session| session.column_origins(keys.lookup).await).await?;
+            let origins = mysql.with(async |session| session.column_origins(&keys.lookup).await).await?;
             for table in keys.source_tables(&origins) {
                 // An origin may be a derived table, or a table behind a view that this account can't read.
                 if rows.read_table(&table, RowChoice::Any).await?.is_some() {

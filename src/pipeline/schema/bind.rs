@@ -39,8 +39,12 @@ pub fn quote_wanted(table: &TableRules) -> Vec<String> {
 
 impl Catalog {
     /// Binds all that applies to the table, and tells the shared bindings.
-    pub(super) async fn bind(&mut self, schema: TableSchema) -> Result<Table, Error> {
+    pub(super) async fn bind(&mut self, mut schema: TableSchema) -> Result<Table, Error> {
         self.read_collations(&schema).await?;
+        if self.owners_of(schema.name()).into_iter().any(|owner| self.rules.converts_time_zones(owner)) {
+            self.encodings.read_zone(&mut self.session).await?;
+            self.encodings.add_zone(&mut schema.columns);
+        }
         let rules = Rc::new(self.bind_owners(&schema, self.owners_of(schema.name())));
         self.bindings.learn(&rules);
         Ok(Table { schema, rules, separate_rules: OnceCell::new() })
@@ -54,7 +58,7 @@ impl Catalog {
     }
 
     fn bind_owners(&self, schema: &TableSchema, owners: impl IntoIterator<Item = Owner>) -> TableRules {
-        let lookups = self.bindings.lookups.borrow();
+        let lookups = self.lookup_columns(schema);
         let mut rules =
             TableRules::new(&self.rules, schema.name().clone(), schema.columns.clone(), &lookups, owners);
         rules.use_collations(|place| self.collations.get(schema.collation(place)?).cloned());

@@ -12,6 +12,7 @@ mod queries;
 mod read;
 mod retry;
 mod snapshot;
+mod table_queries;
 
 pub use bind::{Table, quote_wanted};
 pub use cascade::Cascades;

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use super::{Catalog, Table};
-use crate::change::{RuleId, TableName, TemplateId};
+use crate::change::{Column, RuleId, TableName, TemplateId};
 use crate::mysql::{Described, Error, Session};
 use crate::rules::{Bindings, Owner, Rules};
 use crate::sql::{Mentions, Query};
@@ -14,6 +14,10 @@ pub struct RuleQuery {
     pub rule: RuleId,
     /// The template whose `value` it is, unless it is the rule's `lookup`.
     pub target: Option<usize>,
+    /// The [`Catalog::key`] of the one table that it is for, if it uses that table's name.
+    pub(super) table: Option<TableName>,
+    /// What such a lookup returns, once that is known. The bindings have this for the other lookups.
+    pub(super) columns: Option<Result<Vec<Column>, String>>,
     query: Query,
     /// The names in the query and in the views behind it, normalized by [`Catalog::key`].
     mentions: Mentions,
@@ -25,25 +29,26 @@ pub struct RuleQuery {
 }
 
 impl RuleQuery {
+    pub(super) fn new(rule: RuleId, target: Option<usize>, query: Query, table: Option<TableName>) -> Self {
+        Self {
+            rule,
+            target,
+            table,
+            columns: None,
+            query,
+            mentions: Mentions::default(),
+            reads_hidden_view: false,
+            is_pending: true,
+            failure: None,
+        }
+    }
+
+    /// Those that are the same for all tables of their rules.
     pub(super) fn all_of(rules: &Rules) -> Vec<Self> {
         let mut queries = Vec::new();
         for (id, rule) in rules.iter() {
-            let values = rule
-                .targets
-                .iter()
-                .enumerate()
-                .filter_map(|(index, target)| Some((Some(index), &target.value.as_ref()?.query)));
-            queries.extend(rule.lookup.iter().map(|query| (None, query)).chain(values).map(
-                |(target, query)| Self {
-                    rule: id,
-                    target,
-                    query: query.clone(),
-                    mentions: Mentions::default(),
-                    reads_hidden_view: false,
-                    is_pending: true,
-                    failure: None,
-                },
-            ));
+            let shared = rule.queries().filter(|(_, query)| !query.depends_on_table());
+            queries.extend(shared.map(|(target, query)| Self::new(id, target, query.clone(), None)));
         }
         queries
     }
@@ -62,7 +67,7 @@ impl RuleQuery {
     }
 
     /// Finds what it reads, through views to any depth. `views` keeps the databases that were asked about.
-    async fn trace(
+    pub(super) async fn trace(
         &mut self,
         session: &mut Session,
         default_db: Option<&str>,
@@ -91,7 +96,11 @@ impl RuleQuery {
 
     /// Asks the server what the query returns. Under a lock, it stays pending. Returns true if a lookup's
     /// columns have changed, so that its rule must be bound again.
-    async fn describe(&mut self, session: &mut Session, bindings: &Bindings) -> Result<bool, Error> {
+    pub(super) async fn describe(
+        &mut self,
+        session: &mut Session,
+        bindings: &Bindings,
+    ) -> Result<bool, Error> {
         let described = session.describe(&self.query).await?;
         self.is_pending = matches!(described, Described::Locked);
         if self.target.is_some() {
@@ -108,6 +117,9 @@ impl RuleQuery {
             }
         };
         self.failure = result.as_ref().err().cloned();
+        if self.table.is_some() {
+            return Ok(self.columns.replace(result.clone()) != Some(result));
+        }
         Ok(bindings.lookups.borrow_mut().insert(self.rule, result.clone()) != Some(result))
     }
 }
@@ -167,7 +179,9 @@ impl Catalog {
     ) -> Result<(), Error> {
         let changed = self.describe_chosen(chosen).await?;
         let is_outdated = |table: &&Rc<Table>| {
-            table.rules.owners().filter_map(Owner::rule).any(|rule| changed.contains(&rule))
+            let scopes = [None, Some(self.key(table.name()))];
+            let mut rules = table.rules.owners().filter_map(Owner::rule);
+            rules.any(|rule| scopes.iter().any(|scope| changed.contains(&(rule, scope.clone()))))
         };
         if !changed.is_empty() {
             let outdated = self.tables().filter(is_outdated).map(|table| table.name().clone()).collect();
@@ -176,11 +190,11 @@ impl Catalog {
         Ok(())
     }
 
-    /// Returns the rules whose lookups now give other columns.
+    /// Returns the rules whose lookups now give other columns, each with the lookup's table if it has one.
     pub(super) async fn describe_chosen(
         &mut self,
         chosen: impl Fn(&RuleQuery) -> bool,
-    ) -> Result<BTreeSet<RuleId>, Error> {
+    ) -> Result<BTreeSet<(RuleId, Option<TableName>)>, Error> {
         let (mut changed, mut locked) = (BTreeSet::new(), BTreeSet::new());
         for query in self.queries.iter_mut().filter(|query| chosen(query)) {
             // Each try costs a short wait, so one lock is met only once.
@@ -190,7 +204,7 @@ impl Catalog {
             }
             self.session.revive().await?;
             if query.describe(&mut self.session, &self.bindings).await? {
-                changed.insert(query.rule);
+                changed.insert((query.rule, query.table.clone()));
             }
             for name in query.names().iter().filter(|_| query.is_pending) {
                 if self.session.is_locked(name).await? {

@@ -114,6 +114,7 @@ impl Catalog {
                 TableStatus::Table(schema) => {
                     let parents = schema.details.foreign_keys.iter().map(|key| &key.parent);
                     wanted.extend(parents.filter(|parent| self.get(parent).is_none()).cloned());
+                    wanted.extend(self.add_table_queries(schema.name()).await?);
                     read.push((key, self.bind(schema).await?));
                 }
                 TableStatus::Absent => self.remove(&name),
@@ -145,6 +146,7 @@ impl Catalog {
     fn remove(&mut self, name: &TableName) {
         let key = self.key(name);
         self.unlink(&key);
+        self.remove_table_queries(&key);
         let removed = self.tables.remove(&key);
         self.bindings.forget(removed.as_ref().map_or(name, |entry| entry.table.name()));
     }

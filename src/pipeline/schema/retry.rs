@@ -20,10 +20,9 @@ impl Catalog {
     /// The rules that can't be bound until a lock ends.
     pub fn waiting_rules(&self) -> BTreeSet<RuleId> {
         let lookups = self.bindings.lookups.borrow();
-        let undescribed = self
-            .queries()
-            .iter()
-            .filter(|query| query.target.is_none() && !lookups.contains_key(&query.rule));
+        let undescribed = self.queries().iter().filter(|query| {
+            query.target.is_none() && query.columns.is_none() && !lookups.contains_key(&query.rule)
+        });
         let owners = self.locked().flat_map(|name| self.owners_of(name));
         owners.filter_map(Owner::rule).chain(undescribed.map(|query| query.rule)).collect()
     }

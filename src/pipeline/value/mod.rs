@@ -71,17 +71,16 @@ impl Values<'_> {
         let pairs = entries.iter().take(KEYS_PER_TRIP).map(|entry| Keys::split_pair(entry));
         let tables =
             Vec::from_iter(pairs.clone().map(|(_, encoded)| self.bindings.table(&table_of(encoded)?)));
-        let loads = Vec::from_iter(tables.iter().zip(pairs).map_while(|(table, (key, encoded))| {
+        let mut loads = Vec::from_iter(tables.iter().zip(pairs).map_while(|(table, (key, encoded))| {
             let table = table.as_deref()?;
             let bound = table.values().find(|bound| bound.route == self.route)?;
             Some(Load { key, table, bound, values: bound.decode(encoded)? })
         }));
         // The values that the query needs are unknown, so the key gets none.
-        if loads.is_empty() {
-            return Ok(vec![Ok(None)]);
-        }
+        let Some(query) = loads.first().map(|load| &load.bound.query) else { return Ok(vec![Ok(None)]) };
+        loads.truncate(loads.iter().take_while(|load| load.bound.query == *query).count());
         let literals = Vec::from_iter(loads.iter().map(Load::literals));
-        let mut results = session.load_values(&self.source.query, &literals, limit).await?;
+        let mut results = session.load_values(query, &literals, limit).await?;
         proof::drop_unproven(session, &loads, &mut results).await?;
         Ok(results)
     }

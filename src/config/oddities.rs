@@ -1,0 +1,38 @@
+//! Templates that are valid, and probably not what was meant.
+
+use super::{PipelineConfig, Problems};
+use crate::change::TargetKind;
+use crate::rules::{Owner, Target};
+
+impl PipelineConfig {
+    /// A warning for each such template.
+    pub fn odd_templates(&self) -> Problems {
+        let mut warnings = Problems::default();
+        for (id, rule) in self.rules.iter() {
+            for (target, place) in rule.targets.iter().zip(&self.places[&Owner::Rule(id)].targets) {
+                oddities(target).into_iter().for_each(|oddity| warnings.add(place, oddity));
+            }
+        }
+        warnings.remove_repeats();
+        warnings
+    }
+}
+
+fn oddities(target: &Target) -> Vec<String> {
+    // Any other part, such as a stream's item, is a message, in which a star may well be meant.
+    let has_sought_part = target.kind.part.is_some_and(|part| part.narrows_sweeps);
+    let part = target.kind.part_setting().zip(target.part.as_ref()).filter(|_| has_sought_part);
+    let mut found = Vec::new();
+    for (setting, template) in [(target.kind.name, &target.key)].into_iter().chain(part) {
+        let star = template.has_literal_star().then(|| match target.kind == TargetKind::KEY {
+            true => "its `*` is a literal star; for many keys, write { pattern = \"...\" }".into(),
+            false => format!(
+                "in a `{setting}`, a `*` is a literal star; put a column in its place, \
+                 or delete whole keys with {{ pattern = \"...\" }}"
+            ),
+        });
+        let why = star.or_else(|| template.oddity().map(str::to_owned));
+        found.extend(why.map(|why| format!("{template} looks odd: {why}")));
+    }
+    found
+}
