@@ -1,3 +1,5 @@
+mod substitutions;
+
 use std::time::Duration;
 
 use proptest::prelude::*;

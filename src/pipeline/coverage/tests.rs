@@ -43,6 +43,31 @@ fn change(old: &str, new: &str) -> (Vec<usize>, Vec<usize>) {
 }
 
 #[test]
+fn a_negated_condition_is_swept_unless_the_old_one_let_all_its_rows_through() {
+    let with = |condition: &str| format!("keys = ['a:{{id}}']\nwhen = {{ s = {condition} }}");
+    for (old, new, is_swept, is_replayed) in [
+        ("{ not = 'a' }", "{ not = ['a'] }", false, false),
+        ("{ not = 'a' }", "{ not = ['a', 'b'] }", false, true),
+        ("{ not = ['a', 'b'] }", "{ not = 'a' }", true, false),
+        ("'a'", "{ not = 'a' }", true, true),
+        // The collation may take the two for equal.
+        ("{ not = 'a' }", "'á'", true, true),
+    ] {
+        let (swept, replayed) = change(&with(old), &with(new));
+        assert_eq!((!swept.is_empty(), !replayed.is_empty()), (is_swept, is_replayed), "{old} to {new}");
+    }
+}
+
+#[test]
+fn another_argument_of_a_filter_is_another_template() {
+    let with = |filter: &str| format!("keys = ['a:{{id|{filter}}}']");
+    for (old, new) in [("tz:UTC", "tz:+01:00"), ("map:1=a", "map:1=b"), ("replace:a=b", "replace:a=c")] {
+        assert_eq!(change(&with(old), &with(old)), (vec![], vec![]));
+        assert_eq!(change(&with(old), &with(new)), (vec![0], vec![0]), "{old} to {new}");
+    }
+}
+
+#[test]
 fn only_what_the_old_rules_left_undone_is_swept() {
     let plain = "keys = ['a:{id}']";
     let with = |setting: &str| format!("{plain}\n{setting}");

@@ -8,7 +8,7 @@ use crate::mysql::{Error, TableSchema};
 use crate::rules::{LookupColumns, Owner};
 
 impl Catalog {
-    /// Traces and describes the table's own queries, unless that is done. Returns the names that they
+    /// Traces and describes the table's own queries, unless that is done. Returns the tables that they
     /// mention and that the catalog lacks.
     pub(super) async fn add_table_queries(&mut self, name: &TableName) -> Result<Vec<TableName>, Error> {
         let (key, mut added) = (self.key(name), Vec::new());
@@ -26,8 +26,12 @@ impl Catalog {
             query.trace(&mut self.session, default_db.as_deref(), &mut views).await?;
             query.describe(&mut self.session, &self.bindings).await?;
         }
-        let mentioned = added.iter().flat_map(RuleQuery::names);
-        let unread = mentioned.filter(|name| self.get(name).is_none()).cloned().collect();
+        let mut unread = Vec::new();
+        for name in added.iter().flat_map(RuleQuery::names) {
+            if self.get(name).is_none() && self.session.find_table(name).await?.is_some() {
+                unread.push(name.clone());
+            }
+        }
         self.queries.extend(added);
         Ok(unread)
     }
