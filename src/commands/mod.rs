@@ -38,7 +38,7 @@ enum Command {
     Init(init::Options),
     /// Check the config against the servers, and list every problem with its fix
     Check(check::Options),
-    /// Show the keys that a row maps to, and which of them are in Redis now
+    /// Show the rules that are derived from queries, or the keys that a row maps to and which are in Redis now
     Explain(explain::Options),
     /// A dry run: show live changes with their keys, and delete nothing
     Tail(tail::Options),

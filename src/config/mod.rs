@@ -7,6 +7,7 @@ mod example;
 mod except;
 mod oddities;
 mod problem;
+mod query;
 mod rewrite;
 mod rule;
 mod servers;

@@ -2,18 +2,30 @@
 
 use super::document::{Content, Node, Section};
 use super::value::{choose, parse_delay};
-use super::{PlacedExample, Problems, condition, example, table_list, target};
+use super::{PlacedExample, Problems, condition, example, query, table_list, target};
 use crate::change::{ChangeKind, Route};
 use crate::rules::{Encoding, Rule, TablePattern, Target};
 use crate::sql::Query;
 
 const MAX_RULES: usize = 100_000;
-const SETTINGS: [&str; 10] =
-    ["table", "keys", "ignore_columns", "when", "on", "db", "delay", "encoding", "lookup", "examples"];
+const SETTINGS: [&str; 12] = [
+    "table",
+    "query",
+    "database",
+    "keys",
+    "ignore_columns",
+    "when",
+    "on",
+    "db",
+    "delay",
+    "encoding",
+    "lookup",
+    "examples",
+];
 const CHANGE_KINDS: [(&str, ChangeKind); 3] =
     [("insert", ChangeKind::Insert), ("update", ChangeKind::Update), ("delete", ChangeKind::Delete)];
 
-/// Where a rule's `table` and each of its `keys` were written, for messages.
+/// Where a rule's `table` or `query`, and each of its `keys` were written, for messages.
 #[derive(Clone)]
 pub struct RulePlaces {
     pub table: String,
@@ -46,8 +58,22 @@ pub(super) fn read_all(
 
 pub(super) fn read(node: &Node, default: Route, problems: &mut Problems) -> Option<(Rule, RulePlaces)> {
     let section = node.section(&SETTINGS, problems);
-    let table_node = section.require("table", "table = \"shop.products\"", problems);
-    let table = table_node.and_then(|node| read_table(node, problems));
+    let (table_node, table, mut queries) = match section.get("query") {
+        Some(node) => {
+            let (queries, table) = query::read(node, section, problems).unzip();
+            (Some(node), table, queries)
+        }
+        None => {
+            if let Some(node) = section.get("database") {
+                problems.add(
+                    &node.place,
+                    "`database` is for the tables of a `query`; write it in `table`, like \"shop.products\"",
+                );
+            }
+            let node = section.require("table", "table = \"shop.products\", or a `query`", problems);
+            (node, node.and_then(|node| read_table(node, problems)), None)
+        }
+    };
     let keys = section.require("keys", "keys = [\"product:{id}\"]", problems).map_or(&[][..], Node::items);
     for name in ["keys", "on"] {
         if let Some(node) = section.get(name).filter(|node| node.items().is_empty()) {
@@ -60,6 +86,10 @@ pub(super) fn read(node: &Node, default: Route, problems: &mut Problems) -> Opti
     let read_target = |node: &Node| {
         let mut target = target::read(node, problems)?;
         problems.accept(&node.place, table.iter().try_for_each(|table| use_wildcards(&mut target, table)))?;
+        problems.accept(
+            &node.place,
+            queries.iter_mut().try_for_each(|queries| query::add_target(queries, &target)),
+        )?;
         Some((target, node.place.clone()))
     };
     let (mut targets, mut places) = keys.iter().filter_map(read_target).unzip();
@@ -81,7 +111,9 @@ pub(super) fn read(node: &Node, default: Route, problems: &mut Problems) -> Opti
         table.iter().try_for_each(|table| check_wildcards(&query, table)).map(|()| query)
     });
     // Without its lookup, whether that is faulty or misspelt, the keys would seem to name missing columns.
-    let is_misspelt = |(name, text): (&str, &str)| !SETTINGS.contains(&name) && text.parse::<Query>().is_ok();
+    let is_misspelt = |(name, text): (&str, &str)| {
+        queries.is_none() && !SETTINGS.contains(&name) && text.parse::<Query>().is_ok()
+    };
     if lookup.is_none() && (section.get("lookup").is_some() || section.texts().any(is_misspelt)) {
         (targets, places) = Default::default();
     }
@@ -95,7 +127,8 @@ pub(super) fn read(node: &Node, default: Route, problems: &mut Problems) -> Opti
         when,
         ignore_columns,
         encoding: encoding.unwrap_or_default(),
-        lookup,
+        lookup: lookup.filter(|_| queries.is_none()),
+        query: queries,
     };
     Some((rule, RulePlaces { table: table_node?.place.clone(), targets: places }))
 }

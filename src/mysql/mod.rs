@@ -29,7 +29,7 @@ pub use probe::{Probe, RestoreCounters};
 pub use replica::Committed;
 pub use replication::{Replication, Stall};
 pub use scan::ROWS_PER_SCAN;
-pub use schema::{ColumnType, Encodings, Obstacle, TableSchema, TableStatus};
+pub use schema::{ColumnType, Encodings, ListedTable, Obstacle, TableSchema, TableStatus};
 pub use select::Described;
 pub use session::{Reconnecting, Session, TIME_LIMIT};
 pub use settings::{check_settings, unlogged_replica};

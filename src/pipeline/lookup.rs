@@ -1,10 +1,10 @@
 //! Finds the keys of changed rows that need a join. Whatever goes wrong with the query, the rule is swept.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use crate::change::{Cause, Keys, RuleId, Stale};
+use crate::change::{Cause, Keys, Row, RuleId, Stale};
 use crate::mysql::{Error, Session, wait_until_visible};
-use crate::rules::{Bindings, Buffers, Rules, TableRules, table_of};
+use crate::rules::{Bindings, BoundLookup, Buffers, LookupEntry, Rules, table_of};
 use crate::sql::{Query, literal};
 
 /// How many changed rows share a statement.
@@ -22,77 +22,86 @@ pub struct Found {
     pub failure: Option<String>,
 }
 
-/// Runs the rule's lookup for the rows, given as the rule's join encodes them. Fails only if MySQL is
-/// unavailable.
+/// Runs the lookups that the entries of this rule's queue wait for. Rules that have the same lookup share one
+/// run of it. Fails only if MySQL is unavailable.
 pub async fn run(
     session: &mut Session,
     rules: &Rules,
     bindings: &Bindings,
-    rule: RuleId,
-    rows: &Keys,
+    queue: RuleId,
+    entries: &Keys,
 ) -> Result<Found, Error> {
     wait_until_visible(session).await?;
     let mut by_table = BTreeMap::<_, BTreeSet<_>>::new();
-    for row in rows.iter() {
-        by_table.entry(table_of(row)).or_default().insert(row);
+    for entry in entries.iter().map(|entry| LookupEntry::read(queue, entry)) {
+        by_table.entry(table_of(entry.row)).or_default().insert(entry);
     }
     let mut found = Found::default();
-    for (table, rows) in by_table {
-        let bound = table.and_then(|name| bindings.table(&name).zip(rules.rules[rule].lookup_for(&name)));
-        let result = match &bound {
-            Some((table, query)) => {
-                look_up(session, table, rule, query, &Vec::from_iter(rows), &mut found.stale).await
+    for (name, entries) in &by_table {
+        let table = name.as_ref().and_then(|name| bindings.table(name));
+        let written = name.as_ref().and_then(|name| rules.rules[queue].lookup_for(name));
+        let mut by_query = HashMap::<_, Vec<_>>::new();
+        for entry in entries {
+            let bound = table.as_ref().and_then(|table| table.lookup_of(entry)).and_then(|lookup| {
+                Some((lookup.derived_query().or(written.as_ref())?, lookup, lookup.join.decode(entry.row)?))
+            });
+            match bound {
+                Some((query, lookup, row)) => by_query.entry(query).or_default().push((lookup, row)),
+                None => found.sweep(rules, entry.rule, "the table has changed since"),
             }
-            None => Err(has_changed()),
-        };
-        match result {
-            Ok(()) => {}
-            Err(error @ (Error::Failed(_) | Error::Denied { .. })) => {
-                let mut stale = Stale::default();
-                stale.sweep(rules.rules[rule].route).add_all(rule, Cause::Lookup);
-                return Ok(Found { stale: vec![stale], failure: Some(error.to_string()) });
+        }
+        for (query, rows) in by_query {
+            match look_up(session, query, &rows, &mut found.stale).await {
+                Ok(()) => {}
+                Err(error @ (Error::Failed(_) | Error::Denied { .. })) => {
+                    // Each further try might take as long as this one.
+                    let (mut swept, why) = (Found::default(), error.to_string());
+                    by_table.values().flatten().for_each(|entry| swept.sweep(rules, entry.rule, &why));
+                    return Ok(swept);
+                }
+                Err(error) => return Err(error),
             }
-            Err(error) => return Err(error),
         }
     }
     Ok(found)
 }
 
-fn has_changed() -> Error {
-    Error::Failed("the table has changed since".into())
+impl Found {
+    fn sweep(&mut self, rules: &Rules, rule: RuleId, why: &str) {
+        if self.failure.is_none() {
+            self.failure = Some(why.to_owned());
+            self.stale.insert(0, Stale::default());
+        }
+        self.stale[0].sweep(rules.rules[rule].route).add_all(rule, Cause::Lookup);
+    }
 }
 
+/// `rows` has each joined row with the rule that it is for. The lookups of all those rules are this query.
 async fn look_up(
     session: &mut Session,
-    table: &TableRules,
-    rule: RuleId,
     query: &Query,
-    rows: &[&[u8]],
+    rows: &[(BoundLookup<'_>, Row)],
     stale: &mut Vec<Stale>,
 ) -> Result<(), Error> {
-    let join = table.join(rule).ok_or_else(has_changed)?;
+    let Some((BoundLookup { join, .. }, _)) = rows.first() else { return Ok(()) };
     let (mut piece, mut buffers, mut bytes) = (Stale::default(), Buffers::default(), 0);
     // Rows that differ only in what the templates use share their result.
     let mut by_literals = BTreeMap::<Vec<String>, Vec<_>>::new();
-    for row in rows {
-        let row = join.decode(row).ok_or_else(has_changed)?;
-        by_literals
-            .entry(
-                join.parameters.iter().map(|(slot, column)| literal(row.get(*slot), &column.kind)).collect(),
-            )
-            .or_default()
-            .push(row);
+    for (lookup, row) in rows {
+        let literals =
+            lookup.join.parameters.iter().map(|(slot, column)| literal(row.get(*slot), &column.kind));
+        by_literals.entry(literals.collect()).or_default().push((lookup, row));
     }
     let (literals, rows): (Vec<_>, Vec<_>) = by_literals.into_iter().unzip();
     for (literals, rows) in literals.chunks(ROWS_PER_STATEMENT).zip(rows.chunks(ROWS_PER_STATEMENT)) {
         let mut count = 0;
         let each = |number: usize, found: &_| {
             count += 1;
-            for joined in rows.get(number).into_iter().flatten() {
+            for (lookup, joined) in rows.get(number).into_iter().flatten() {
                 if bytes > MAX_KEY_BYTES {
                     return;
                 }
-                table.add_found(rule, joined, found, &mut buffers, &mut piece);
+                lookup.add_found(joined, found, &mut buffers, &mut piece);
                 if piece.size() >= PIECE_BYTES {
                     bytes += piece.size();
                     stale.push(std::mem::take(&mut piece));

@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use super::bloom::BoundBloom;
+use super::bound_derived::Derived;
 use super::condition::BoundCondition;
 use super::finder::Finder;
 use super::lookup::Join;
 use super::render::Slots;
 use super::shape::Shape;
 use super::target::{BareTemplates, BoundTarget, UnknownValues};
-use super::{BoundValue, Collation, Rule, Rules};
+use super::{BoundValue, Collation, DerivedRule, LookupEntry, Rule, Rules};
 use crate::change::{
     BloomId, CascadeEffect, Cause, Change, ChangeKind, Column, Op, Outline, Pattern, Route, Row, RuleId,
     Stale, TableName, TemplateId, Value,
@@ -62,7 +63,7 @@ pub struct Cascade<'a> {
 pub struct TableRules {
     pub table: TableName,
     pub columns: Vec<Column>,
-    rules: Vec<BoundRule>,
+    pub(super) rules: Vec<BoundRule>,
     pub blooms: Vec<BoundBloom>,
     /// For each slot of a [`Row`], the column's place in the table.
     pub wanted: Vec<usize>,
@@ -71,17 +72,18 @@ pub struct TableRules {
 
 /// A rule, fitted to the columns of one table.
 #[derive(Clone, Debug)]
-struct BoundRule {
-    id: RuleId,
-    route: Route,
+pub(super) struct BoundRule {
+    pub id: RuleId,
+    pub route: Route,
     on: Vec<ChangeKind>,
     when: Vec<BoundCondition>,
     ignored: BTreeSet<usize>,
     /// With a join, their slots are those of the joined row.
-    targets: Vec<BoundTarget>,
-    join: Option<Join>,
+    pub targets: Vec<BoundTarget>,
+    pub join: Option<Join>,
     /// Whether some of its keys can't be rendered for this table.
-    broken: bool,
+    pub broken: bool,
+    pub derived: Option<Derived>,
 }
 
 impl TableRules {
@@ -99,7 +101,7 @@ impl TableRules {
             match owner {
                 Owner::Rule(id) => {
                     let (rule, bare) = (&rules.rules[id], BareTemplates::Refuse);
-                    bound_rules.push(BoundRule::new(id, rule, &mut slots, lookups, bare, &mut report))
+                    bound_rules.push(BoundRule::new(id, rule, None, &mut slots, lookups, bare, &mut report))
                 }
                 Owner::Bloom(id) => {
                     blooms.push(BoundBloom::new(id, &rules.blooms[id], &mut slots, |message| {
@@ -117,8 +119,15 @@ impl TableRules {
         let mut slots = Slots { table, columns, wanted: Vec::new() };
         let mut mismatches = Vec::new();
         let mut report = |_, message| mismatches.push(message);
-        let rule =
-            BoundRule::new(0, rule, &mut slots, &LookupColumns::new(), BareTemplates::Accept, &mut report);
+        let rule = BoundRule::new(
+            0,
+            rule,
+            None,
+            &mut slots,
+            &LookupColumns::new(),
+            BareTemplates::Accept,
+            &mut report,
+        );
         match mismatches.into_iter().next() {
             Some(message) => Err(message),
             None => Ok(Self::of_one_rule(rule, table, columns, slots.wanted)),
@@ -136,7 +145,12 @@ impl TableRules {
         Some((Self::of_one_rule(rule, &self.table, &self.columns, self.wanted.clone()), change_kind))
     }
 
-    fn of_one_rule(rule: BoundRule, table: &TableName, columns: &[Column], wanted: Vec<usize>) -> Self {
+    pub(super) fn of_one_rule(
+        rule: BoundRule,
+        table: &TableName,
+        columns: &[Column],
+        wanted: Vec<usize>,
+    ) -> Self {
         Self {
             table: table.clone(),
             columns: columns.to_vec(),
@@ -164,9 +178,11 @@ impl TableRules {
         self.rules.is_empty() && self.blooms.is_empty()
     }
 
+    /// The written rules and the Bloom filters that name the table.
     pub fn owners(&self) -> impl Iterator<Item = Owner> {
         self.rules
             .iter()
+            .filter(|rule| rule.derived.is_none())
             .map(|rule| Owner::Rule(rule.id))
             .chain(self.blooms.iter().map(|bloom| Owner::Bloom(bloom.id)))
     }
@@ -259,22 +275,29 @@ impl TableRules {
     }
 
     fn rule(&self, id: RuleId) -> Option<&BoundRule> {
-        self.rules.iter().find(|rule| rule.id == id && !rule.broken)
+        self.rules.iter().find(|rule| rule.id == id && !rule.broken && rule.derived.is_none())
     }
 
     pub fn finder(&self, rule: RuleId, target: usize) -> Option<Finder<'_>> {
-        let target = self.rule(rule)?.targets.get(target).filter(|target| !target.identity.is_empty())?;
+        // Where several derived rules have the target, it is not known which one's column a key has.
+        let bound = self.rules.iter().filter(|bound| bound.id == rule && !bound.broken);
+        let mut targets = bound.flat_map(|bound| &bound.targets).filter(|bound| bound.index == target);
+        let target =
+            targets.next().filter(|target| !target.identity.is_empty() && targets.next().is_none())?;
         Finder::new(&target.key, &target.identity)
     }
 
     pub fn values(&self) -> impl Iterator<Item = &BoundValue> {
-        self.rules.iter().flat_map(|rule| &rule.targets).filter_map(|target| target.value.as_deref())
+        let values =
+            self.rules.iter().flat_map(|rule| &rule.targets).filter_map(|target| target.value.as_deref());
+        values.filter(|value| value.table == self.table)
     }
 
     /// Whether the rule fires on this row, and the `value` target gives this key for it.
     pub fn gives(&self, value: &BoundValue, row: &Row, key: &[u8]) -> bool {
-        let is_own =
-            |rule: &&BoundRule| matches!(value.route.op, Op::Refresh { rule: id, .. } if id == rule.id);
+        let is_own = |rule: &&BoundRule| {
+            rule.derived.is_none() && matches!(value.route.op, Op::Refresh { rule: id, .. } if id == rule.id)
+        };
         let mut when = self.rules.iter().filter(is_own).flat_map(|rule| &rule.when);
         when.all(|condition| condition.holds_for(row)) && value.gives(row, key)
     }
@@ -300,30 +323,36 @@ impl TableRules {
         buffers: &mut Buffers,
         stale: &mut Stale,
     ) {
-        let Some((rule, join)) = self.rule(rule).zip(self.join(rule)) else { return };
-        let row = join.finish(joined, found);
-        for target in rule.targets.iter().filter(|target| target.slots().any(|slot| join.is_output(slot))) {
-            target.add(&row, UnknownValues::because(Cause::UnknownValue), buffers, stale);
+        if let Some(lookup) = self.lookup_of(&LookupEntry::read(rule, &[])) {
+            lookup.add_found(joined, found, buffers, stale);
         }
     }
 }
 
 impl BoundRule {
-    fn new(
+    /// `derived` is given if the rule is that one's.
+    pub fn new(
         id: RuleId,
         rule: &Rule,
+        derived: Option<&DerivedRule>,
         own: &mut Slots,
         lookups: &LookupColumns,
         bare: BareTemplates,
         report: &mut impl FnMut(Option<usize>, String),
     ) -> Self {
+        let places =
+            derived.map_or_else(|| (0..rule.targets.len()).collect(), |derived| derived.targets.clone());
         let mut bind = |slots: &mut Slots| {
             let bound = |index| {
                 BoundTarget::new(id, rule, index, slots, bare)
+                    .and_then(|target| match derived.and_then(|derived| derived.refreshes.get(&index)) {
+                        Some(refresh) => target.refreshed(refresh, slots),
+                        None => Ok(target),
+                    })
                     .map_err(|message| report(Some(index), message))
                     .ok()
             };
-            Vec::from_iter((0..rule.targets.len()).filter_map(bound))
+            Vec::from_iter(places.iter().copied().filter_map(bound))
         };
         let (targets, join) = match rule.lookup.as_ref().map(|query| (query, lookups.get(&id))) {
             None => (bind(own), Ok(None)),
@@ -336,7 +365,7 @@ impl BoundRule {
                 (bind(&mut joined), Join::new(query, found.len(), &mut joined, own).map(Some))
             }
         };
-        let broken = targets.len() < rule.targets.len() || join.is_err();
+        let broken = targets.len() < places.len() || join.is_err();
         let (targets, join) = match join {
             Ok(join) => (targets, join),
             Err(message) => {
@@ -348,9 +377,11 @@ impl BoundRule {
         // Without a condition or an ignored column, a rule only deletes more.
         let when = rule.when.iter().map(|condition| BoundCondition::new(condition, own));
         let when = when.filter_map(|bound| bound.map_err(|message| report(None, message)).ok()).collect();
+        // A shard may lack a column that others have.
         let ignored = rule
             .ignore_columns
             .iter()
+            .filter(|name| derived.is_none() || own.columns.iter().any(|column| column.is_named(name)))
             .filter_map(|name| own.find(name).map_err(|message| report(None, message)).ok());
         // A change to a column of a key leaves the old key behind, so it always counts.
         let in_keys: Vec<_> = join.as_ref().map_or_else(
@@ -359,7 +390,33 @@ impl BoundRule {
         );
         let ignored =
             ignored.filter(|column| !in_keys.iter().any(|&slot| own.wanted[slot] == *column)).collect();
-        Self { id, route: rule.route, on: rule.on.clone(), when, ignored, targets, join, broken }
+        Self {
+            id,
+            route: rule.route,
+            on: rule.on.clone(),
+            when,
+            ignored,
+            targets,
+            join,
+            broken,
+            derived: None,
+        }
+    }
+
+    /// One that sweeps the whole rule on each change.
+    pub fn sweeping(id: RuleId, rule: &Rule, derived: Derived) -> Self {
+        let (when, ignored, targets, join) = Default::default();
+        Self {
+            id,
+            route: rule.route,
+            on: rule.on.clone(),
+            when,
+            ignored,
+            targets,
+            join,
+            broken: true,
+            derived: Some(derived),
+        }
     }
 
     #[inline]
@@ -422,8 +479,12 @@ impl BoundRule {
         {
             target.add(&joined, UnknownValues::because(cause), buffers, stale);
         }
-        if let Some(encoded) = encoded {
-            stale.keys_of(self.id, Route { op: Op::Lookup(self.id), ..self.route }).push(encoded.as_bytes());
+        match (encoded, &self.derived) {
+            (Some(row), Some(derived)) => derived.queue_lookup(self.id, self.route, row.as_bytes(), stale),
+            (Some(row), None) => {
+                stale.keys_of(self.id, Route { op: Op::Lookup(self.id), ..self.route }).push(row.as_bytes())
+            }
+            (None, _) => {}
         }
     }
 }

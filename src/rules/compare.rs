@@ -1,7 +1,7 @@
 //! Compares the templates of two configs, to tell what a change of the rules leaves undone.
 
 use super::template::{Source, TemplatePart};
-use super::{Condition, Rule, Target, Template};
+use super::{Condition, Queries, Rule, Target, Template};
 use crate::sql::Query;
 
 /// One entry of a rule's `keys`, with the rule's settings.
@@ -18,11 +18,12 @@ impl<'a> RuleTemplate<'a> {
 
     /// Equal for templates that turn the same rows into the same keys, however they are written.
     pub fn fingerprint(self) -> String {
-        let Rule { table, route, encoding, lookup, .. } = self.rule;
+        let Rule { table, route, encoding, lookup, query, .. } = self.rule;
         let templates = self.target.templates().into_iter();
         let templates = Vec::from_iter(templates.map(|(setting, template)| (setting, normalized(template))));
         let lookup = lookup.as_ref().map(Query::normalized);
-        format!("{:?}", (table.as_name(), route.db, encoding, lookup, templates))
+        let query = query.as_ref().map(Queries::normalized);
+        format!("{:?}", (table.as_name(), route.db, encoding, lookup, query, templates))
     }
 
     /// Whether its rule fires on every change that the other's does.

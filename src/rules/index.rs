@@ -22,7 +22,7 @@ fn folded(name: &str) -> Vec<u8> {
 impl Index {
     pub fn new(rules: Rc<Rules>, ignore_case: bool) -> Self {
         let mut owners = HashMap::<_, Vec<_>>::new();
-        for (owner, pattern) in rules.tables() {
+        for (owner, pattern) in rules.written_tables() {
             owners.entry(pattern.prefixes().map(folded)).or_default().push(owner);
         }
         let lengths = owners.keys().map(|[db, table]| [db.len(), table.len()]).collect();

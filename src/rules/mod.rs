@@ -3,10 +3,12 @@
 mod bindings;
 mod bloom;
 mod bound;
+mod bound_derived;
 mod cells;
 mod collation;
 mod compare;
 mod condition;
+mod derive;
 mod display;
 mod dry_run;
 mod example;
@@ -40,10 +42,12 @@ use std::time::Duration;
 pub use bindings::Bindings;
 pub use bloom::Bloom;
 pub use bound::{Buffers, Cascade, LookupColumns, Owner, TableRules};
+pub use bound_derived::{BoundLookup, LookupEntry};
 pub use cells::table_of;
 pub use collation::Collation;
 pub use compare::RuleTemplate;
 pub use condition::{Condition, could_print};
+pub use derive::{Derivation, DerivedRule, Domain, Named, Queries, QuerySource, Schema, TypedColumn, View};
 pub use display::{readable, sketch};
 pub use dry_run::{DryRun, FilledTarget};
 pub use example::{Example, ExpectedKey};
@@ -66,6 +70,7 @@ use crate::sql::Query;
 /// A `[[rule]]` of the config: which changes to which tables invalidate which targets.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rule {
+    /// With a `query`, only the table that names the rule in messages, and that `{@db}` and the like refer to.
     pub table: TablePattern,
     pub targets: Vec<Target>,
     pub route: Route,
@@ -74,6 +79,8 @@ pub struct Rule {
     pub ignore_columns: Vec<String>,
     pub encoding: Encoding,
     pub lookup: Option<Query>,
+    /// If set, the rule applies only through the rules that are derived from it.
+    pub query: Option<Queries>,
 }
 
 impl Rule {
@@ -114,6 +121,11 @@ impl Rules {
     pub fn tables(&self) -> impl Iterator<Item = (Owner, &TablePattern)> {
         let blooms = self.blooms.iter().enumerate().map(|(id, bloom)| (Owner::Bloom(id), &bloom.table));
         self.iter().map(|(id, rule)| (Owner::Rule(id), &rule.table)).chain(blooms)
+    }
+
+    /// The same, less the rules with a `query`, whose tables only a derivation knows.
+    pub fn written_tables(&self) -> impl Iterator<Item = (Owner, &TablePattern)> {
+        self.tables().filter(|(owner, _)| owner.rule().is_none_or(|id| self.rules[id].query.is_none()))
     }
 
     pub fn has_target(&self, wanted: impl Fn(&Target) -> bool) -> bool {

@@ -61,6 +61,8 @@ pub struct Renderer {
     text_holes: Option<Arc<TextHoles>>,
     /// Whether a hole for `{@db}` or `{@table}` has text that the table's pattern spells out.
     has_spelled_hole: bool,
+    /// Whether a derived rule has a hole for any text, which is treated like that of a column.
+    has_text_parameter: bool,
 }
 
 impl Renderer {
@@ -72,11 +74,16 @@ impl Renderer {
         names: &[Option<Shape>; 2],
     ) -> Result<Self, String> {
         let table = slots.table;
-        let (mut pieces, mut has_spelled_hole) = (Vec::new(), false);
+        let (mut pieces, mut has_spelled_hole, mut has_text_parameter) = (Vec::new(), false, false);
         for part in &template.parts {
             pieces.push(match part {
                 TemplatePart::Text(text) => Piece::Text(text.clone().into_bytes()),
                 TemplatePart::Star => Piece::Hole(Shape::anything()),
+                TemplatePart::Field(Source::Hole(hole), transforms) => {
+                    let shape = shape_after(transforms, hole.shape.clone());
+                    has_text_parameter |= shape.is_free();
+                    Piece::Hole(shape)
+                }
                 TemplatePart::Field(Source::Name(part), transforms) => {
                     let text = template.text_of(*part, table)?;
                     let shape = match part {
@@ -100,9 +107,9 @@ impl Renderer {
                 }
             });
         }
-        let mut renderer = Self { pieces, encoding, text_holes: None, has_spelled_hole };
-        let lengths = renderer.lengths(slots);
-        let has_text_hole = renderer.text_holes().next().is_some();
+        let mut renderer = Self { pieces, encoding, text_holes: None, has_spelled_hole, has_text_parameter };
+        let lengths = renderer.lengths(template, slots);
+        let has_text_hole = has_text_parameter || renderer.text_holes().next().is_some();
         if has_text_hole || lengths.is_some() {
             let template = (has_text_hole && !template.is_pattern()).then(|| template.text().to_owned());
             renderer.text_holes = Some(Arc::new(TextHoles { lengths, template }));
@@ -111,14 +118,20 @@ impl Renderer {
     }
 
     /// A regular expression for the keys whose values fit their columns, if any column sets a limit.
-    fn lengths(&self, slots: &Slots) -> Option<String> {
-        let limit = |piece: &Piece| match piece {
-            Piece::Field { slot, transforms, .. } => {
-                length_regex(&slots.columns[slots.wanted[*slot]], transforms, self.encoding == Encoding::Java)
-            }
-            Piece::Text(_) | Piece::Hole(_) => None,
+    fn lengths(&self, template: &Template, slots: &Slots) -> Option<String> {
+        let limit = |number: usize| {
+            let (column, transforms) = match (&self.pieces[number], &template.parts[number]) {
+                (Piece::Field { slot, transforms, .. }, _) => {
+                    (&slots.columns[slots.wanted[*slot]], transforms)
+                }
+                (_, TemplatePart::Field(Source::Hole(hole), transforms)) => {
+                    (hole.column.as_ref()?, transforms)
+                }
+                _ => return None,
+            };
+            length_regex(column, transforms, self.encoding == Encoding::Java)
         };
-        self.pieces.iter().find_map(limit)?;
+        (0..self.pieces.len()).find_map(limit)?;
         let Outline { prefix, rest, .. } = self.blank_outline();
         let mut regex = escape(&prefix) + &rest;
         for (number, piece) in self.pieces.iter().enumerate() {
@@ -129,7 +142,7 @@ impl Renderer {
                 }
                 Piece::Text(text) => self.literal(text),
                 Piece::Hole(shape) | Piece::Field { shape, .. } => {
-                    limit(piece).unwrap_or_else(|| self.hole(shape))
+                    limit(number).unwrap_or_else(|| self.hole(shape))
                 }
             };
         }
@@ -213,8 +226,8 @@ impl Renderer {
                 {
                     outline.rest += &self.hole(&shape_after(transforms, hint.clone()));
                 }
-                Piece::Hole(shape) if !exact => outline.rest += &self.hole(shape),
-                Piece::Field { shape, .. } if !exact => {
+                Piece::Hole(shape) if !self.has_text_parameter => outline.rest += &self.hole(shape),
+                Piece::Hole(shape) | Piece::Field { shape, .. } if !exact => {
                     outline.rest += &self.hole(shape);
                     if shape.is_unbounded_text() {
                         outline.text_holes.clone_from(&self.text_holes);

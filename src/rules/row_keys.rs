@@ -52,10 +52,18 @@ impl RowKeys {
         let (mut all, mut tables) = (BTreeMap::<_, Vec<_>>::new(), bindings.tables());
         tables.sort_by(|a, b| a.table.cmp(&b.table));
         for table in &tables {
-            for owner in table.owners() {
-                let Owner::Rule(id) = owner else { continue };
-                let Some(rule) = rules.rules.get(id) else { continue };
-                let templates = rule.targets.iter().map(|target| &target.key);
+            let written = table.owners().filter_map(Owner::rule).filter_map(|id| {
+                let rule = rules.rules.get(id)?;
+                Some((id, rule, Vec::from_iter(0..rule.targets.len())))
+            });
+            let derived = table.derived().filter(|(id, derived)| {
+                derived.rule.lookup.is_none()
+                    && rules.rules.get(*id).is_some_and(|written| written.query.is_some())
+            });
+            for (id, rule, places) in
+                written.chain(derived.map(|(id, derived)| (id, &derived.rule, derived.targets.clone())))
+            {
+                let templates = places.iter().map(|&place| &rule.targets[place].key);
                 for template in templates.filter(|template| is_wanted(rule.route.db, template.text())) {
                     let Some(row_keys) = Self::new(template, id, table) else { continue };
                     let of_template = all.entry((rule.route.db, template.text().to_owned())).or_default();
@@ -70,7 +78,10 @@ impl RowKeys {
 
     fn new(template: &Template, rule: RuleId, table: &TableRules) -> Option<Self> {
         let found = table.join(rule).map_or(&[][..], |join| &join.found);
-        if template.is_pattern() || template.columns().any(|name| found.iter().any(|it| it.is_named(name))) {
+        if template.is_pattern()
+            || template.has_hole()
+            || template.columns().any(|name| found.iter().any(|it| it.is_named(name)))
+        {
             return None;
         }
         Self::from_columns(template, &table.table, &table.columns)

@@ -77,6 +77,11 @@ impl TablePattern {
         Self { db: plain(&name.db), table: plain(&name.table) }
     }
 
+    /// The pattern that a query writes in this way.
+    pub fn from_name(name: &TableName) -> Self {
+        Self { db: NamePattern::new(&name.db), table: NamePattern::new(&name.table) }
+    }
+
     pub fn matches(&self, name: &TableName, ignore_case: bool) -> bool {
         // gh-ost and pt-online-schema-change work on copies, whose rows nobody reads.
         let is_scaffolding = || {

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::derive::Refresh;
 use super::finder::{self, KeyColumn};
 use super::render::{Rendered, Renderer, Slots};
 use super::shape::Shape;
@@ -169,7 +170,8 @@ impl BoundTarget {
             kind,
             route,
             value,
-            is_pattern: target.key.is_pattern(),
+            is_pattern: target.key.is_pattern()
+                || target.templates().iter().any(|(_, template)| template.has_hole()),
             is_plain_key: op == Op::UNLINK && !target.key.is_pattern(),
             key,
             part,
@@ -177,6 +179,13 @@ impl BoundTarget {
             identity,
             of_deleted_rows,
         })
+    }
+
+    /// Has a derived rule's target load its key's `value`, rather than delete the key.
+    pub fn refreshed(mut self, refresh: &Refresh, slots: &mut Slots) -> Result<Self, String> {
+        self.route.op = Op::Refresh { rule: self.rule, target: self.index as u32 };
+        self.value = Some(Box::new(BoundValue::derived(refresh, self.route, &self.key, slots)?));
+        Ok(Self { is_plain_key: false, ..self })
     }
 
     pub fn slots(&self) -> impl Iterator<Item = usize> {

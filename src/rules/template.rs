@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::derive::Hole;
 use super::transform::Transform;
 use super::{TablePattern, suggest};
 use crate::change::{NamePart, TableName};
@@ -31,6 +32,8 @@ pub(super) enum TemplatePart {
 pub(super) enum Source {
     Column(String),
     Name(NamePart),
+    /// In a derived rule, a parameter that the row does not supply.
+    Hole(Box<Hole>),
 }
 
 impl Template {
@@ -148,6 +151,10 @@ impl Template {
     /// Whether it has no `*` and nothing to fill in.
     pub fn is_fixed_text(&self) -> bool {
         self.parts.iter().all(|part| matches!(part, TemplatePart::Text(_)))
+    }
+
+    pub(super) fn has_hole(&self) -> bool {
+        self.parts.iter().any(|part| matches!(part, TemplatePart::Field(Source::Hole(_), _)))
     }
 
     pub fn is_pattern(&self) -> bool {

@@ -21,6 +21,7 @@ fn rule(templates: &[&str]) -> Rule {
         ignore_columns: Vec::new(),
         encoding: Encoding::Utf8,
         lookup: None,
+        query: None,
     }
 }
 

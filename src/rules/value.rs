@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::derive::Refresh;
 use super::finder::{self, Finder, KeyColumn};
 use super::render::{Rendered, Renderer, Slots};
 use super::{Rule, cells};
@@ -68,22 +69,49 @@ impl BoundValue {
                 (false, _) => Proof::None,
             };
         places.extend(of_key.into_iter().filter(|_| proof != Proof::None));
-        let readable =
-            |&place| finder::readable(key, slots, place).filter(|_| !is_padded(&slots.columns[place]));
-        let in_key: Option<_> = places.iter().map(readable).collect();
         // Otherwise several tables have keys like these, and each has a query of its own.
         let tells_table = matches!(route.op, Op::Refresh { target, .. }
             if query.name_parts().all(|part| rule.targets[target as usize].key.name_parts().any(|own| own == part)));
-        Ok(Self {
+        let value =
+            Self::of_columns(query.for_table(&rule.table, slots.table), places, proof, route, key, slots);
+        Ok(Self { in_key: value.in_key.filter(|_| tells_table), ..value })
+    }
+
+    /// For a derived rule. If the written rule has a table, the entries are in the form of that table's value,
+    /// which loads them.
+    pub(super) fn derived(
+        refresh: &Refresh,
+        route: Route,
+        key: &Renderer,
+        slots: &mut Slots,
+    ) -> Result<Self, String> {
+        let places = refresh.columns.iter().map(|name| slots.find(name)).collect::<Result<_, _>>()?;
+        let mut value = Self::of_columns(refresh.query.clone(), places, Proof::None, route, key, slots);
+        value.table = refresh.table.clone().unwrap_or(value.table);
+        Ok(value)
+    }
+
+    fn of_columns(
+        query: Query,
+        places: Vec<usize>,
+        proof: Proof,
+        route: Route,
+        key: &Renderer,
+        slots: &mut Slots,
+    ) -> Self {
+        let readable =
+            |&place| finder::readable(key, slots, place).filter(|_| !is_padded(&slots.columns[place]));
+        let in_key: Option<_> = places.iter().map(readable).collect();
+        Self {
             route,
             table: slots.table.clone(),
-            query: query.for_table(&rule.table, slots.table),
+            query,
             columns: places.iter().map(|&place| slots.columns[place].clone()).collect(),
             slots: places.into_iter().map(|place| slots.slot_of(place)).collect(),
             proof,
             key: key.clone(),
-            in_key: in_key.filter(|_| key.has_one_reading() && tells_table),
-        })
+            in_key: in_key.filter(|_| key.has_one_reading()),
+        }
     }
 
     pub(super) fn slots(&self) -> impl Iterator<Item = usize> {
@@ -96,7 +124,8 @@ impl BoundValue {
 
     /// One for each of the columns. `None` if one is unknown, or the table has changed since.
     pub fn decode<'a>(&self, encoded: &'a [u8]) -> Option<Vec<Value<'a>>> {
-        Some(Vec::from_iter(cells::values_of(encoded)))
+        // A derived rule gives the key's columns even where no proof needs them.
+        Some(Vec::from_iter(cells::values_of(encoded).take(self.columns.len())))
             .filter(|values| values.len() == self.columns.len() && !values.contains(&Value::Unknown))
     }
 

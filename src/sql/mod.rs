@@ -1,5 +1,5 @@
-//! Just enough of MySQL's SQL to tell what a logged statement can have changed, and to
-//! put names and values into queries. Pure.
+//! Just enough of MySQL's SQL to tell what a logged statement can have changed and what a `SELECT`
+//! reads, and to put names and values into queries. Pure.
 
 mod alter;
 mod column;
@@ -12,6 +12,7 @@ mod lexer;
 mod mentions;
 mod name_parts;
 mod query;
+mod select;
 mod statement;
 
 pub use alter::Clause;
@@ -24,6 +25,9 @@ pub use foreign_key::{ForeignKey, Reaction};
 pub use lexer::{Lexer, Mode, Token};
 pub use mentions::Mentions;
 pub use query::Query;
+pub use select::{
+    Block, Body, Comparison, Constant, Expr, Factor, Item, Join, JoinKind, JoinOn, Joined, Select, Subquery,
+};
 pub use statement::{Statement, TableChange};
 
 use crate::change::{ColumnKind, TableName, Value};

@@ -96,6 +96,12 @@ impl FromStr for Query {
 }
 
 impl Query {
+    /// `texts` are the SQL around the parameters, so there is one more of them.
+    pub fn from_pieces(texts: Vec<String>, parameters: Vec<String>) -> Self {
+        assert_eq!(texts.len(), parameters.len() + 1);
+        Self { texts, parameters }
+    }
+
     /// The names of the parameters in the order in which they appear, with repeats.
     pub fn parameters(&self) -> &[String] {
         &self.parameters
@@ -114,18 +120,7 @@ impl Query {
 
     /// Equal for queries that differ only in the amount of white space between their tokens.
     pub fn normalized(&self) -> Vec<String> {
-        let sql = self.with_named_parameters();
-        let keeps_spaces = |lexeme: &&Lexeme| {
-            lexeme.kind == LexemeKind::Comment || lexeme.text.starts_with(['\'', '"', '`'])
-        };
-        let (mut pieces, mut from) = (Vec::new(), 0);
-        for lexeme in lexemes(&sql).iter().filter(keeps_spaces) {
-            pieces.extend(sql[from..lexeme.start].split_whitespace().map(str::to_owned));
-            pieces.push(lexeme.text.to_owned());
-            from = lexeme.end();
-        }
-        pieces.extend(sql[from..].split_whitespace().map(str::to_owned));
-        pieces
+        normalized(&self.with_named_parameters())
     }
 
     /// A statement with no rows, whose first columns are those that the parameters are compared with.
@@ -154,7 +149,8 @@ impl Query {
         Some(format!("{head}{columns}{rest} LIMIT 0"))
     }
 
-    fn with_named_parameters(&self) -> String {
+    /// The statement, with each parameter's name in lower case.
+    pub fn with_named_parameters(&self) -> String {
         self.fill(|index| format!(":{}", self.parameters[index].to_lowercase()))
     }
 
@@ -167,6 +163,20 @@ impl Query {
         // It may end in a comment.
         sql + "\n"
     }
+}
+
+/// The pieces of the SQL between its white space. Quotes and comments stay whole.
+pub(super) fn normalized(sql: &str) -> Vec<String> {
+    let keeps_spaces =
+        |lexeme: &&Lexeme| lexeme.kind == LexemeKind::Comment || lexeme.text.starts_with(['\'', '"', '`']);
+    let (mut pieces, mut from) = (Vec::new(), 0);
+    for lexeme in lexemes(sql).iter().filter(keeps_spaces) {
+        pieces.extend(sql[from..lexeme.start].split_whitespace().map(str::to_owned));
+        pieces.push(lexeme.text.to_owned());
+        from = lexeme.end();
+    }
+    pieces.extend(sql[from..].split_whitespace().map(str::to_owned));
+    pieces
 }
 
 /// Whether there is a comment, a variable, `||` or one of the [`INTRICATE_WORDS`].

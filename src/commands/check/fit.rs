@@ -89,7 +89,7 @@ pub async fn inspect(
     Ok(findings)
 }
 
-fn capped(Problems(mut remarks): Problems) -> Vec<Problem> {
+pub(super) fn capped(Problems(mut remarks): Problems) -> Vec<Problem> {
     if let Some([first, rest @ ..]) = remarks.get_mut(MAX_REMARKS..).filter(|beyond| beyond.len() > 1) {
         first.message = format!("the same goes for this and {} more", rest.len());
         remarks.truncate(MAX_REMARKS + 1);

@@ -5,6 +5,7 @@ mod fit;
 mod kafka;
 mod mark;
 mod parts;
+mod queries;
 mod replication;
 
 use serde_json::json;
@@ -105,10 +106,11 @@ async fn inspect(config: &PipelineConfig, report: &mut Report) {
     let mark = if redis.is_ok() { Marks::new(&cache, &config.name).read().await.ok() } else { None };
     let session = Reconnecting::new(&config.mysql);
 
-    if let (Ok(findings), Some(_)) = (&mut mysql, &catalog) {
+    if let (Ok(findings), Some(catalog)) = (&mut mysql, &catalog) {
         let ask = async |session: &mut _| {
             let mut more = advice::log(config, session, mark.as_ref()).await?;
             more.merge(replication::inspect(config, session).await?);
+            more.merge(queries::inspect(config, catalog, session).await?);
             Ok(more)
         };
         match session.with(ask).await {

@@ -13,7 +13,7 @@ use crate::mysql::{self, Projection, Session, Wanted};
 use crate::pipeline::schema::Table;
 use crate::pipeline::sweep::KeyTypes;
 use crate::redis::Cache;
-use crate::rules::{DryRun, FilledTarget, Owner, Rule, Target, Template, could_print, suggest};
+use crate::rules::{DryRun, FilledTarget, Owner, Rule, TableRules, Target, Template, could_print, suggest};
 use crate::sql::literal;
 
 const MAX_JOINED_ROWS: usize = 1000;
@@ -76,11 +76,18 @@ pub async fn explain(
     for owner in table.rules.owners() {
         match owner {
             Owner::Rule(id) => {
-                entries.extend(of_rule(session, table, (id, &config.rules.rules[id]), whole_row).await?)
+                let rule = &config.rules.rules[id];
+                let targets = Vec::from_iter(0..rule.targets.len());
+                entries.extend(of_rule(session, &table.rules, (id, rule), &targets, whole_row).await?)
             }
             Owner::Bloom(id) => items.push(ask_filter(config, &cache, id, whole_row).await),
         }
     }
+    for (id, derived) in table.rules.derived() {
+        let Some(rules) = table.rules.as_if_written(derived) else { continue };
+        entries.extend(of_rule(session, &rules, (id, &derived.rule), &derived.targets, whole_row).await?);
+    }
+    entries.sort_by_key(|entry| entry.rule);
     let mut by_db = BTreeMap::<_, Vec<_>>::new();
     for entry in entries.iter_mut() {
         let rule = &config.rules.rules[entry.rule];
@@ -156,16 +163,17 @@ async fn complete(
 
 async fn of_rule(
     session: &mut Session,
-    table: &Table,
+    rules: &TableRules,
     (id, rule): (RuleId, &Rule),
+    targets: &[usize],
     own: WholeRow<'_>,
 ) -> anyhow::Result<Vec<ExplainedKey>> {
-    let found = table.rules.join(id).map_or(&[][..], |join| &join.found);
+    let found = rules.join(id).map_or(&[][..], |join| &join.found);
     let joined_columns = [found, own.columns].concat();
-    let joined_rows = look_up(session, table, (id, rule), own).await?;
+    let joined_rows = look_up(session, rules, (id, rule), own).await?;
     let mut entries = Vec::new();
-    for (index, target) in rule.targets.iter().enumerate() {
-        let dry_run = DryRun::new(&table.rules, TemplateId { rule: id, target: index })
+    for (index, target) in targets.iter().map(|&index| (index, &rule.targets[index])) {
+        let dry_run = DryRun::new(rules, TemplateId { rule: id, target: index })
             .with_context(|| format!("{} can't be fitted to the table; run `unstale check`", target.key))?;
         let mut used = target.templates().into_iter().flat_map(|(_, template)| template.columns());
         let needs_lookup = used.any(|name| found.iter().any(|column| column.is_named(name)));
@@ -189,16 +197,21 @@ async fn of_rule(
 /// The rows of the rule's lookup, each with the table's row behind it, or why there are none.
 async fn look_up(
     session: &mut Session,
-    table: &Table,
+    rules: &TableRules,
     (id, rule): (RuleId, &Rule),
     own: WholeRow<'_>,
 ) -> Result<Result<Vec<Row>, String>, mysql::Error> {
-    let Some((query, join)) = rule.lookup_for(table.name()).zip(table.rules.join(id)) else {
+    let Some((query, join)) = rule.lookup_for(&rules.table).zip(rules.join(id)) else {
         return Ok(Ok(Vec::new()));
     };
     let mut literals = Vec::new();
     for (_, column) in &join.parameters {
-        match table.place_of(&column.name).map_or(Value::Unknown, |place| own.row.get(place)) {
+        match own
+            .columns
+            .iter()
+            .position(|own| own.is_named(&column.name))
+            .map_or(Value::Unknown, |place| own.row.get(place))
+        {
             Value::Unknown => return Ok(Err(needs(&column.name))),
             value => literals.push(literal(value, &column.kind)),
         }

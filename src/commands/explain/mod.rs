@@ -1,5 +1,6 @@
-//! `unstale explain`: shows the keys of one row, and whether they are cached.
+//! `unstale explain`: shows what is derived from queries, or the keys of one row and whether they are cached.
 
+mod derived;
 mod keys;
 
 use serde_json::{Value, json};
@@ -15,10 +16,10 @@ use crate::rules::{Target, readable};
 /// The options of `unstale explain`.
 #[derive(clap::Args)]
 pub struct Options {
-    /// Such as shop.products, or just products
-    table: String,
+    /// Such as shop.products, or just products. With no values, only its derived rules are shown
+    table: Option<String>,
     /// The row's values, with NULL for NULL. Given its primary key, the rest is read from MySQL
-    #[arg(value_name = "COLUMN=VALUE", required = true, value_parser = parse_value)]
+    #[arg(value_name = "COLUMN=VALUE", value_parser = parse_value)]
     values: Vec<(String, Option<Vec<u8>>)>,
     #[command(flatten)]
     file: ConfigFile,
@@ -35,7 +36,17 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let config = options.file.load()?;
     let progress = terminal::progress("reading the schema");
     let catalog = tables::read(&config).await?;
-    let table = tables::named(&catalog, &options.table)?;
+    let table = options.table.as_ref().map(|name| tables::named(&catalog, name)).transpose()?;
+    let (derived_text, derived) = derived::show(&config, &catalog, table.as_ref().map(|table| table.name()));
+    let Some(table) = table.filter(|_| !options.values.is_empty()) else {
+        drop(progress);
+        anyhow::ensure!(
+            !derived.is_empty(),
+            "no rule is derived from a query; name a table and a row, like `products id=42`"
+        );
+        options.output.print(&json!({ "derived": derived }), &derived_text.join("\n\n"));
+        return Ok(());
+    };
     let mut problems = Problems::default();
     preflight::add_mismatches(&config, [&table], &mut problems);
     problems.into_result()?;
@@ -67,8 +78,10 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         lines.push(line);
         filters.push(json);
     }
+    lines.extend(derived_text.iter().map(|text| format!("\n{text}")));
     let json = json!({
-        "table": table.name().to_string(), "stored": explanation.is_stored, "keys": keys, "filters": filters
+        "table": table.name().to_string(), "stored": explanation.is_stored, "keys": keys, "filters": filters,
+        "derived": derived
     });
     options.output.print(&json, &lines.join("\n"));
     Ok(())

@@ -38,7 +38,7 @@ impl Tables {
         let catalog =
             Catalog::read(Session::open(&config.mysql).await?, rules.clone(), bindings.clone()).await?;
         let is_chosen = |table: &&Rc<Table>| {
-            !table.rules.is_empty()
+            table.rules.values().next().is_some()
                 && only.is_none_or(|only| only.matches(table.name(), catalog.ignores_case()))
         };
         let chosen = catalog.tables().filter(is_chosen).cloned().collect();

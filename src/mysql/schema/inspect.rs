@@ -102,7 +102,7 @@ impl Session {
 
     /// Queries `information_schema`. MySQL takes no lock for that. MariaDB passes over locked tables,
     /// with a warning.
-    async fn dictionary(&mut self, sql: &str) -> Result<Vec<Row>, Error> {
+    pub(super) async fn dictionary(&mut self, sql: &str) -> Result<Vec<Row>, Error> {
         self.rows(&self.without_lock_wait(sql)).await
     }
 
@@ -231,7 +231,7 @@ impl Session {
     }
 }
 
-fn is_named(name: &TableName) -> String {
+pub(super) fn is_named(name: &TableName) -> String {
     format!("TABLE_SCHEMA = {} AND TABLE_NAME = {}", name_literal(&name.db), name_literal(&name.table))
 }
 

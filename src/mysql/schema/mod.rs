@@ -2,6 +2,7 @@
 
 mod charset;
 mod column;
+mod dictionary;
 mod encodings;
 mod inspect;
 mod table;

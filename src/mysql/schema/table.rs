@@ -19,7 +19,7 @@ const EXTRA: usize = 6;
 
 /// A table's columns, foreign keys and kind, as they were when it was read. A column's index in these
 /// lists is called its place.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct TableSchema {
     name: TableName,
     pub columns: Vec<Column>,
@@ -32,6 +32,8 @@ pub struct TableSchema {
     pub is_merge: bool,
     /// Whether it is system-versioned, so that a delete is logged as an update of its row's end.
     pub is_versioned: bool,
+    /// The places of the columns that `SELECT *` leaves out.
+    pub invisible: Vec<usize>,
 }
 
 impl TableSchema {
@@ -57,6 +59,9 @@ impl TableSchema {
             is_provisional,
             is_merge: listed.is_merge,
             is_versioned: listed.is_versioned,
+            invisible: (0..rows.len())
+                .filter(|&place| text(&rows[place], EXTRA).contains("INVISIBLE"))
+                .collect(),
         }
     }
 

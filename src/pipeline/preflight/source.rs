@@ -7,7 +7,7 @@ use super::{Unavailable, unavailable};
 use crate::change::{TableName, TemplateId};
 use crate::config::{Findings, PipelineConfig, Problems};
 use crate::mysql::{Error, Session, check_settings, current_position};
-use crate::pipeline::schema::{Catalog, Table};
+use crate::pipeline::schema::{Catalog, Outcome, Table};
 use crate::rules::{Bindings, Owner, suggest};
 
 /// A suggestion compares a name with every table's, so only the first few wrong names get one.
@@ -77,7 +77,7 @@ fn check_rules(
             .for_each(|owner| by_owner.entry(owner).or_default().push(table));
     }
     let faults = catalog.table_faults();
-    for (owner, pattern) in config.rules.tables() {
+    for (owner, pattern) in config.rules.written_tables() {
         let places = &config.places[&owner];
         let (views, tables): (Vec<_>, Vec<_>) =
             by_owner.remove(&owner).into_iter().flatten().partition(|(_, is_view)| *is_view);
@@ -103,6 +103,12 @@ fn check_rules(
                 &places.table,
                 format!("there is no table `{pattern}` that this account can SELECT from; {hint}"),
             );
+        }
+    }
+    for query in catalog.derived_queries().iter().filter(|query| query.target.is_none()) {
+        if let Outcome::Failed(why) = &query.outcome {
+            let known = if problems.0.len() < MAX_SUGGESTIONS { listed } else { &[] };
+            problems.add(query.place(config), query.with_suggestion(why, known));
         }
     }
     add_mismatches(config, catalog.tables(), problems);

@@ -22,6 +22,7 @@ impl Reader {
 
     pub(super) fn note_new_definitions(&mut self) {
         self.is_behind = true;
+        self.catalog.take_rederived().into_iter().for_each(|rule| self.sweep_rule(rule));
         self.retry_at =
             self.catalog.has_retries().then(|| self.retry_at.unwrap_or(Instant::now() + RETRY_PAUSE));
         self.source.mismatch.send_replace(self.catalog.fault_report());

@@ -29,6 +29,7 @@ impl Reader {
             changes.len() > 1 && changes.iter().any(|(_, change)| *change == TableChange::Replaced);
         if is_renaming {
             self.rename_views(&changes).await?;
+            self.derive_through_views(self.readers_of_any(changes.iter().map(|(name, _)| name))).await?;
         }
         // Under any name, a MERGE table may have a mapped member.
         let has_merge = changes.iter().any(|(name, change)| {
@@ -112,6 +113,7 @@ impl Reader {
         if impact.changes_rows && self.history.has_unconfirmed_rows(self.log.position().point()) {
             self.sweep_cascades(name);
         }
+        self.catalog.rules_reshaped_by(name, impact).into_iter().for_each(|rule| self.sweep_rule(rule));
         let key = self.catalog.key(name);
         self.sweep_queries(|query| {
             query.reads(&key)
@@ -124,7 +126,26 @@ impl Reader {
         for name in Vec::from_iter(replaced_tables) {
             self.change_tables(vec![(name.clone(), TableChange::Dropped { if_exists: false })]).await?;
         }
+        self.derive_through_views(self.readers_of_any(names)).await?;
         self.change_sources_of_queries(names).await
+    }
+
+    fn readers_of_any<'a>(&self, names: impl IntoIterator<Item = &'a TableName>) -> BTreeSet<usize> {
+        names.into_iter().flat_map(|name| self.catalog.readers_of(name)).collect()
+    }
+
+    /// Sweeps the rules of these queries, whose names may now stand for other views, and derives them again.
+    async fn derive_through_views(&mut self, queries: BTreeSet<usize>) -> Result<(), Error> {
+        if queries.is_empty() {
+            return Ok(());
+        }
+        self.flush().await;
+        self.catalog.retrace_sources(&queries).await?;
+        for place in queries {
+            self.sweep_rule(self.catalog.derived_queries()[place].rule);
+        }
+        self.take_new_definitions();
+        Ok(())
     }
 
     /// `RENAME TABLE` also renames views, and a hidden view may read any of them.
@@ -158,6 +179,7 @@ impl Reader {
     pub(super) async fn drop_database(&mut self, db: &str) -> Result<(), Error> {
         let ignore_case = self.catalog.ignores_case();
         self.sweep(|pattern| pattern.matches_db(db, ignore_case), Cause::SchemaChange);
+        self.derive_through_views(self.catalog.readers_of_database(db)).await?;
         let db = self.catalog.key(&TableName::new(db, "")).db;
         let read = self.catalog.queries().iter().flat_map(RuleQuery::names);
         let known = self.catalog.names().chain(self.history.names()).chain(read);

@@ -1,12 +1,14 @@
 //! Binds rules and Bloom filters to a table: resolves the columns that they name.
 
 use std::cell::OnceCell;
+use std::collections::BTreeSet;
 use std::ops::Deref;
 use std::rc::Rc;
 
 use super::Catalog;
+use crate::change::TableName;
 use crate::mysql::{Error, TableSchema};
-use crate::rules::{Collation, Owner, TableRules};
+use crate::rules::{Collation, Condition, Owner, TableRules};
 use crate::sql::quote;
 
 /// A table's schema, with the rules and Bloom filters that are bound to it.
@@ -45,7 +47,7 @@ impl Catalog {
             self.encodings.read_zone(&mut self.session).await?;
             self.encodings.add_zone(&mut schema.columns);
         }
-        let rules = Rc::new(self.bind_owners(&schema, self.owners_of(schema.name())));
+        let rules = Rc::new(self.bind_owners(&schema, |_| true));
         self.bindings.learn(&rules);
         Ok(Table { schema, rules, separate_rules: OnceCell::new() })
     }
@@ -53,22 +55,34 @@ impl Catalog {
     /// Each of the table's rules and Bloom filters bound on its own, to tell apart what each of them does.
     pub fn separate_rules<'t>(&self, table: &'t Table) -> &'t [(Owner, TableRules)] {
         table.separate_rules.get_or_init(|| {
-            table.rules.owners().map(|owner| (owner, self.bind_owners(table, [owner]))).collect()
+            let owners = BTreeSet::from_iter(
+                table.rules.owners().chain(table.rules.derived_owners().into_iter().map(Owner::Rule)),
+            );
+            owners.into_iter().map(|owner| (owner, self.bind_owners(table, |other| other == owner))).collect()
         })
     }
 
-    fn bind_owners(&self, schema: &TableSchema, owners: impl IntoIterator<Item = Owner>) -> TableRules {
+    fn bind_owners(&self, schema: &TableSchema, is_chosen: impl Fn(Owner) -> bool) -> TableRules {
+        let owners = self.owners_of(schema.name()).into_iter().filter(|owner| is_chosen(*owner));
         let lookups = self.lookup_columns(schema);
         let mut rules =
             TableRules::new(&self.rules, schema.name().clone(), schema.columns.clone(), &lookups, owners);
+        self.bind_derived(&mut rules, is_chosen);
         rules.use_collations(|place| self.collations.get(schema.collation(place)?).cloned());
         rules
     }
 
+    /// The conditions of the table's written and derived rules.
+    fn conditions_on(&self, name: &TableName) -> Vec<Condition> {
+        let written =
+            self.owners_of(name).into_iter().filter_map(Owner::rule).map(|id| &self.rules.rules[id]);
+        let derived = self.readers_of(name).into_iter().flat_map(|place| self.derived_for(place, name));
+        written.chain(derived.map(|derived| &derived.rule)).flat_map(|rule| rule.when.clone()).collect()
+    }
+
     /// Reads the collations by which the conditions of the table's rules compare text.
     async fn read_collations(&mut self, schema: &TableSchema) -> Result<(), Error> {
-        let rules = self.owners_of(schema.name()).into_iter().filter_map(Owner::rule);
-        for condition in rules.flat_map(|id| &self.rules.rules[id].when) {
+        for condition in self.conditions_on(schema.name()) {
             let name = schema.place_of(&condition.column).and_then(|place| schema.collation(place));
             if let Some(name) = name
                 && !name.ends_with("_bin")

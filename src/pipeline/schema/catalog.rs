@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
+use super::derived::DerivedQueries;
 use super::{RuleQuery, Table};
 use crate::change::{Cause, LogPoint, Stale, TableName};
 use crate::config::{self, Findings};
@@ -34,6 +35,7 @@ pub struct Catalog {
     /// The names that exist, but whose definitions could not be read.
     pub(super) obstacles: BTreeMap<TableName, Obstacle>,
     pub(super) queries: Vec<RuleQuery>,
+    pub(super) derived: DerivedQueries,
     /// For each parent, the tables with a foreign key that cascades from it.
     pub(super) children: BTreeMap<TableName, BTreeSet<TableName>>,
     /// The collations that the rules' conditions need, by name.
@@ -106,18 +108,18 @@ impl Catalog {
         self.children.get(&self.key(parent)).into_iter().flatten().filter_map(|child| self.get(child))
     }
 
-    /// The rules and Bloom filters that are for a table of this name.
+    /// The rules and Bloom filters whose `table` matches this name.
     pub fn owners_of(&self, name: &TableName) -> BTreeSet<Owner> {
         self.index.owners_of(name)
     }
 
     pub(in crate::pipeline) fn is_mapped(&self, name: &TableName) -> bool {
-        !self.owners_of(name).is_empty()
+        !self.owners_of(name).is_empty() || !self.readers_of(name).is_empty()
     }
 
     /// The table patterns of all rules and Bloom filters, as they are written.
     pub(in crate::pipeline) fn patterns(&self) -> BTreeSet<TableName> {
-        self.rules.tables().map(|(_, pattern)| pattern.as_name()).collect()
+        self.rules.written_tables().map(|(_, pattern)| pattern.as_name()).collect()
     }
 
     /// The table patterns that match the name.
@@ -157,7 +159,12 @@ impl Catalog {
     pub fn sweep_table(&self, name: &TableName, cause: Cause, stale: &mut Stale) {
         match self.current(name) {
             Some(table) => table.rules.sweep(cause, stale),
-            None => self.rules.sweep(|pattern| pattern.matches(name, self.ignores_case()), cause, stale),
+            None => {
+                self.rules.sweep(|pattern| pattern.matches(name, self.ignores_case()), cause, stale);
+                for id in self.rules_reading(name) {
+                    stale.sweep(self.rules.rules[id].route).add_all(id, cause);
+                }
+            }
         }
     }
 

@@ -60,6 +60,9 @@ impl Catalog {
         for mismatch in self.tables().flat_map(|table| &table.rules.mismatches) {
             add(mismatch.owner, mismatch.target, &mismatch.message);
         }
+        for (rule, why) in self.underived_rules() {
+            why.into_iter().for_each(|why| add(Owner::Rule(rule), None, why));
+        }
         for query in self.queries() {
             query.failure.iter().for_each(|why| add(Owner::Rule(query.rule), query.target, why));
         }
@@ -95,23 +98,20 @@ impl Catalog {
             }
         }
         for merge in self.tables().filter(|table| table.is_merge) {
-            let why = format!(
-                "`{}` is a MERGE table, and the log shows a change only under the name that was written to, \
-                 its own or a member's; replace it with a partitioned table or a view",
-                shown(merge.name())
-            );
+            let why = merge_fault(merge.name());
             [merge.name()].into_iter().chain(&merge.details.members).for_each(|name| add(name, why.clone()));
         }
         faults
     }
 
-    /// The rules of views, of MERGE tables and of their members.
+    /// The rules of views, of MERGE tables and of their members, and those whose `query` can't be derived from.
     pub(super) fn unlogged_rules(&self) -> BTreeSet<RuleId> {
         let views = self.obstacles.iter().filter(|(_, obstacle)| matches!(obstacle, Obstacle::View));
         let merges = self.tables().filter(|table| table.is_merge);
         let merged = merges.flat_map(|merge| [merge.name()].into_iter().chain(&merge.details.members));
         let names = views.map(|(name, _)| name).chain(merged);
-        names.flat_map(|name| self.owners_of(name)).filter_map(Owner::rule).collect()
+        let underived = self.underived_rules().filter(|(_, why)| why.is_some()).map(|(rule, _)| rule);
+        names.flat_map(|name| self.owners_of(name)).filter_map(Owner::rule).chain(underived).collect()
     }
 
     /// The rules of whose keys some shapes may be unknown, since they do not fit a table or have none.
@@ -120,17 +120,29 @@ impl Catalog {
             self.tables().flat_map(|table| &table.rules.mismatches).map(|mismatch| mismatch.owner);
         let obstructed = self.obstacles.keys().flat_map(|name| self.owners_of(name));
         let owners = mismatched.chain(obstructed).chain(self.without_table().map(|(owner, _)| owner));
-        owners.filter_map(Owner::rule).chain(self.waiting_rules()).collect()
+        owners
+            .filter_map(Owner::rule)
+            .chain(self.waiting_rules())
+            .chain(self.underived_rules().map(|(rule, _)| rule))
+            .collect()
     }
 
     /// The rules and Bloom filters whose pattern matches nothing.
     pub(super) fn without_table(&self) -> impl Iterator<Item = (Owner, &TablePattern)> {
         let mut matched = BTreeSet::from_iter(self.tables().flat_map(|table| table.rules.owners()));
         matched.extend(self.obstacles.keys().flat_map(|name| self.owners_of(name)));
-        self.rules.tables().filter(move |(owner, _)| !matched.contains(owner))
+        self.rules.written_tables().filter(move |(owner, _)| !matched.contains(owner))
     }
 }
 
 fn shown(name: &TableName) -> String {
     name.to_string().escape_debug().to_string()
+}
+
+pub(super) fn merge_fault(name: &TableName) -> String {
+    format!(
+        "`{}` is a MERGE table, and the log shows a change only under the name that was written to, its own or \
+         a member's; replace it with a partitioned table or a view",
+        shown(name)
+    )
 }

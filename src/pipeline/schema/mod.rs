@@ -6,6 +6,7 @@
 mod bind;
 mod cascade;
 mod catalog;
+mod derived;
 mod faults;
 mod journal;
 mod queries;
@@ -17,6 +18,7 @@ mod table_queries;
 pub use bind::{Table, quote_wanted};
 pub use cascade::Cascades;
 pub use catalog::Catalog;
+pub use derived::{DerivedQuery, Outcome};
 pub use journal::Journal;
 pub use queries::RuleQuery;
 pub use snapshot::{Edit, SchemaSnapshot};

@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::catalog::CatalogTable;
+use super::derived::DerivedQueries;
 use super::{Catalog, RuleQuery};
 use crate::change::{LogPoint, TableName};
 use crate::mysql::{
@@ -44,6 +45,7 @@ impl Catalog {
             index: Index::new(rules.clone(), session.ignores_case()),
             dialect: session.dialect().await?,
             queries: RuleQuery::all_of(&rules),
+            derived: DerivedQueries::new(&rules, session.default_database().await?.as_deref()),
             session,
             rules,
             bindings,
@@ -61,6 +63,7 @@ impl Catalog {
     pub async fn reread_all(&mut self) -> Result<(), Error> {
         self.trace_queries().await?;
         self.describe_chosen(|_| true).await?;
+        self.trace_sources(&(0..self.derived_queries().len()).collect()).await?;
         self.read_listed(Self::is_needed).await
     }
 
@@ -115,7 +118,7 @@ impl Catalog {
                     let parents = schema.details.foreign_keys.iter().map(|key| &key.parent);
                     wanted.extend(parents.filter(|parent| self.get(parent).is_none()).cloned());
                     wanted.extend(self.add_table_queries(schema.name()).await?);
-                    read.push((key, self.bind(schema).await?));
+                    read.push((key, schema));
                 }
                 TableStatus::Absent => self.remove(&name),
                 TableStatus::Obstacle(obstacle) => {
@@ -129,8 +132,16 @@ impl Catalog {
             }
         }
         self.session.limit_lock_wait(10).await?;
+        for key in self.derive_again(&asked, &read) {
+            let table = self.bind(TableSchema::clone(&self.tables[&key].table)).await?;
+            self.tables.entry(key).and_modify(|entry| entry.table = Rc::new(table));
+        }
+        let mut bound = Vec::new();
+        for (key, schema) in read {
+            bound.push((key, self.bind(schema).await?));
+        }
         self.latest_read = self.session.log_end().await?.point();
-        for (key, table) in read {
+        for (key, table) in bound {
             self.unlink(&key);
             for foreign_key in &table.details.foreign_keys {
                 self.children.entry(self.key(&foreign_key.parent)).or_default().insert(key.clone());

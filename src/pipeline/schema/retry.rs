@@ -24,7 +24,8 @@ impl Catalog {
             query.target.is_none() && query.columns.is_none() && !lookups.contains_key(&query.rule)
         });
         let owners = self.locked().flat_map(|name| self.owners_of(name));
-        owners.filter_map(Owner::rule).chain(undescribed.map(|query| query.rule)).collect()
+        let underived = self.underived_rules().filter(|(_, why)| why.is_none()).map(|(rule, _)| rule);
+        owners.filter_map(Owner::rule).chain(undescribed.map(|query| query.rule)).chain(underived).collect()
     }
 
     /// The tables that may be readable by now, though no schema change was logged: a lock has ended, or a
@@ -41,6 +42,7 @@ impl Catalog {
     pub fn has_retries(&self) -> bool {
         self.queries().iter().any(|query| query.is_pending || query.failure.is_some())
             || !self.tables_to_retry().is_empty()
+            || !self.queries_to_retry().is_empty()
     }
 
     /// Asks again for whatever is no longer locked.
@@ -54,6 +56,10 @@ impl Catalog {
         }
         if !names.is_empty() {
             self.reread(names).await?;
+        }
+        let underived = self.queries_to_retry();
+        if !underived.is_empty() {
+            self.retrace_sources(&underived).await?;
         }
         self.describe_queries(|query| query.is_pending || query.failure.is_some()).await
     }

@@ -23,6 +23,14 @@ pub async fn dependents(config: &PipelineConfig) -> Result<ZonedTemplates, Error
     for table in catalog.mapped() {
         let is_timestamp =
             |column: &str| table.place_of(column).is_some_and(|place| table.is_timestamp(place));
+        // A query's result may show or compare a TIMESTAMP in any way.
+        for (id, derived) in table.rules.derived() {
+            let mut read =
+                table.columns.iter().filter(|column| !derived.rule.ignore_columns.contains(&column.name));
+            if read.any(|column| column.is_timestamp) {
+                zoned.templates.extend(derived.targets.iter().map(|&target| TemplateId { rule: id, target }));
+            }
+        }
         for owner in table.rules.owners() {
             match owner {
                 Owner::Bloom(id) => zoned

@@ -109,6 +109,10 @@ impl<'a> Branch<'a> {
             };
             (around, formula)
         };
-        own_sides.chain(self.nested.iter().copied()).filter(|formula| formula.needs_rules()).map(extension).collect()
+        own_sides
+            .chain(self.nested.iter().copied())
+            .filter(|formula| formula.needs_rules())
+            .map(extension)
+            .collect()
     }
 }

@@ -11,14 +11,17 @@ use crate::rules::template::{Source, TemplatePart};
 use crate::rules::{Target, Template};
 
 /// In a template's text, a literal brace, or a placeholder with its filters.
-static BRACES: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\{\{|\}\}|\{[^{}|]*([^{}]*)\}").expect("it is valid"));
+static BRACES: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\{\{|\}\}|\{[^{}|]*([^{}]*)\}").expect("it is valid"));
 
 impl DerivedRule {
     /// Each of its targets with the settings that the config would give it. A hole is a `*`.
     pub fn written_targets(&self) -> impl Iterator<Item = Vec<(&'static str, String)>> {
         self.targets.iter().map(|&place| {
             let target: &Target = &self.rule.targets[place];
-            let mut settings = Vec::from_iter(target.templates().into_iter().map(|(setting, template)| (setting, written(template))));
+            let mut settings = Vec::from_iter(
+                target.templates().into_iter().map(|(setting, template)| (setting, written(template))),
+            );
             settings[0].0 = target.kind.setting(target.key.is_pattern() || target.key.has_hole());
             settings
         })
@@ -36,11 +39,12 @@ fn written(template: &Template) -> String {
         TemplatePart::Field(source, _) => Some(source),
         _ => None,
     });
-    let placeholder = |found: &Captures| match found.get(1).and_then(|filters| Some((sources.next()?, filters.as_str()))) {
-        Some((Source::Column(name), filters)) => format!("{{{name}{filters}}}"),
-        Some((Source::Hole(_), _)) => "*".to_owned(),
-        Some((Source::Name(_), _)) | None => found[0].to_owned(),
-    };
+    let placeholder =
+        |found: &Captures| match found.get(1).and_then(|filters| Some((sources.next()?, filters.as_str()))) {
+            Some((Source::Column(name), filters)) => format!("{{{name}{filters}}}"),
+            Some((Source::Hole(_), _)) => "*".to_owned(),
+            Some((Source::Name(_), _)) | None => found[0].to_owned(),
+        };
     BRACES.replace_all(template.text(), placeholder).into_owned()
 }
 

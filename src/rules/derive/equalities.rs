@@ -39,7 +39,9 @@ pub(super) fn equalities<'a>(branch: &Branch<'a>, occurrences: &[Occurrence]) ->
             Fact::Tied(column, name) if domain(column).is_some() => {
                 EqualColumns { columns: vec![*column], parameters: vec![(name, *column)], tests: Vec::new() }
             }
-            Fact::Test(column, test) => EqualColumns { columns: vec![*column], parameters: Vec::new(), tests: vec![test] },
+            Fact::Test(column, test) => {
+                EqualColumns { columns: vec![*column], parameters: Vec::new(), tests: vec![test] }
+            }
             Fact::Tied(..) | Fact::Given(..) => continue,
         };
         if !new.columns.iter().all(is_present) {
@@ -47,7 +49,9 @@ pub(super) fn equalities<'a>(branch: &Branch<'a>, occurrences: &[Occurrence]) ->
         }
         let overlaps = |set: &mut EqualColumns| {
             new.columns.iter().any(|column| set.columns.contains(column))
-                || new.parameters.iter().any(|(name, column)| set.has_parameter(name) && domain(column) == domain(&set.columns[0]))
+                || new.parameters.iter().any(|(name, column)| {
+                    set.has_parameter(name) && domain(column) == domain(&set.columns[0])
+                })
         };
         for set in Vec::from_iter(sets.extract_if(.., overlaps)) {
             new.columns.extend(set.columns);

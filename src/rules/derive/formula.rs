@@ -95,7 +95,9 @@ impl Formula {
     }
 
     pub fn has_occurrence(&self, wanted: usize) -> bool {
-        self.has_part(&|part| matches!(part, Self::Row(occurrence) | Self::Link(occurrence) if *occurrence == wanted))
+        self.has_part(
+            &|part| matches!(part, Self::Row(occurrence) | Self::Link(occurrence) if *occurrence == wanted),
+        )
     }
 
     fn has_part(&self, is_wanted: &impl Fn(&Self) -> bool) -> bool {

@@ -19,16 +19,17 @@ mod template;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-pub(super) use self::parameters::Hole;
-pub use self::rule::DerivedRule;
-pub use self::schema::{Domain, Named, Schema, TypedColumn, View};
-pub use self::source::{Queries, QuerySource};
 use self::branch::branches_of;
 use self::formula::Formula;
+pub(super) use self::parameters::Hole;
 use self::parameters::Parameters;
 use self::paths::JoinGraph;
 use self::resolve::{Resolved, resolve};
+pub use self::rule::DerivedRule;
+pub(super) use self::rule::Refresh;
 use self::rule::Writer;
+pub use self::schema::{Domain, Named, Schema, TypedColumn, View};
+pub use self::source::{Queries, QuerySource};
 use super::{Rule, suggest};
 use crate::change::{Column, TableName};
 
@@ -46,7 +47,12 @@ pub struct Derivation {
 
 impl Derivation {
     /// `lookup_columns` are those of the rule's own lookup, which the key of a `value` may use.
-    pub fn new(rule: &Rule, source: &QuerySource, schema: &Schema, lookup_columns: &[Column]) -> Result<Self, String> {
+    pub fn new(
+        rule: &Rule,
+        source: &QuerySource,
+        schema: &Schema,
+        lookup_columns: &[Column],
+    ) -> Result<Self, String> {
         let groups = source.targets_by_parameters(rule);
         let typed_by = source.parameter_columns(rule, schema, lookup_columns);
         let mut parameters = Parameters::new(groups.keys().flatten().cloned(), typed_by);
@@ -73,7 +79,12 @@ impl Derivation {
                 let equalities = equalities::equalities(branch, &query.occurrences);
                 let graph = JoinGraph { branch, occurrences: &query.occurrences, equalities };
                 for (names, targets) in &groups {
-                    rules.extend(graph.paths(names).iter().filter_map(|path| writer.write(&graph, path, names, targets)));
+                    rules.extend(
+                        graph
+                            .paths(names)
+                            .iter()
+                            .filter_map(|path| writer.write(&graph, path, names, targets)),
+                    );
                 }
             }
         }
@@ -86,14 +97,19 @@ impl Derivation {
         self.doubt = self.doubt.or(query.doubt);
         for &column in &query.reads {
             let table = query.occurrences[column.occurrence].name.clone();
-            self.reads.entry(table).or_default().insert(column.within(&query.occurrences).column.name.to_lowercase());
+            self.reads
+                .entry(table)
+                .or_default()
+                .insert(column.within(&query.occurrences).column.name.to_lowercase());
         }
     }
 
     /// Whether both read the same columns, and reach the same keys in the same way.
     pub fn has_same_effect(&self, other: &Self) -> bool {
         let alike = |(own, other): (&Rc<DerivedRule>, &Rc<DerivedRule>)| own.has_same_effect(other);
-        self.reads == other.reads && self.rules.len() == other.rules.len() && self.rules.iter().zip(&other.rules).all(alike)
+        self.reads == other.reads
+            && self.rules.len() == other.rules.len()
+            && self.rules.iter().zip(&other.rules).all(alike)
     }
 }
 
@@ -110,8 +126,10 @@ impl Resolved {
 /// A table rule's `ignore_columns` are checked when it is bound.
 fn check_ignored_columns(rule: &Rule, source: &QuerySource, queries: &[Resolved]) -> Result<(), String> {
     let tables = || queries.iter().flat_map(|query| &query.occurrences);
-    let columns = || tables().flat_map(|table| table.columns.iter().map(move |typed| (&table.name, &typed.column)));
-    let is_unknown = |name: &&String| !columns().any(|(table, column)| rule::names_column(name, table, column));
+    let columns =
+        || tables().flat_map(|table| table.columns.iter().map(move |typed| (&table.name, &typed.column)));
+    let is_unknown =
+        |name: &&String| !columns().any(|(table, column)| rule::names_column(name, table, column));
     match rule.ignore_columns.iter().filter(|_| source.value_of.is_none()).find(is_unknown) {
         Some(name) => Err(format!(
             "none of its tables has the column `{}` of `ignore_columns`; {}",

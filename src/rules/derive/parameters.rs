@@ -82,7 +82,9 @@ impl Parameters {
     pub fn hole(&self, name: &str) -> Hole {
         match (self.source(name), self.uses(name)) {
             (Some(column), _) => Hole::of_column(column),
-            (None, [Use::Equal(typed)]) if typed.column.kind == ColumnKind::Free => Hole::of_column(&typed.column),
+            (None, [Use::Equal(typed)]) if typed.column.kind == ColumnKind::Free => {
+                Hole::of_column(&typed.column)
+            }
             (None, uses) => {
                 let given = uses.iter().filter_map(|used| match used {
                     Use::Given(given) => Some(self.shape_if(name, given)),
@@ -103,7 +105,9 @@ impl Parameters {
             Given::Constant(Constant::Text(text)) => Shape::new(format!("(?i:{})", escape(text.as_bytes()))),
             Given::List => match self.plain_shape(name) {
                 item if item.is_free() => Shape::new(r"(?:.*[,|].*|\[.*\])"),
-                Shape(item) => Shape::new(format!(r"(?:{item}(?:[,_|+;-] ?{item})+|[\[(]{item}(?:, ?{item})*,?[\])])")),
+                Shape(item) => {
+                    Shape::new(format!(r"(?:{item}(?:[,_|+;-] ?{item})+|[\[(]{item}(?:, ?{item})*,?[\])])"))
+                }
             },
         }
     }
@@ -124,10 +128,16 @@ impl Parameters {
     pub fn why_never_tied(&self, name: &str) -> Option<String> {
         let why = |used: &Use| match used {
             Use::Equal(typed) if typed.has_one_spelling() => None,
-            Use::Equal(typed) => Some(format!("a key may spell a value of `{}` unlike the row", typed.column.name)),
-            Use::Unequal(typed) => Some(format!("it is compared with `{}`, but not by `=`", typed.column.name)),
+            Use::Equal(typed) => {
+                Some(format!("a key may spell a value of `{}` unlike the row", typed.column.name))
+            }
+            Use::Unequal(typed) => {
+                Some(format!("it is compared with `{}`, but not by `=`", typed.column.name))
+            }
             Use::RowCount => Some("it is in a LIMIT".to_owned()),
-            Use::Number | Use::Given(_) | Use::Other => Some("no `=` compares it with a plain column".to_owned()),
+            Use::Number | Use::Given(_) | Use::Other => {
+                Some("no `=` compares it with a plain column".to_owned())
+            }
         };
         let reasons = self.uses(name).iter().map(why).collect::<Option<Vec<_>>>()?;
         Some(reasons.into_iter().next().unwrap_or_else(|| "the query does not have it".to_owned()))

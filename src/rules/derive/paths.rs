@@ -35,7 +35,9 @@ impl JoinGraph<'_> {
     /// A path for each occurrence that needs a rule, to the root that leaves the fewest holes.
     pub fn paths<'n>(&self, parameters: &'n [String]) -> Vec<Path<'n>> {
         let paths_by = |steps: BTreeMap<usize, usize>| {
-            Vec::from_iter(self.branch.needing_rules.iter().map(|&start| self.path(start, &steps, parameters)))
+            Vec::from_iter(
+                self.branch.needing_rules.iter().map(|&start| self.path(start, &steps, parameters)),
+            )
         };
         let cost = |paths: &Vec<Path>| {
             let sum = |of: &dyn Fn(&Path) -> usize| paths.iter().map(of).sum::<usize>();
@@ -47,13 +49,17 @@ impl JoinGraph<'_> {
         };
         let supplies = |root: &usize| parameters.iter().any(|name| self.source(*root, name).is_some());
         let roots = self.branch.occurrences.iter().copied().filter(supplies);
-        roots.map(|root| paths_by(self.steps_to(root))).min_by_key(cost).unwrap_or_else(|| paths_by(BTreeMap::new()))
+        roots
+            .map(|root| paths_by(self.steps_to(root)))
+            .min_by_key(cost)
+            .unwrap_or_else(|| paths_by(BTreeMap::new()))
     }
 
     /// A column of the occurrence that has the parameter's value, as keys spell it.
     pub fn source(&self, occurrence: usize, parameter: &str) -> Option<ColumnRef> {
         let tied = self.equalities.iter().filter(|set| set.has_parameter(parameter));
-        tied.flat_map(|set| set.of(occurrence)).find(|column| column.within(self.occurrences).has_one_spelling())
+        tied.flat_map(|set| set.of(occurrence))
+            .find(|column| column.within(self.occurrences).has_one_spelling())
     }
 
     /// For each occurrence that is joined to the root, the next one on the cheapest way there.
@@ -64,10 +70,15 @@ impl JoinGraph<'_> {
             for set in self.equalities.iter().filter(|set| set.of(from).next().is_some()) {
                 let offer = (distance + if set.is_fixed() { COST_OF_FIXED } else { 1 }, from);
                 for column in set.columns.iter().filter(|column| !reached.contains(&column.occurrence)) {
-                    offers.entry(column.occurrence).and_modify(|best| *best = offer.min(*best)).or_insert(offer);
+                    offers
+                        .entry(column.occurrence)
+                        .and_modify(|best| *best = offer.min(*best))
+                        .or_insert(offer);
                 }
             }
-            let Some((&next, &(cost, towards))) = offers.iter().min_by_key(|(_, offer)| **offer) else { return steps };
+            let Some((&next, &(cost, towards))) = offers.iter().min_by_key(|(_, offer)| **offer) else {
+                return steps;
+            };
             offers.remove(&next);
             steps.insert(next, towards);
             reached.push(next);
@@ -78,10 +89,12 @@ impl JoinGraph<'_> {
     /// Follows the steps only as far as they add a value.
     fn path<'n>(&self, start: usize, steps: &BTreeMap<usize, usize>, parameters: &'n [String]) -> Path<'n> {
         let can_join = |next: &usize| can_join(&self.occurrences[start].name, &self.occurrences[*next].name);
-        let mut occurrences = Vec::from_iter(std::iter::successors(Some(start), |at| steps.get(at).copied().filter(can_join)));
+        let mut occurrences =
+            Vec::from_iter(std::iter::successors(Some(start), |at| steps.get(at).copied().filter(can_join)));
         let (mut sources, mut length) = (BTreeMap::new(), 1);
         for name in parameters {
-            let mut found = occurrences.iter().enumerate().filter_map(|(step, &at)| Some((step, self.source(at, name)?)));
+            let mut found =
+                occurrences.iter().enumerate().filter_map(|(step, &at)| Some((step, self.source(at, name)?)));
             if let Some((step, column)) = found.next() {
                 sources.insert(name.as_str(), column);
                 length = length.max(step + 1);

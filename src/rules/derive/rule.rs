@@ -13,6 +13,7 @@ use super::source::{QuerySource, key_parameters, value_parameters};
 use super::template::{Fill, rewritten};
 use crate::change::{ChangeKind, Column, TableName};
 use crate::rules::{Condition, Rule, TablePattern, Target};
+use crate::sql::Query;
 
 /// An ordinary rule for one table, which does a part of what a rule with a query has to do.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,6 +24,8 @@ pub struct DerivedRule {
     pub targets: Vec<usize>,
     /// The columns of its lookup's result.
     pub found: Vec<Column>,
+    /// The tables of its lookup, each with the columns by which its rows are found.
+    pub searched: Vec<(TableName, Vec<String>)>,
     /// The targets that get a new value, by their places.
     pub(in crate::rules) refreshes: BTreeMap<usize, Refresh>,
     /// By the parameters' names in lower case.
@@ -32,6 +35,7 @@ pub struct DerivedRule {
 /// How a derived rule asks for a key's `value` to be loaded.
 #[derive(Clone, Debug, PartialEq)]
 pub(in crate::rules) struct Refresh {
+    pub query: Query,
     /// The columns that stand for the query's parameters, and then for the key's.
     pub columns: Vec<String>,
     /// The table of the written rule, if it has one. That rule then checks the key before a value is stored.
@@ -49,14 +53,22 @@ impl DerivedRule {
 
     /// Whether it has parameters, and each change that it is for deletes their every value.
     pub fn deletes_everything(&self) -> bool {
-        !self.fills.is_empty() && self.fills.values().all(|fill| matches!(fill, Fill::Hole { is_whole: true, .. }))
+        !self.fills.is_empty()
+            && self.fills.values().all(|fill| matches!(fill, Fill::Hole { is_whole: true, .. }))
     }
 
     /// Tells it from the other rules that are derived from the same one, for as long as it has the same effect.
     pub(in crate::rules) fn id(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
         let columns = Vec::from_iter(self.fills.values().map(Fill::column));
-        (self.rule.table.as_name(), &self.targets, &self.rule.lookup, columns, format!("{:?}", self.rule.when)).hash(&mut hasher);
+        (
+            self.rule.table.as_name(),
+            &self.targets,
+            &self.rule.lookup,
+            columns,
+            format!("{:?}", self.rule.when),
+        )
+            .hash(&mut hasher);
         hasher.finish()
     }
 
@@ -71,7 +83,6 @@ impl DerivedRule {
             && (own.lookup.is_none() || own.lookup == theirs.lookup)
             && own.when.iter().all(|condition| theirs.when.iter().any(|given| condition.follows_from(given)))
             && self.fills.values().zip(other.fills.values()).all(|(own, theirs)| own.covers(theirs))
-            && (!own.exact_spelling || theirs.exact_spelling)
     }
 
     fn ignores_no_more_than(&self, other: &Self) -> bool {
@@ -95,7 +106,8 @@ pub(super) fn without_repeats(rules: Vec<DerivedRule>) -> Vec<DerivedRule> {
 
 /// Whether an entry of `ignore_columns`, such as `views` or `posts.views`, names this column.
 pub(super) fn names_column(entry: &str, table: &TableName, column: &Column) -> bool {
-    let is_qualified = |(own, name): (&str, &str)| own.eq_ignore_ascii_case(&table.table) && column.is_named(name);
+    let is_qualified =
+        |(own, name): (&str, &str)| own.eq_ignore_ascii_case(&table.table) && column.is_named(name);
     column.is_named(entry) || entry.split_once('.').is_some_and(is_qualified)
 }
 
@@ -109,13 +121,21 @@ pub(super) struct Writer<'a> {
 
 impl Writer<'_> {
     /// `names` are the parameters that the targets need. `None` if the written rule does the same already.
-    pub fn write(&self, graph: &JoinGraph, path: &Path, names: &[String], targets: &[usize]) -> Option<DerivedRule> {
+    pub fn write(
+        &self,
+        graph: &JoinGraph,
+        path: &Path,
+        names: &[String],
+        targets: &[usize],
+    ) -> Option<DerivedRule> {
         let own = path.occurrences[0];
         if self.is_row_of_written_rule(graph, own, names) {
             return None;
         }
-        let (query, found) = lookup(graph, path).map(|Lookup { query, found }| (query, found)).unzip();
-        let found = found.unwrap_or_default();
+        let (query, found, searched) = match lookup(graph, path) {
+            Some(Lookup { query, found, searched }) => (Some(query), found, searched),
+            None => Default::default(),
+        };
         let fill = |name: &String| match path.sources.get(name.as_str()) {
             Some(source) => Fill::Column(found.get(source).unwrap_or(self.column(*source)).name.clone()),
             None => self.hole(graph, name),
@@ -128,11 +148,12 @@ impl Writer<'_> {
                 true => rewritten(template, &fills, &main, &table),
                 false => Clone::clone(template),
             };
-            Target { kind: target.kind, key: template(&target.key), part: target.part.as_ref().map(template), value: None }
-        };
-        // Another column may have the value in another spelling than the one that readers were promised.
-        let is_compared = |(name, column): (&&str, &ColumnRef)| {
-            graph.equalities.iter().any(|set| set.parameters.contains(&(*name, *column)))
+            Target {
+                kind: target.kind,
+                key: template(&target.key),
+                part: target.part.as_ref().map(template),
+                value: None,
+            }
         };
         let rule = Rule {
             targets: self.rule.targets.iter().enumerate().map(target).collect(),
@@ -142,14 +163,16 @@ impl Writer<'_> {
             ignore_columns: self.ignored_columns(graph, own),
             lookup: query,
             query: None,
-            exact_spelling: self.rule.exact_spelling && path.sources.iter().all(is_compared),
             ..self.rule.clone()
         };
-        let refreshes = targets.iter().filter_map(|&place| Some((place, self.refresh(&self.rule.targets[place], &fills)?)));
+        let refreshes = targets
+            .iter()
+            .filter_map(|&place| Some((place, self.refresh(&self.rule.targets[place], &fills)?)));
         Some(DerivedRule {
             rule,
             targets: targets.to_vec(),
             found: found.into_values().collect(),
+            searched,
             refreshes: refreshes.collect(),
             fills,
         })
@@ -160,7 +183,8 @@ impl Writer<'_> {
     }
 
     fn columns_of(&self, occurrence: usize) -> impl Iterator<Item = ColumnRef> + Clone {
-        (0..self.query.occurrences[occurrence].columns.len()).map(move |place| ColumnRef { occurrence, place })
+        (0..self.query.occurrences[occurrence].columns.len())
+            .map(move |place| ColumnRef { occurrence, place })
     }
 
     /// Whether a `value` query's occurrence is the very row that the key is made from.
@@ -168,10 +192,16 @@ impl Writer<'_> {
         let Some(place) = self.source.value_of.filter(|_| self.rule.lookup.is_none()) else { return false };
         let is_own_parameter = |column: ColumnRef| {
             let name = self.column(column).name.to_lowercase();
-            names.contains(&name) && graph.equalities.iter().any(|set| set.has_parameter(&name) && set.columns.contains(&column))
+            names.contains(&name)
+                && graph
+                    .equalities
+                    .iter()
+                    .any(|set| set.has_parameter(&name) && set.columns.contains(&column))
         };
         let columns = self.columns_of(own);
-        let is_given = |name: String| columns.clone().any(|column| self.column(column).is_named(&name) && is_own_parameter(column));
+        let is_given = |name: String| {
+            columns.clone().any(|column| self.column(column).is_named(&name) && is_own_parameter(column))
+        };
         let mut primary_key = columns.clone().filter(|&column| self.column(column).in_primary_key).peekable();
         self.is_of_written_table(own)
             && (key_parameters(&self.rule.targets[place]).all(is_given)
@@ -191,7 +221,11 @@ impl Writer<'_> {
         });
         if let Some(given) = given {
             let hole = Hole::of(self.parameters.shape_if(name, given));
-            return Fill::Hole { hole, is_whole: false, why: format!("this rule is only for keys in which it is {given}") };
+            return Fill::Hole {
+                hole,
+                is_whole: false,
+                why: format!("this rule is only for keys in which it is {given}"),
+            };
         }
         let supplier = graph.branch.occurrences.iter().find(|&&other| graph.source(other, name).is_some());
         let why = match (self.query.doubt, self.parameters.why_never_tied(name), supplier) {
@@ -201,9 +235,11 @@ impl Writer<'_> {
                 "only `{}` has its value, and no lookup from here can safely reach that",
                 self.query.occurrences[other].name.table.escape_debug()
             ),
-            (.., None) => "its `=` does not hold for these rows: it is in another query, branch or subquery, in an \
+            (.., None) => {
+                "its `=` does not hold for these rows: it is in another query, branch or subquery, in an \
                            outer join's ON, or outside a LIMIT or an aggregate"
-                .to_owned(),
+                    .to_owned()
+            }
         };
         Fill::Hole { hole: self.parameters.hole(name), is_whole: true, why }
     }
@@ -211,13 +247,17 @@ impl Writer<'_> {
     fn conditions(&self, graph: &JoinGraph, own: usize) -> Vec<Condition> {
         let mut conditions = Vec::<Condition>::new();
         for set in &graph.equalities {
-            for (column, test) in set.of(own).flat_map(|column| set.tests.iter().map(move |test| (column, test))) {
+            for (column, test) in
+                set.of(own).flat_map(|column| set.tests.iter().map(move |test| (column, test)))
+            {
                 let (Test::OneOf(constants) | Test::NoneOf(constants)) = test else { continue };
                 let typed = column.within(&self.query.occurrences);
-                let values = constants.iter().map(|constant| typed.value_of(constant)).collect::<Option<Vec<_>>>();
+                let values =
+                    constants.iter().map(|constant| typed.value_of(constant)).collect::<Option<Vec<_>>>();
                 let (column, is_negated) = (typed.column.name.clone(), matches!(test, Test::NoneOf(_)));
                 // A `when` has one entry for a column.
-                if let Some(values) = values.filter(|_| conditions.iter().all(|other| other.column != column)) {
+                if let Some(values) = values.filter(|_| conditions.iter().all(|other| other.column != column))
+                {
                     conditions.push(Condition { column, values, is_negated });
                 }
             }
@@ -230,24 +270,34 @@ impl Writer<'_> {
     fn ignored_columns(&self, graph: &JoinGraph, own: usize) -> Vec<String> {
         let is_read = |column: &ColumnRef| self.query.reads.contains(column);
         // The log may lack a generated column, so any other that changes may have changed it.
-        let reads_generated = self.columns_of(own).filter(is_read).any(|column| self.column(column).generated);
-        let entries = self.rule.ignore_columns.iter().filter(|_| self.source.value_of.is_none() || self.is_of_written_table(own));
+        let reads_generated =
+            self.columns_of(own).filter(is_read).any(|column| self.column(column).generated);
+        let entries = self
+            .rule
+            .ignore_columns
+            .iter()
+            .filter(|_| self.source.value_of.is_none() || self.is_of_written_table(own));
         let is_listed = |column: &ColumnRef| {
-            entries.clone().any(|entry| names_column(entry, &self.query.occurrences[own].name, self.column(*column)))
+            entries
+                .clone()
+                .any(|entry| names_column(entry, &self.query.occurrences[own].name, self.column(*column)))
                 && !graph.equalities.iter().any(|set| set.columns.contains(column))
         };
-        let ignored = self.columns_of(own).filter(|column| !reads_generated && !is_read(column) || is_listed(column));
+        let ignored =
+            self.columns_of(own).filter(|column| !reads_generated && !is_read(column) || is_listed(column));
         ignored.map(|column| self.column(column).name.clone()).collect()
     }
 
     /// `None` if the key is deleted: it has no `value`, or the row does not supply all that the query needs.
     fn refresh(&self, target: &Target, fills: &BTreeMap<String, Fill>) -> Option<Refresh> {
         let table = self.source.value_of.map(|_| &self.rule.table);
-        if !target.has_value() || table.is_some_and(TablePattern::has_wildcard) {
+        let query = target.value.as_ref()?.query.clone();
+        if table.is_some_and(TablePattern::has_wildcard) {
             return None;
         }
         let names = value_parameters(target).chain(key_parameters(target));
-        let columns = names.map(|name| Some(fills.get(&name)?.column()?.to_owned())).collect::<Option<_>>()?;
-        Some(Refresh { columns, table: table.map(TablePattern::as_name) })
+        let columns =
+            names.map(|name| Some(fills.get(&name)?.column()?.to_owned())).collect::<Option<_>>()?;
+        Some(Refresh { query, columns, table: table.map(TablePattern::as_name) })
     }
 }

@@ -64,11 +64,14 @@ impl TypedColumn {
     /// The constant as a `when` has it. `None` unless that would compare it just as MySQL does.
     pub(super) fn value_of(&self, constant: &Constant) -> Option<String> {
         let text = constant.text();
-        let is_label = |label: &String| label == text || self.column.loose_collation && label.eq_ignore_ascii_case(text);
+        let is_label =
+            |label: &String| label == text || self.column.loose_collation && label.eq_ignore_ascii_case(text);
         let fits = match (self.domain.as_ref()?, constant, &self.column.kind) {
             (Domain::Integer, ..) => return Some(text.parse::<i128>().ok()?.to_string()),
             (Domain::Bits, Constant::Number(_), _) => text.parse::<u64>().is_ok(),
-            (Domain::Decimal, Constant::Number(_), _) => !text.contains(['e', 'E']) && text.parse::<f64>().is_ok(),
+            (Domain::Decimal, Constant::Number(_), _) => {
+                !text.contains(['e', 'E']) && text.parse::<f64>().is_ok()
+            }
             (Domain::Text(_), Constant::Text(_), ColumnKind::Labels(labels)) => labels.iter().any(is_label),
             (Domain::Text(_), Constant::Text(_), _) => true,
             (Domain::Bytes, Constant::Text(_), _) => text.is_ascii(),

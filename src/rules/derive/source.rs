@@ -69,7 +69,12 @@ impl QuerySource {
     }
 
     /// The columns whose values a `value` query gets as its parameters. Those of the lookup come first.
-    pub(super) fn parameter_columns(&self, rule: &Rule, schema: &Schema, of_lookup: &[Column]) -> Vec<Column> {
+    pub(super) fn parameter_columns(
+        &self,
+        rule: &Rule,
+        schema: &Schema,
+        of_lookup: &[Column],
+    ) -> Vec<Column> {
         let own = self.own_table(rule, schema).into_iter().flat_map(|table| table.columns.to_vec());
         of_lookup.iter().cloned().chain(own.map(|typed| typed.column)).collect()
     }
@@ -85,7 +90,9 @@ impl QuerySource {
     pub(super) fn join_own_row(&self, rule: &Rule, schema: &Schema, query: &mut Resolved) {
         let Some((place, table)) = self.value_of.zip(self.own_table(rule, schema)) else { return };
         let target = &rule.targets[place];
-        if rule.lookup.is_some() || value_parameters(target).all(|name| key_parameters(target).any(|own| own == name)) {
+        if rule.lookup.is_some()
+            || value_parameters(target).all(|name| key_parameters(target).any(|own| own == name))
+        {
             return;
         }
         let occurrence = query.occurrences.len();

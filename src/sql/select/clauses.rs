@@ -127,7 +127,11 @@ impl<'a> Converter<'a> {
                     if inner.joins.iter().any(depends_on_order) {
                         self.select.doubt = Some("a JOIN with no ON leaves the order of its joins in doubt");
                     }
-                    joined.joins.push(Join { kind: JoinKind::Inner, factor: inner.first, on: JoinOn::Nothing });
+                    joined.joins.push(Join {
+                        kind: JoinKind::Inner,
+                        factor: inner.first,
+                        on: JoinOn::Nothing,
+                    });
                     joined.joins.extend(inner.joins);
                 }
                 join => joined.joins.push(join),

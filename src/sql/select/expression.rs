@@ -45,14 +45,18 @@ impl Converter<'_> {
             ast::Expr::Value(value) => self.value(&value.value),
             ast::Expr::Function(function) => self.call(function, operands)?,
             ast::Expr::Nested(_) | ast::Expr::Subquery(_) => sole(operands),
-            ast::Expr::Prefixed { prefix, .. } if Token::Word(&prefix.value).is_any("_utf8mb4 _utf8mb3 _utf8") => {
+            ast::Expr::Prefixed { prefix, .. }
+                if Token::Word(&prefix.value).is_any("_utf8mb4 _utf8mb3 _utf8") =>
+            {
                 sole(operands)
             }
             ast::Expr::Tuple(_) => Expr::Row(operands),
             ast::Expr::BinaryOp { op, .. } => binary(op, operands),
             ast::Expr::UnaryOp { op: Not, .. } => negated(sole(operands)),
             ast::Expr::UnaryOp { op: Minus, .. } => match &operands[..] {
-                [Expr::Constant(Constant::Number(number))] => Expr::Constant(Constant::Number(format!("-{number}"))),
+                [Expr::Constant(Constant::Number(number))] => {
+                    Expr::Constant(Constant::Number(format!("-{number}")))
+                }
                 _ => Expr::Arithmetic(operands),
             },
             ast::Expr::IsNull(_) => Expr::IsNull { operand: sole(operands).into(), is_negated: false },
@@ -60,7 +64,8 @@ impl Converter<'_> {
             ast::Expr::In { target: ast::InTarget::List(_), negated, .. } => {
                 Expr::In { left: operands.remove(0).into(), list: operands, is_negated: *negated }
             }
-            ast::Expr::In { negated: false, .. } | ast::Expr::AnyOp { compare_op: BinaryOperator::Eq, .. } => {
+            ast::Expr::In { negated: false, .. }
+            | ast::Expr::AnyOp { compare_op: BinaryOperator::Eq, .. } => {
                 match <[Expr; 2]>::try_from(operands) {
                     Ok([left, Expr::Scalar(query)]) => Expr::InQuery(left.into(), query),
                     other => Expr::Other(other.map_or_else(|all| all, Vec::from)),
@@ -93,8 +98,9 @@ impl Converter<'_> {
         match value {
             ast::Value::Number(number, _) => Expr::Constant(Constant::Number(number.clone())),
             ast::Value::Boolean(truth) => Expr::Constant(Constant::Number(u8::from(*truth).to_string())),
-            // A view's definition has a `?` for each character that the server can't show.
-            ast::Value::SingleQuotedString(text) if !text.contains(['?', '\\']) => {
+            // A view's definition has a `?` for each character that the server can't show, a `*` may stand for a
+            // part of a table's name, and `sql_mode` decides what a backslash means.
+            ast::Value::SingleQuotedString(text) if !text.contains(['?', '*', '\\']) => {
                 Expr::Constant(Constant::Text(text.clone()))
             }
             ast::Value::DoubleQuotedString(text) => Expr::DoubleQuoted(text.clone()),
@@ -177,9 +183,9 @@ fn negated(expr: Expr) -> Expr {
 fn between(operands: Vec<Expr>) -> Expr {
     let mut operands = operands.into_iter();
     match operands.next() {
-        Some(value @ (Expr::Column(_) | Expr::Parameter(_))) => {
-            Expr::Other(operands.map(|end| Expr::Compare(Comparison::Order, [value.clone(), end].into())).collect())
-        }
+        Some(value @ (Expr::Column(_) | Expr::Parameter(_))) => Expr::Other(
+            operands.map(|end| Expr::Compare(Comparison::Order, [value.clone(), end].into())).collect(),
+        ),
         value => Expr::Other(value.into_iter().chain(operands).collect()),
     }
 }
@@ -196,7 +202,9 @@ struct Builder<'a, 'b> {
 impl Builder<'_, '_> {
     fn add(&mut self, built: Result<Expr, SyntaxError>) -> ControlFlow<SyntaxError> {
         match built {
-            Ok(expr) => self.operands.last_mut().into_iter().zip([expr]).for_each(|(list, expr)| list.push(expr)),
+            Ok(expr) => {
+                self.operands.last_mut().into_iter().zip([expr]).for_each(|(list, expr)| list.push(expr))
+            }
             Err(error) => return ControlFlow::Break(error),
         }
         ControlFlow::Continue(())

@@ -110,7 +110,8 @@ impl SyntaxError {
             Some((cause, Some(Location::new(line.parse().ok()?, column.parse().ok()?))))
         });
         let (cause, place) = placed.unwrap_or((&text, end));
-        let cause = cause.replace("Expected:", "expected").replace("found:", "found").replace("EOF", "the end");
+        let cause =
+            cause.replace("Expected:", "expected").replace("found:", "found").replace("EOF", "the end");
         let message = format!("{}; write one SELECT, with parameters like :id or ?", cause.escape_debug());
         Self { place, message }
     }

@@ -1,5 +1,7 @@
 //! The parts of a [`Select`](super::Select). Names are as they were written, and are not yet resolved.
 
+use crate::change::TableName;
+
 /// A whole query: the statement itself, or one that is nested in it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Subquery {
@@ -46,7 +48,10 @@ pub struct Cte {
 /// An entry of a select list.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Item {
-    Expr { expr: Expr, alias: Option<String> },
+    Expr {
+        expr: Expr,
+        alias: Option<String>,
+    },
     /// A `*`, with the names before it.
     Star(Vec<String>),
 }
@@ -56,6 +61,19 @@ pub enum Item {
 pub struct TableRef {
     pub db: Option<String>,
     pub name: String,
+}
+
+impl TableRef {
+    /// Its full name, if one that has no database is in this one.
+    pub fn in_database(&self, default: Option<&str>) -> Result<TableName, String> {
+        let db = self.db.as_deref().or(default).ok_or_else(|| {
+            let name = self.name.escape_debug();
+            format!(
+                "the table `{name}` has no database; give the rule a `database`, or write it like shop.{name}"
+            )
+        })?;
+        Ok(TableName::new(db, &self.name))
+    }
 }
 
 /// A table, and those that are joined to it from left to right.
@@ -68,11 +86,25 @@ pub struct Joined {
 /// An operand of a join.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Factor {
-    Table { table: TableRef, alias: Option<String> },
-    Cte { place: usize, alias: String },
-    Derived { query: Subquery, alias: String, columns: Vec<String>, is_lateral: bool },
+    Table {
+        table: TableRef,
+        alias: Option<String>,
+    },
+    Cte {
+        place: usize,
+        alias: String,
+    },
+    Derived {
+        query: Subquery,
+        alias: String,
+        columns: Vec<String>,
+        is_lateral: bool,
+    },
     /// Rows that are made from these expressions, as by `JSON_TABLE`.
-    Function { arguments: Vec<Expr>, alias: String },
+    Function {
+        arguments: Vec<Expr>,
+        alias: String,
+    },
     Parenthesized(Box<Joined>),
 }
 
@@ -114,14 +146,21 @@ pub enum Expr {
     And(Vec<Expr>),
     Or(Vec<Expr>),
     Compare(Comparison, Box<[Expr; 2]>),
-    In { left: Box<Expr>, list: Vec<Expr>, is_negated: bool },
+    In {
+        left: Box<Expr>,
+        list: Vec<Expr>,
+        is_negated: bool,
+    },
     /// `IN (SELECT ...)` or `= ANY (SELECT ...)`, but not `NOT IN`.
     InQuery(Box<Expr>, Subquery),
     /// `EXISTS`, but not `NOT EXISTS`.
     Exists(Subquery),
     /// A subquery that gives a value.
     Scalar(Subquery),
-    IsNull { operand: Box<Expr>, is_negated: bool },
+    IsNull {
+        operand: Box<Expr>,
+        is_negated: bool,
+    },
     /// `(a, b)`.
     Row(Vec<Expr>),
     /// A call such as `SUM(x)`, with no `OVER`.

@@ -140,7 +140,9 @@ impl Respeller<'_> {
         let is_qualified = is(self.out.last(), &Token::Period) || is(next, &Token::Period);
         let starts_options = self.option_starts.last().is_some_and(|words| is_any(token, words));
         match (&self.rest[0].token, next.map(|next| &next.token)) {
-            _ if starts_options && !is_qualified && !is(self.out.last(), &Token::LParen) => self.skip_options(),
+            _ if starts_options && !is_qualified && !is(self.out.last(), &Token::LParen) => {
+                self.skip_options()
+            }
             (Token::LParen, _) => self.open(),
             (Token::RParen, _) => {
                 self.option_starts.pop();
@@ -177,10 +179,15 @@ impl Respeller<'_> {
                 self.open_with(option_starts(token));
             }
             () if is_one_of("SOUNDS") && is_any(next, "LIKE") => self.replace(1, []),
-            () if is_one_of("LOCK") && is_any(next, "IN") => self.replace("LOCK IN SHARE MODE".split(' ').count(), []),
+            () if is_one_of("LOCK") && is_any(next, "IN") => {
+                self.replace("LOCK IN SHARE MODE".split(' ').count(), [])
+            }
             () if is_one_of(MODIFIERS) => self.replace(1, []),
             () if is_one_of(COMPOUND_UNITS) => self.replace(1, [Token::make_keyword("DAY")]),
-            () if is_one_of(KEYWORDS) || is_one_of(UNITS) || is_call && is_one_of(FUNCTIONS_WITH_KEYWORDS) => {
+            () if is_one_of(KEYWORDS)
+                || is_one_of(UNITS)
+                || is_call && is_one_of(FUNCTIONS_WITH_KEYWORDS) =>
+            {
                 self.replace(1, [Token::Word(word.clone())])
             }
             () => self.replace(1, [name(&word.value, word.quote_style)]),
@@ -235,7 +242,8 @@ impl Respeller<'_> {
         if !starts_wildcard || !self.is_attached(1) || !is_any(Some(before), "FROM JOIN STRAIGHT_JOIN") {
             return None;
         }
-        let is_part = |at: &usize| self.is_attached(*at) && matches!(self.rest[*at].token, Token::Mul | Token::Word(_));
+        let is_part =
+            |at: &usize| self.is_attached(*at) && matches!(self.rest[*at].token, Token::Mul | Token::Word(_));
         let count = 1 + (1..).take_while(is_part).count();
         Some((count, self.rest[..count].iter().map(ToString::to_string).collect()))
     }

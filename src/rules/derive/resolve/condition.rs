@@ -1,7 +1,7 @@
 //! The facts that a condition gives, and the columns and subqueries that any expression has.
 
-use super::scope::{self, Term};
 use super::Resolver;
+use super::scope::{self, Term};
 use crate::rules::derive::formula::{Fact, Formula, Given, Test};
 use crate::rules::derive::parameters::Use;
 use crate::rules::derive::schema::ColumnRef;
@@ -20,7 +20,8 @@ impl Resolver<'_> {
     /// What holds where a `WHERE` or an `ON` is true. Only there can a false value be treated like NULL.
     pub(super) fn condition(&mut self, expr: &Expr) -> Result<Formula, String> {
         let around = std::mem::take(&mut self.subqueries);
-        let mut each = |parts: &[Expr]| parts.iter().map(|part| self.condition(part)).collect::<Result<Vec<_>, _>>();
+        let mut each =
+            |parts: &[Expr]| parts.iter().map(|part| self.condition(part)).collect::<Result<Vec<_>, _>>();
         let formula = match expr {
             Expr::And(parts) => Formula::all(each(parts)?),
             Expr::Or(branches) => Formula::any(each(branches)?),
@@ -33,7 +34,10 @@ impl Resolver<'_> {
     }
 
     /// The formulas of the subqueries in expressions that narrow nothing.
-    pub(super) fn subqueries_of<'e>(&mut self, all: impl IntoIterator<Item = &'e Expr>) -> Result<Formula, String> {
+    pub(super) fn subqueries_of<'e>(
+        &mut self,
+        all: impl IntoIterator<Item = &'e Expr>,
+    ) -> Result<Formula, String> {
         let around = std::mem::take(&mut self.subqueries);
         self.values(all)?;
         Ok(Formula::all(std::mem::replace(&mut self.subqueries, around)))
@@ -74,7 +78,9 @@ impl Resolver<'_> {
                 }
             }
             Expr::Arithmetic(parts) => parts.iter().try_for_each(|part| self.operand(part, Use::Number))?,
-            Expr::And(parts) | Expr::Or(parts) | Expr::Row(parts) | Expr::Other(parts) => self.values(parts)?,
+            Expr::And(parts) | Expr::Or(parts) | Expr::Row(parts) | Expr::Other(parts) => {
+                self.values(parts)?
+            }
         }
         Ok(Term::default())
     }
@@ -137,12 +143,18 @@ impl Resolver<'_> {
 
     fn side(&mut self, expr: &Expr) -> Result<Operand, String> {
         Ok(match expr {
-            Expr::Parameter(Some(name)) if self.parameters.is_needed(name) => Operand::Parameter(name.clone()),
+            Expr::Parameter(Some(name)) if self.parameters.is_needed(name) => {
+                Operand::Parameter(name.clone())
+            }
             Expr::Constant(constant) => Operand::Constant(constant.clone()),
-            Expr::DoubleQuoted(text) if scope::find(&mut self.scopes, std::slice::from_ref(text)).is_err() => {
+            Expr::DoubleQuoted(text)
+                if scope::find(&mut self.scopes, std::slice::from_ref(text)).is_err() =>
+            {
                 Operand::Constant(Constant::Text(text.clone()))
             }
-            Expr::Row(parts) => Operand::Row(parts.iter().map(|part| self.side(part)).collect::<Result<_, _>>()?),
+            Expr::Row(parts) => {
+                Operand::Row(parts.iter().map(|part| self.side(part)).collect::<Result<_, _>>()?)
+            }
             other => Operand::Term(self.value(other)?),
         })
     }
@@ -152,7 +164,9 @@ impl Resolver<'_> {
         if let (Operand::Row(left), Operand::Row(right)) = (left, right)
             && left.len() == right.len()
         {
-            let facts = Formula::all(left.iter().zip(right).map(|(left, right)| self.compare(comparison, left, right)));
+            let facts = Formula::all(
+                left.iter().zip(right).map(|(left, right)| self.compare(comparison, left, right)),
+            );
             return if comparison == Equal { facts } else { Formula::TRUE };
         }
         self.note_use(left, comparison, right);
@@ -161,7 +175,9 @@ impl Resolver<'_> {
             (Equal, Operand::Term(left), Operand::Term(right)) => self.equal_terms(left, right),
             (_, Operand::Constant(_), Operand::Term(_) | Operand::Parameter(_))
             | (_, Operand::Parameter(_), Operand::Term(_)) => self.compare(comparison, right, left),
-            (Equal, Operand::Term(term), Operand::Parameter(name)) => about(term, |column| Fact::Tied(column, name.clone())),
+            (Equal, Operand::Term(term), Operand::Parameter(name)) => {
+                about(term, |column| Fact::Tied(column, name.clone()))
+            }
             (NullSafeEqual, Operand::Term(_), Operand::Parameter(_)) => {
                 let both_null = Formula::all([self.is_null(left, false), self.is_null(right, false)]);
                 Formula::any(vec![self.compare(Equal, left, right), both_null])
@@ -184,13 +200,16 @@ impl Resolver<'_> {
                 for column in &term.columns {
                     let column = Box::new(column.within(&self.resolved.occurrences).clone());
                     let is_equality = matches!(comparison, Comparison::Equal | Comparison::NullSafeEqual);
-                    self.parameters.note(name, if is_equality { Use::Equal(column) } else { Use::Unequal(column) });
+                    self.parameters
+                        .note(name, if is_equality { Use::Equal(column) } else { Use::Unequal(column) });
                 }
             }
             (Operand::Parameter(name), Operand::Constant(constant)) if !is_order => {
                 self.parameters.note(name, Use::Given(Given::Constant(constant.clone())))
             }
-            (Operand::Parameter(name), Operand::Constant(Constant::Number(_))) => self.parameters.note(name, Use::Number),
+            (Operand::Parameter(name), Operand::Constant(Constant::Number(_))) => {
+                self.parameters.note(name, Use::Number)
+            }
             (Operand::Parameter(name), _) => self.parameters.note(name, Use::Other),
             (Operand::Row(parts), _) => {
                 parts.iter().for_each(|part| self.note_use(part, comparison, &Operand::Term(Term::default())))
@@ -207,8 +226,12 @@ impl Resolver<'_> {
     }
 
     fn in_list(&mut self, left: &Operand, list: &[Operand], is_negated: bool) -> Formula {
-        let constant = |item: &Operand| if let Operand::Constant(constant) = item { Some(constant.clone()) } else { None };
-        if let (Operand::Term(term), Some(constants)) = (left, list.iter().map(constant).collect::<Option<Vec<_>>>()) {
+        let constant = |item: &Operand| {
+            if let Operand::Constant(constant) = item { Some(constant.clone()) } else { None }
+        };
+        if let (Operand::Term(term), Some(constants)) =
+            (left, list.iter().map(constant).collect::<Option<Vec<_>>>())
+        {
             let test = if is_negated { Test::NoneOf(constants) } else { Test::OneOf(constants) };
             return about(term, |column| Fact::Test(column, test.clone()));
         }

@@ -83,8 +83,10 @@ impl Resolver<'_> {
         if left.iter().chain(right).any(Field::is_placeholder) {
             [left, right].into_iter().for_each(|fields| self.read_all(fields));
         }
-        let is_compared = |field: &&Field| field.is_visible && !field.needs_qualifier && !field.is_placeholder();
-        let is_common = |own: &&Field| right.iter().filter(is_compared).any(|other| other.is_named(&own.name));
+        let is_compared =
+            |field: &&Field| field.is_visible && !field.needs_qualifier && !field.is_placeholder();
+        let is_common =
+            |own: &&Field| right.iter().filter(is_compared).any(|other| other.is_named(&own.name));
         left.iter().filter(is_compared).filter(is_common).map(|field| field.name.clone()).collect()
     }
 
@@ -99,14 +101,19 @@ impl Resolver<'_> {
         for name in names {
             let mut take = |fields: &mut Vec<Field>| {
                 let term = super::scope::find(&mut [Scope::of(fields.clone())], std::slice::from_ref(name))?;
-                fields.iter_mut().filter(|field| field.is_named(name)).for_each(|field| field.needs_qualifier = true);
+                fields
+                    .iter_mut()
+                    .filter(|field| field.is_named(name))
+                    .for_each(|field| field.needs_qualifier = true);
                 self.resolved.reads.extend(&term.reads);
                 Ok::<_, String>(term)
             };
             let (of_left, of_right) = (take(left)?, take(right)?);
             facts.push(self.equal_terms(&of_left, &of_right));
             // The kept side gives the value. If it is converted to the other's type, it compares otherwise.
-            let is_alike = !Term::either([&of_left, &of_right].into_iter(), &self.resolved.occurrences).columns.is_empty();
+            let is_alike = !Term::either([&of_left, &of_right].into_iter(), &self.resolved.occurrences)
+                .columns
+                .is_empty();
             let mut term = if kind == JoinKind::Right { of_right } else { of_left };
             term.columns.retain(|_| is_alike);
             merged.push(Field::named(name, term));
@@ -180,9 +187,16 @@ impl Resolver<'_> {
 
     fn view(&mut self, name: &TableName, view: &View) -> Result<Relation, String> {
         self.expand()?;
-        let relation = Resolver::new(&view.select, Some(&name.db), self.schema, self.parameters, self.resolved, self.depth + 1)
-            .query(&view.select.query, &[])
-            .map_err(|why| format!("in the view {:?}: {why}", name.to_string()))?;
+        let relation = Resolver::new(
+            &view.select,
+            Some(&name.db),
+            self.schema,
+            self.parameters,
+            self.resolved,
+            self.depth + 1,
+        )
+        .query(&view.select.query, &[])
+        .map_err(|why| format!("in the view {:?}: {why}", name.to_string()))?;
         Ok(self.renamed(relation, &view.columns))
     }
 

@@ -34,7 +34,8 @@ pub(super) fn resolve(
     parameters: &mut Parameters,
 ) -> Result<Resolved, String> {
     let mut resolved = Resolved::default();
-    let relation = Resolver::new(select, database, schema, parameters, &mut resolved, 0).query(&select.query, &[])?;
+    let relation =
+        Resolver::new(select, database, schema, parameters, &mut resolved, 0).query(&select.query, &[])?;
     resolved.reads.extend(relation.fields.iter().flat_map(|field| &field.term.reads));
     resolved.formulas.insert(0, relation.formula);
     Ok(resolved)
@@ -91,7 +92,17 @@ impl<'a> Resolver<'a> {
         resolved.doubt = resolved.doubt.or(select.doubt);
         resolved.volatile = resolved.volatile.take().or(select.volatile.clone());
         let ctes = vec![from::CteState::default(); select.ctes.len()];
-        Self { select, database, schema, parameters, resolved, depth, scopes: Vec::new(), ctes, subqueries: Vec::new() }
+        Self {
+            select,
+            database,
+            schema,
+            parameters,
+            resolved,
+            depth,
+            scopes: Vec::new(),
+            ctes,
+            subqueries: Vec::new(),
+        }
     }
 
     /// `outer_order` is the `ORDER BY` after the parentheses that the query is in.
@@ -132,7 +143,8 @@ impl<'a> Resolver<'a> {
     fn union(&mut self, operands: Vec<Relation>) -> Relation {
         operands.iter().for_each(|operand| self.read_all(&operand.fields));
         let mut fields = operands.first().map(|first| first.fields.clone()).unwrap_or_default();
-        let is_in_order = operands.iter().all(|operand| operand.is_in_order && operand.fields.len() == fields.len());
+        let is_in_order =
+            operands.iter().all(|operand| operand.is_in_order && operand.fields.len() == fields.len());
         for (place, field) in fields.iter_mut().enumerate() {
             let terms = operands.iter().filter(|_| is_in_order).map(|operand| &operand.fields[place].term);
             field.term = Term::either(terms, &self.resolved.occurrences);
@@ -145,7 +157,8 @@ impl<'a> Resolver<'a> {
     /// Adds an `ORDER BY` that sees only the relation's own fields.
     fn ordered(&mut self, mut relation: Relation, order_by: &[&Expr]) -> Result<Relation, String> {
         let mut scope = Scope::of(vec![Field::placeholder()]);
-        scope.aliases = relation.fields.iter().map(|field| Field::named(&field.name, Term::default())).collect();
+        scope.aliases =
+            relation.fields.iter().map(|field| Field::named(&field.name, Term::default())).collect();
         self.scopes.push(scope);
         relation.formula = Formula::all([relation.formula, self.subqueries_of(order_by.iter().copied())?]);
         self.scopes.pop();
@@ -167,18 +180,21 @@ impl<'a> Resolver<'a> {
         order_by.iter().try_for_each(|expr| self.sort_key(expr, is_in_order).map(drop))?;
         block.after_grouping.iter().try_for_each(|expr| self.value(expr).map(drop))?;
         let subqueries = std::mem::replace(&mut self.subqueries, around);
-        let Scope { aliases: mut fields, has_aggregate, has_window, .. } = self.scopes.pop().unwrap_or_default();
+        let Scope { aliases: mut fields, has_aggregate, has_window, .. } =
+            self.scopes.pop().unwrap_or_default();
 
         if block.is_distinct {
             self.read_all(&fields);
         }
         // A row of totals stands for no one row, and may be there without any.
         let has_totals = block.has_rollup || has_aggregate && groups.is_empty();
-        let is_known = |term: &Term| groups.is_empty() || groups.iter().any(|group| group.columns == term.columns);
+        let is_known =
+            |term: &Term| groups.is_empty() || groups.iter().any(|group| group.columns == term.columns);
         for field in fields.iter_mut().filter(|field| has_totals || !is_known(&field.term)) {
             field.term.columns.clear();
         }
-        let formula = Formula::all([if has_totals { rows.nested() } else { rows }].into_iter().chain(subqueries));
+        let formula =
+            Formula::all([if has_totals { rows.nested() } else { rows }].into_iter().chain(subqueries));
         Ok(Relation { fields, formula, is_in_order, takes_conditions: !has_window })
     }
 
@@ -192,7 +208,10 @@ impl<'a> Resolver<'a> {
                 let term = self.value(expr)?;
                 let reads = std::mem::replace(&mut self.resolved.reads, around);
                 let own_name = if let Expr::Column(parts) = expr { parts.last() } else { None };
-                vec![Field::named(alias.as_ref().or(own_name).map_or("?", String::as_str), Term { reads, ..term })]
+                vec![Field::named(
+                    alias.as_ref().or(own_name).map_or("?", String::as_str),
+                    Term { reads, ..term },
+                )]
             }
         };
         self.scope().aliases.extend(fields);
@@ -203,7 +222,8 @@ impl<'a> Resolver<'a> {
     fn sort_key(&mut self, expr: &Expr, is_in_order: bool) -> Result<Term, String> {
         let Expr::Constant(Constant::Number(number)) = expr else { return self.value(expr) };
         let fields = self.scope().aliases.clone();
-        let place = number.parse::<usize>().ok().filter(|_| is_in_order).and_then(|number| number.checked_sub(1));
+        let place =
+            number.parse::<usize>().ok().filter(|_| is_in_order).and_then(|number| number.checked_sub(1));
         let chosen = place.and_then(|place| fields.get(place));
         self.read_all(chosen.map_or(&fields, std::slice::from_ref));
         Ok(chosen.map(|field| field.term.clone()).unwrap_or_default())

@@ -76,7 +76,8 @@ impl Field {
 
     /// Whether a name with this qualifier can mean it.
     fn is_under(&self, qualifier: &[String], is_same: fn(&str, &str) -> bool) -> bool {
-        let is_within = self.qualifier.iter().rev().zip(qualifier.iter().rev()).all(|(own, given)| is_same(own, given));
+        let is_within =
+            self.qualifier.iter().rev().zip(qualifier.iter().rev()).all(|(own, given)| is_same(own, given));
         if qualifier.is_empty() { !self.needs_qualifier } else { is_within && !self.qualifier.is_empty() }
     }
 }
@@ -108,7 +109,8 @@ impl Scope {
     /// The fields that `*` or `t.*` stands for.
     pub fn star(&self, qualifier: &[String]) -> Result<Vec<Field>, String> {
         let under = |is_same| {
-            let fields = self.fields.iter().filter(|field| field.is_visible && field.is_under(qualifier, is_same));
+            let fields =
+                self.fields.iter().filter(|field| field.is_visible && field.is_under(qualifier, is_same));
             Vec::from_iter(fields.map(|field| Field::named(&field.name, field.term.clone())))
         };
         WAYS_TO_COMPARE.into_iter().map(under).find(|fields| !fields.is_empty()).ok_or_else(|| {
@@ -133,7 +135,10 @@ pub(super) fn find(scopes: &mut [Scope], parts: &[String]) -> Result<Term, Strin
             let known = candidates.len();
             candidates.extend(aliases.chain(placeholders).map(|field| field.term.clone()));
             if columns.len() > 1 && candidates.is_empty() {
-                return Err(format!("several tables have a column `{}`; put its table's name before it", written()));
+                return Err(format!(
+                    "several tables have a column `{}`; put its table's name before it",
+                    written()
+                ));
             }
             candidates.extend(columns.iter().map(|field| field.term.clone()));
             let is_found = !columns.is_empty();
@@ -151,5 +156,9 @@ pub(super) fn find(scopes: &mut [Scope], parts: &[String]) -> Result<Term, Strin
         let table = field.qualifier.last().filter(|_| !qualifier.is_empty());
         table.map_or(field.name.clone(), |table| format!("{table}.{}", field.name))
     });
-    Err(format!("there is no column `{}`; {}", written(), suggest(&parts.join("."), BTreeSet::from_iter(known))))
+    Err(format!(
+        "there is no column `{}`; {}",
+        written(),
+        suggest(&parts.join("."), BTreeSet::from_iter(known))
+    ))
 }
