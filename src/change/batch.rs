@@ -45,13 +45,17 @@ pub enum Op {
     Lookup(RuleId),
     /// The entry is a pair of a key and what this target's `value` query needs to replace it.
     Refresh { rule: RuleId, target: u32 },
+    /// The entry names a group of keys, which the key index has to find.
+    Groups,
+    /// The entry is a key, whose other spellings the key index has to find.
+    Spellings,
 }
 
 impl Op {
     /// The delete of a whole key.
     pub const UNLINK: Self = Self::Delete(TargetKind::KEY);
 
-    /// The key that an entry names, and its part if it has one. `None` for a lookup, whose entry is a row.
+    /// The key that an entry names, and its part if it has one. `None` if it stands for keys yet to be found.
     pub fn key_and_part(self, entry: &[u8]) -> Option<(&[u8], Option<&[u8]>)> {
         match self {
             Self::Delete(kind) if kind.part.is_some() => {
@@ -60,8 +64,17 @@ impl Op {
             }
             Self::Delete(_) => Some((entry, None)),
             Self::Refresh { .. } => Some((Keys::split_pair(entry).0, None)),
-            Self::Lookup(_) => None,
+            Self::Lookup(_) | Self::Groups | Self::Spellings => None,
         }
+    }
+
+    pub fn needs_key_index(self) -> bool {
+        matches!(self, Self::Groups | Self::Spellings)
+    }
+
+    /// Whether its entries mean the same under any config, so that they can wait in Kafka.
+    pub fn can_be_stored(self) -> bool {
+        matches!(self, Self::Delete(_) | Self::Spellings)
     }
 }
 

@@ -11,7 +11,7 @@ use crate::change::Position;
 use crate::config::PipelineConfig;
 use crate::pipeline::coverage;
 use crate::redis::{Cache, MarkSnapshot, Marks};
-use crate::telemetry::Summary;
+use crate::telemetry::{IndexReport, Summary};
 
 /// The options of `unstale status`.
 #[derive(clap::Args)]
@@ -151,7 +151,17 @@ fn describe(work: &Summary) -> Vec<(&'static str, String)> {
         lines.push((label, texts.next().unwrap_or("none".into())));
         lines.extend(texts.map(|text| ("", text)));
     }
+    lines.extend(work.index.as_ref().map(|index| ("index", describe_index(index))));
     lines
+}
+
+fn describe_index(index: &IndexReport) -> String {
+    let size = format!("{} in {}", count(index.keys as u64, "key"), HumanBytes(index.bytes as u64));
+    match &index.problem {
+        _ if index.ready => format!("ready, with {size}"),
+        Some(problem) => format!("not available, so {problem}"),
+        None => format!("being built, with {size} so far"),
+    }
 }
 
 fn count(number: u64, noun: &str) -> String {

@@ -27,14 +27,16 @@ pub use rewrite::{Rewritten, quoted};
 pub use rule::RulePlaces;
 pub use servers::{Kafka, Mysql, Redis};
 pub use value::parse_duration;
-use value::{choose, parse_address, parse_delay, parse_level, parse_name, parse_rate};
+use value::{choose, parse_address, parse_delay, parse_level, parse_memory, parse_name, parse_rate};
 pub use written::read_written_rule;
 
 use crate::change::{Op, Route};
 use crate::rules::{Owner, Rules, Target};
 
-const SECTIONS: [&str; 12] =
-    ["name", "except", "mysql", "redis", "kafka", "delete", "sweep", "audit", "http", "log", "rule", "bloom"];
+const SECTIONS: [&str; 13] = [
+    "name", "except", "mysql", "redis", "kafka", "delete", "sweep", "index", "audit", "http", "log", "rule",
+    "bloom",
+];
 const FILE_SETTINGS: [&str; 4] = ["password_file", "ca_file", "cert_file", "key_file"];
 
 /// A whole config file, with the environment laid over it.
@@ -56,6 +58,8 @@ pub struct PipelineConfig {
     pub redis: Redis,
     pub kafka: Option<Kafka>,
     pub sweep_keys_per_second: NonZeroU32,
+    /// The bytes that the key index may take.
+    pub index_memory: usize,
     pub audit: Option<Audit>,
     pub rules: Rc<Rules>,
     /// Each rule as JSON, for the mark. Empty unless every rule could be read.
@@ -191,6 +195,8 @@ impl Config {
             problems,
             parse_rate,
         );
+        let index_memory =
+            root.section("index", &["memory"], problems).value("memory", problems, parse_memory);
         let audit = root.section("audit", &["keys_per_second", "repair"], problems);
         let audit = root.get("audit").map(|_| Audit {
             keys_per_second: audit
@@ -240,6 +246,7 @@ impl Config {
             redis: Redis { except, ..redis },
             kafka,
             sweep_keys_per_second: pace.unwrap_or(const { NonZeroU32::new(5000).unwrap() }),
+            index_memory: index_memory.unwrap_or(64 << 20),
             audit,
             places: rules
                 .tables()

@@ -8,8 +8,19 @@ use crate::rules::{Condition, Encoding, Rule};
 use crate::sql::Query;
 
 const MAX_RULES: usize = 100_000;
-const SETTINGS: [&str; 10] =
-    ["table", "keys", "ignore_columns", "when", "on", "db", "delay", "encoding", "lookup", "examples"];
+const SETTINGS: [&str; 11] = [
+    "table",
+    "keys",
+    "ignore_columns",
+    "when",
+    "on",
+    "db",
+    "delay",
+    "encoding",
+    "lookup",
+    "match",
+    "examples",
+];
 const CHANGE_KINDS: [(&str, ChangeKind); 3] =
     [("insert", ChangeKind::Insert), ("update", ChangeKind::Update), ("delete", ChangeKind::Delete)];
 
@@ -72,6 +83,8 @@ pub(super) fn read(node: &Node, default: Route, problems: &mut Problems) -> Opti
     let encoding = section.value("encoding", problems, |text| {
         choose(text, &[("utf8", Encoding::Utf8), ("java", Encoding::Java)])
     });
+    let exact_spelling =
+        section.value("match", problems, |text| choose(text, &[("exact", true), ("collation", false)]));
     let lookup = section.value("lookup", problems, str::parse);
     // Without its lookup, whether that is faulty or misspelt, the keys would seem to name missing columns.
     let is_misspelt = |(name, text): (&str, &str)| !SETTINGS.contains(&name) && text.parse::<Query>().is_ok();
@@ -89,6 +102,7 @@ pub(super) fn read(node: &Node, default: Route, problems: &mut Problems) -> Opti
         ignore_columns,
         encoding: encoding.unwrap_or_default(),
         lookup,
+        exact_spelling: exact_spelling.unwrap_or(false),
     };
     Some((rule, RulePlaces { table: table_node?.place.clone(), targets: places }))
 }

@@ -34,6 +34,11 @@ pub(super) fn parse_rate(text: &str) -> Result<NonZeroU32, String> {
     text.parse().map_err(|_| "`keys_per_second` must be a whole number above 0, such as 5000".into())
 }
 
+pub(super) fn parse_memory(text: &str) -> Result<usize, String> {
+    let bytes = parse_size::parse_size(text).ok().and_then(|bytes| usize::try_from(bytes).ok());
+    bytes.ok_or_else(|| format!("{text:?} is not an amount of memory; write it like \"256MiB\""))
+}
+
 pub(super) fn parse_address(text: &str) -> Result<SocketAddr, String> {
     let address = text.to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
     address

@@ -7,7 +7,6 @@ use super::kafka_backlog::KafkaBacklog;
 use super::ready::LostDeletes;
 use super::work::{Work, WorkQueue};
 use super::{Action, Fetched, OffsetRange, Record, Time};
-use crate::change::Op;
 
 const RECORDS_PER_STORE: usize = 64;
 /// How long Kafka is left alone after it failed to take records.
@@ -79,7 +78,7 @@ impl Delayed {
 
     fn insert(&mut self, due: Time, mut work: Work) {
         let packed = (self.kafka || self.size > self.pack_above) && work.pack().is_some();
-        let queue = if packed && self.kafka && !matches!(work.route.op, Op::Refresh { .. }) {
+        let queue = if packed && self.kafka && work.route.op.can_be_stored() {
             &mut self.topics.entry(work.route.delay).or_default().in_memory
         } else {
             &mut self.local

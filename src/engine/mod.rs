@@ -33,7 +33,7 @@ pub use checkpoint::{Checkpoint, OffsetRange};
 use delayed::Delayed;
 use feed::Feed;
 use prepared::Prepared;
-pub use protocol::{Action, BarrierState, Fetched, Outcome, Record, Ticket, Time};
+pub use protocol::{Action, BarrierState, Fetched, FindResult, Outcome, Record, Ticket, Time};
 use ready::Ready;
 use visibility::VisibilityWaits;
 use work::{Payload, ResumePoint, Work};
@@ -258,6 +258,9 @@ impl Engine {
         match outcome {
             Outcome::Deleted { ticket, refused } => {
                 self.visibility.extend(self.ready.deleted(ticket, refused, now))
+            }
+            Outcome::Found { ticket, result } => {
+                self.visibility.extend(self.ready.found(ticket, result, now))
             }
             Outcome::LookedUp { ticket, found } => self.ready.looked_up(ticket, found),
             Outcome::Swept { ticket, complete } => {

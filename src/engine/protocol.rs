@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Checkpoint;
-use crate::change::{Additions, Keys, LogEnd, Op, PackedKeys, Round, Route, RuleId, Stale, Sweep};
+use crate::change::{Additions, Keys, LogEnd, Op, PackedKeys, Position, Round, Route, RuleId, Stale, Sweep};
 
 /// The time since the Unix epoch, on a clock that successive leaders share and that never jumps.
 pub type Time = Duration;
@@ -27,7 +27,15 @@ pub enum Action {
         committed: Option<Time>,
     },
     /// Run a rule's query to find the keys of changed rows. Answered by [`Outcome::LookedUp`].
-    LookUp { ticket: Ticket, rule: RuleId, rows: Arc<Keys> },
+    LookUp {
+        ticket: Ticket,
+        rule: RuleId,
+        rows: Arc<Keys>,
+        /// A position in the log before all of the changes, if one is known.
+        since: Option<Position>,
+    },
+    /// Find the entries' keys in the key index, and delete them. Answered by [`Outcome::Found`].
+    Find { ticket: Ticket, db: u32, op: Op, entries: Arc<Keys>, round: Round, committed: Option<Time> },
     /// Replace each key's value, or else delete the key. Answered by [`Outcome::Deleted`].
     Refresh { ticket: Ticket, route: Route, entries: Arc<Keys>, round: Round },
     /// Scan one Redis database, and delete what the sweep matches. Answered by [`Outcome::Swept`].
@@ -58,6 +66,10 @@ pub enum Outcome {
         ticket: Ticket,
         found: Vec<Stale>,
     },
+    Found {
+        ticket: Ticket,
+        result: FindResult,
+    },
     Swept {
         ticket: Ticket,
         /// False if Redis refused a part of the sweep.
@@ -83,6 +95,17 @@ pub enum Outcome {
         is_of_primary: bool,
     },
     Marked,
+}
+
+/// What became of the entries of an [`Action::Find`].
+#[derive(Debug, Default)]
+pub struct FindResult {
+    /// Those whose keys have been deleted.
+    pub done: Keys,
+    /// Those to be tried again, because Redis refused a key or the index is not ready.
+    pub postponed: Keys,
+    /// Stands for the rest, which have to do without the index.
+    pub sweep: Sweep,
 }
 
 /// A batch of second deletes, as stored in Kafka.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::refreshes::Refreshes;
 use super::work::{Payload, ResumePoint, Work, WorkQueue};
-use super::{Action, Ticket, Time};
+use super::{Action, FindResult, Ticket, Time};
 use crate::change::{Keys, Op, Round, Route, RuleId, Stale, Sweep};
 
 /// Batches in flight, for each round. What arrives meanwhile merges into the next batch.
@@ -17,8 +17,8 @@ const BULK_BYTES: usize = 32 << 10;
 const MAX_BULK_IN_FLIGHT: usize = 16;
 /// Bytes of keys that wait for their turn, for each round.
 const MAX_QUEUED: usize = 128 << 10;
-/// The bytes of tags that may wait before the log is paused.
-const MAX_QUEUED_TAGS: usize = 4 << 20;
+/// The bytes of tags, or of entries for the key index, that may wait before the log is paused.
+const MAX_QUEUED_SLOW: usize = 4 << 20;
 /// The bytes of lookups that may wait before further ones become sweeps.
 const MAX_QUEUED_LOOKUPS: usize = 16 << 20;
 /// Sweeps that arrive during a pass wait to share the next one. If the running pass takes longer than this,
@@ -41,6 +41,9 @@ enum Queue {
     /// Tags and lookups are also kept apart, because a single one may take long.
     Tags,
     Lookups,
+    /// What needs the key index is kept apart, so that keys which rows name never wait for it.
+    FirstIndexed,
+    SecondIndexed,
     /// These wait in [`Refreshes`].
     Refreshes,
 }
@@ -58,7 +61,7 @@ impl Queue {
 #[derive(Default)]
 pub struct Ready {
     /// Indexed by [`Queue`].
-    queues: [WorkQueue; 5],
+    queues: [WorkQueue; 7],
     refreshes: Refreshes,
     in_flight: BTreeMap<Ticket, (Queue, Work)>,
     last_ticket: Ticket,
@@ -80,12 +83,16 @@ impl Ready {
 
     /// Whether there is room for another step of the log.
     pub fn takes_more(&self) -> bool {
-        self.queued(Queue::First) < MAX_QUEUED && self.queued(Queue::Tags) < MAX_QUEUED_TAGS
+        self.queued(Queue::First) < MAX_QUEUED
+            && self.queued(Queue::Tags) < MAX_QUEUED_SLOW
+            && self.queued(Queue::FirstIndexed) < MAX_QUEUED_SLOW
     }
 
     /// Whether there is room for more work from the delay queue.
     pub fn takes_second_round(&self) -> bool {
-        self.queued(Queue::Second) < MAX_QUEUED && self.queued(Queue::Tags) < 2 * MAX_QUEUED_TAGS
+        self.queued(Queue::Second) < MAX_QUEUED
+            && self.queued(Queue::Tags) < 2 * MAX_QUEUED_SLOW
+            && self.queued(Queue::SecondIndexed) < MAX_QUEUED_SLOW
     }
 
     pub fn extend(&mut self, work: impl IntoIterator<Item = Work>) {
@@ -93,6 +100,8 @@ impl Ready {
             let queue = match (work.route.op, work.round) {
                 (Op::Refresh { .. }, _) => Queue::Refreshes,
                 (Op::Lookup(_), _) => Queue::Lookups,
+                (op, Round::First) if op.needs_key_index() => Queue::FirstIndexed,
+                (op, Round::Second) if op.needs_key_index() => Queue::SecondIndexed,
                 (Op::Delete(kind), _) if kind.lists_keys => Queue::Tags,
                 (_, round) => Queue::of(round),
             };
@@ -127,6 +136,8 @@ impl Ready {
         let limits = [
             (Queue::First, MAX_IN_FLIGHT),
             (Queue::Second, MAX_IN_FLIGHT),
+            (Queue::FirstIndexed, MAX_IN_FLIGHT),
+            (Queue::SecondIndexed, MAX_IN_FLIGHT),
             (Queue::Retry, 1),
             (Queue::Tags, 2),
             (Queue::Lookups, lookups),
@@ -138,19 +149,21 @@ impl Ready {
             {
                 self.last_ticket += 1;
                 let (ticket, Route { db, op, .. }) = (self.last_ticket, work.route);
+                let (round, committed) = (work.round, work.resume_point.committed());
                 actions.push(match op {
-                    Op::Lookup(rule) => Action::LookUp { ticket, rule, rows: keys },
-                    _ if queue == Queue::Refreshes => {
-                        Action::Refresh { ticket, route: work.route, entries: keys, round: work.round }
-                    }
-                    op => Action::Delete {
+                    Op::Lookup(rule) => Action::LookUp {
                         ticket,
-                        db,
-                        op,
-                        keys,
-                        round: work.round,
-                        committed: work.resume_point.committed(),
+                        rule,
+                        rows: keys,
+                        since: work.resume_point.position().cloned(),
                     },
+                    _ if queue == Queue::Refreshes => {
+                        Action::Refresh { ticket, route: work.route, entries: keys, round }
+                    }
+                    op if op.needs_key_index() => {
+                        Action::Find { ticket, db, op, entries: keys, round, committed }
+                    }
+                    op => Action::Delete { ticket, db, op, keys, round, committed },
                 });
                 self.in_flight.insert(ticket, (queue, work));
             }
@@ -237,21 +250,34 @@ impl Ready {
     /// Ends a delete or refresh, and parks the refused keys. Returns the work that goes on to a second round.
     pub fn deleted(&mut self, ticket: Ticket, refused: Keys, now: Time) -> Option<Work> {
         let (queue, mut work) = self.in_flight.remove(&ticket)?;
-        if refused.is_empty() {
-            if queue == Queue::Retry {
-                self.retry_pause = Duration::ZERO;
-            }
-            return next_round(work);
+        if !refused.is_empty() {
+            // Refused keys come in the order in which they were sent.
+            let mut unmatched = refused.iter().peekable();
+            let deleted = work.unpack()?.iter().filter(|key| unmatched.next_if_eq(key).is_none()).collect();
+            work.payload = Payload::Keys(Arc::new(deleted));
         }
-        // Refused keys come in the order in which they were sent.
-        let mut unmatched = refused.iter().peekable();
-        let deleted: Keys = work.unpack()?.iter().filter(|key| unmatched.next_if_eq(key).is_none()).collect();
-        drop(unmatched);
-        self.park(Work { payload: Payload::Keys(Arc::new(refused)), ..work.clone() }, now);
-        if deleted.is_empty() {
-            return None;
+        self.settle(queue, work, refused, now)
+    }
+
+    /// Ends a search of the key index. Returns the work that goes on to a second round.
+    pub fn found(&mut self, ticket: Ticket, result: FindResult, now: Time) -> Option<Work> {
+        let (queue, mut work) = self.in_flight.remove(&ticket)?;
+        work.payload = Payload::Keys(Arc::new(result.done));
+        if !result.sweep.is_empty() {
+            let route = Route { op: Op::UNLINK, ..work.route };
+            self.sweeps.push(Work { route, payload: Payload::Sweep(result.sweep), ..work.clone() });
         }
-        next_round(Work { payload: Payload::Keys(Arc::new(deleted)), ..work })
+        self.settle(queue, work, result.postponed, now)
+    }
+
+    /// Parks the entries that have to be tried again, and returns the second round of those that are `done`.
+    fn settle(&mut self, queue: Queue, done: Work, left: Keys, now: Time) -> Option<Work> {
+        if !left.is_empty() {
+            self.park(Work { payload: Payload::Keys(Arc::new(left)), ..done.clone() }, now);
+        } else if queue == Queue::Retry {
+            self.retry_pause = Duration::ZERO;
+        }
+        Some(done).filter(|done| done.key_count() > 0).and_then(next_round)
     }
 
     /// Ends a pass, and parks its work if it was incomplete. Returns the work that goes on to a second round.
@@ -304,21 +330,20 @@ impl Ready {
         self.iter().filter(|work| work.round == Round::First).map(|work| work.resume_point.step()).min()
     }
 
-    /// Whether a delete or sweep that Redis refused has yet to succeed.
+    /// Whether a delete or sweep that Redis refused, or that waits for the key index, has yet to succeed.
     pub fn is_refused(&self) -> bool {
-        self.sweep_refused || self.parked_keys() > 0
+        self.sweep_refused || self.retried().any(|work| !work.is_sweep())
     }
 
     /// How many refused keys have yet to be deleted, including those being retried now.
     pub fn parked_keys(&self) -> usize {
+        self.retried().filter(|work| !work.route.op.needs_key_index()).map(Work::key_count).sum()
+    }
+
+    fn retried(&self) -> impl Iterator<Item = &Work> {
         let in_flight =
             self.in_flight.values().filter(|(queue, _)| *queue == Queue::Retry).map(|(_, work)| work);
-        self.parked
-            .iter()
-            .chain(self.queues[Queue::Retry as usize].iter())
-            .chain(in_flight)
-            .map(Work::key_count)
-            .sum()
+        self.parked.iter().chain(self.queues[Queue::Retry as usize].iter()).chain(in_flight)
     }
 }
 

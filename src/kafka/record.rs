@@ -9,16 +9,20 @@ use crate::engine::Record;
 use crate::targets;
 
 const VERSION: u8 = 1;
+/// In the place of a kind's code: the keys are those whose other spellings are to be deleted.
+const SPELLINGS: u8 = 255;
 
 pub fn encode(record: &Record) -> Vec<u8> {
-    let Op::Delete(kind) = record.op else {
-        unreachable!("the engine keeps lookups and refreshes in memory")
+    let code = match record.op {
+        Op::Delete(kind) => kind.code,
+        Op::Spellings => SPELLINGS,
+        _ => unreachable!("the engine keeps other work in memory"),
     };
     [
         &[VERSION][..],
         &(record.due.as_millis() as u64).to_le_bytes(),
         &record.db.to_le_bytes(),
-        &[kind.code],
+        &[code],
         &record.keys.0,
     ]
     .concat()
@@ -31,7 +35,7 @@ pub fn decode(value: &[u8]) -> Option<Record> {
     Some(Record {
         due: Duration::from_millis(u64::from_le_bytes(*due)),
         db: u32::from_le_bytes(*db),
-        op: Op::Delete(targets::with_code(*code)?),
+        op: if *code == SPELLINGS { Op::Spellings } else { Op::Delete(targets::with_code(*code)?) },
         keys: Arc::new(PackedKeys(keys.to_vec())),
     })
 }

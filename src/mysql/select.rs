@@ -45,8 +45,7 @@ impl Session {
     pub(super) async fn attempt(&mut self, sql: &str) -> Result<Answer, Error> {
         let answer = async {
             let result = self.conn.query_iter(sql).await?;
-            let columns =
-                result.columns_ref().iter().map(|column| Column::new(column.name_str(), kind_of(column)));
+            let columns = result.columns_ref().iter().map(column_of);
             Ok(Answer::Rows { columns: columns.collect(), rows: result.collect_and_drop().await? })
         };
         match timeout(session::TIME_LIMIT, answer).await? {
@@ -138,6 +137,13 @@ impl Session {
         }
         Ok(())
     }
+}
+
+fn column_of(column: &mysql_async::Column) -> Column {
+    // Bytes, and text with a binary collation, have the flag. The server says no more of the collation.
+    let loose_collation =
+        column.column_type().is_character_type() && !column.flags().contains(ColumnFlags::BINARY_FLAG);
+    Column { loose_collation, ..Column::new(column.name_str(), kind_of(column)) }
 }
 
 fn kind_of(column: &mysql_async::Column) -> ColumnKind {

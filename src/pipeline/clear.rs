@@ -8,11 +8,11 @@ use tokio::time::Instant;
 
 use super::sweep::SweepLog;
 use super::{Error, Pipeline, SweptKeys};
-use crate::change::{Keys, Op, Round, Route, RuleId, Stale, Sweep};
-use crate::engine::{Action, Gauges, Outcome, Time};
-use crate::mysql::Reconnecting;
+use crate::change::{Keys, Op, Position, Round, Route, RuleId, Stale, Sweep};
+use crate::engine::{Action, FindResult, Gauges, Outcome, Time};
+use crate::mysql::{Reconnecting, Session};
 use crate::pipeline::visible::ReadServers;
-use crate::pipeline::{lookup, sweep, value};
+use crate::pipeline::{index, lookup, sweep, value};
 use crate::redis::{self, Cache, Deleted};
 use crate::targets;
 use crate::telemetry::{Component, Fault};
@@ -56,8 +56,12 @@ impl<'a> Clearer<'a> {
             Action::Delete { ticket, db, op, keys, round, committed } => {
                 Outcome::Deleted { ticket, refused: self.delete(db, op, &keys, round, committed).await }
             }
-            Action::LookUp { ticket, rule, rows } => {
-                Outcome::LookedUp { ticket, found: Box::pin(self.look_up(rule, &rows)).await }
+            Action::Find { ticket, db, op, entries, round, committed } => Outcome::Found {
+                ticket,
+                result: Box::pin(self.find(db, op, &entries, round, committed)).await,
+            },
+            Action::LookUp { ticket, rule, rows, since } => {
+                Outcome::LookedUp { ticket, found: Box::pin(self.look_up(rule, &rows, since)).await }
             }
             Action::Refresh { ticket, route, entries, round } => {
                 Outcome::Deleted { ticket, refused: Box::pin(self.refresh(route, &entries, round)).await }
@@ -137,6 +141,18 @@ impl<'a> Clearer<'a> {
         deleted.refused
     }
 
+    async fn find(
+        &self,
+        db: u32,
+        op: Op,
+        entries: &Keys,
+        round: Round,
+        committed: Option<Time>,
+    ) -> FindResult {
+        let delete = async |keys: &Keys| self.delete(db, op, keys, round, committed).await.is_empty();
+        index::find_and_delete(self.pipeline, db, op, entries, delete).await
+    }
+
     fn spare_session(&self) -> Reconnecting {
         self.spare_sessions
             .borrow_mut()
@@ -161,13 +177,17 @@ impl<'a> Clearer<'a> {
         self.delete(route.db, route.op, &refreshed.rest, round, None).await
     }
 
-    async fn look_up(&self, rule: RuleId, rows: &Keys) -> Vec<Stale> {
-        let Pipeline { config, bindings, .. } = self.pipeline;
+    async fn look_up(&self, rule: RuleId, rows: &Keys, since: Option<Position>) -> Vec<Stale> {
+        let Pipeline { config, bindings, lookup_races, .. } = self.pipeline;
         let mysql = self.spare_session();
-        let found = self
-            .pipeline
-            .ask(&mysql, async |session| lookup::run(session, &config.rules, bindings, rule, rows).await)
-            .await;
+        let ask = async |session: &mut Session| {
+            let mut found = lookup::run(session, &config.rules, bindings, rule, rows).await?;
+            found
+                .stale
+                .push(lookup_races.missed_keys(session, bindings, (rule, rows), since.as_ref()).await?);
+            Ok(found)
+        };
+        let found = self.pipeline.ask(&mysql, ask).await;
         self.spare_sessions.borrow_mut().push(mysql);
         if let Some(why) = &found.failure {
             self.sweep_log.lookup_failed(rule, why);
@@ -219,6 +239,7 @@ async fn send_deletes(cache: &Cache, op: Op, entries: &Keys, round: Round) -> Re
     match op {
         Op::Delete(kind) => targets::delete(kind, cache, entries, round).await,
         Op::Refresh { .. } => Box::pin(delete_instead_of_refreshing(cache, entries)).await,
+        Op::Groups | Op::Spellings => cache.unlink(entries).await,
         Op::Lookup(_) => Err(redis::Error::Refused("a lookup is not a delete".into())),
     }
 }

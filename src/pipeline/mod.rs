@@ -12,7 +12,9 @@ pub mod coverage;
 pub mod definitions;
 pub mod election;
 mod error;
+pub mod index;
 pub mod lookup;
+mod lookup_race;
 mod one_off;
 mod packed;
 mod perform;
@@ -66,6 +68,8 @@ pub struct Pipeline {
     bindings: Rc<Bindings>,
     pub sweeper: Sweeper,
     shape_guard: preflight::ShapeGuard,
+    index: index::LiveIndex,
+    lookup_races: lookup_race::LookupRaces,
     /// Whether the config has been checked against the servers.
     is_checked: Cell<bool>,
     /// The MySQL server that the last barrier reached.
@@ -94,7 +98,8 @@ impl Pipeline {
             topics.map(|topics| (queue, topics)).map_err(|error| Problem::new(settings, error.to_string()))
         };
         let (kafka, topics) = config.kafka.as_ref().map(connect).transpose()?.unzip();
-        Ok(Self { kafka, topics, ..Self::without_kafka(config, id, status, Rc::default()) })
+        let bindings = Rc::new(Bindings::for_key_index(&config.rules));
+        Ok(Self { kafka, topics, ..Self::without_kafka(config, id, status, bindings) })
     }
 
     /// For work that is done once, whose second deletes wait in memory. `bindings` has the keys' shapes.
@@ -112,6 +117,8 @@ impl Pipeline {
             topics: None,
             sweeper: Sweeper::new(&config, bindings.clone()),
             shape_guard: preflight::ShapeGuard::default(),
+            index: index::LiveIndex::default(),
+            lookup_races: lookup_race::LookupRaces::new(&config.rules),
             is_checked: Cell::new(false),
             reached: watch::Sender::default(),
             catch_up: Rc::default(),

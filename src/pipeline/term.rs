@@ -20,7 +20,7 @@ use super::election::Won;
 use super::perform::{MarkLost, Performed, Performer};
 use super::source::{SourceReport, SourceWatch, Tail};
 use super::value::continuous_audit;
-use super::{Pipeline, Stop};
+use super::{Pipeline, Stop, index};
 use crate::change::{Cause, Stale, Step};
 use crate::engine::{BEAT, Engine, Outcome, Settings};
 
@@ -49,6 +49,7 @@ pub async fn serve(
             "no position is marked, so nothing in the cache is trusted; `unstale adopt` before a first run avoids this"
         );
     }
+    pipeline.lookup_races.begin_term();
     let mut tail =
         Tail::start(pipeline, &definitions.journal, checkpoint.position.clone(), checkpoint.seen.clone());
     let settings = Settings {
@@ -76,6 +77,7 @@ pub async fn serve(
     // In a set, they are polled only when they have news.
     let mut chores: FuturesUnordered<LocalBoxFuture<Infallible>> = FuturesUnordered::new();
     chores.push(Box::pin(hear_readers(pipeline, &filters, &hurry)));
+    chores.push(Box::pin(index::keep(pipeline)));
     chores.push(Box::pin(follow_primaries(pipeline)));
     chores.push(Box::pin(upkeep::keep(pipeline, &filters)));
     chores.push(Box::pin(removed_rules::finish_all(pipeline, &coverage, &unfinished_removals)));
@@ -167,6 +169,7 @@ fn act_on(
         zoned.filters.into_iter().for_each(|filter| stale.additions.to(filter).unknown = true);
         engine.add(stale);
     }
+    pipeline.lookup_races.note_log_end(&end);
     engine.record_source(state);
     Outcome::LogEnd { end, is_of_primary }
 }

@@ -48,6 +48,11 @@ impl Cache {
         self.db
     }
 
+    /// Whether `except` names the key.
+    pub fn is_excepted(&self, key: &[u8]) -> bool {
+        self.except.matches(key)
+    }
+
     pub fn db(&self, db: u32) -> Self {
         Self { db, ..self.clone() }
     }

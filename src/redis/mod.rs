@@ -3,6 +3,7 @@
 mod cache;
 mod delete;
 mod error;
+mod index;
 mod key_type;
 mod leadership;
 mod loads;
@@ -18,6 +19,7 @@ mod values;
 pub use cache::{Cache, CacheSettings, NODE_UNAVAILABLE};
 pub use delete::{Deleted, KEYS_PER_COMMAND, describe_refusal};
 pub use error::Error;
+pub use index::{KeyIndex, Notification, Tracking};
 pub use key_type::KeyType;
 pub use leadership::{Leadership, MarkedCheckpoint, NewTerm, Written};
 pub use loads::Watch;

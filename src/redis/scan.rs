@@ -92,7 +92,7 @@ impl Cursor {
         if self.has_values {
             return entries.into_iter().step_by(2).collect();
         }
-        entries.retain(|key| !cache.except.matches(key));
+        entries.retain(|key| !cache.is_excepted(key));
         entries
     }
 }
@@ -181,11 +181,12 @@ impl Scan {
             return Ok(Vec::new());
         }
         if !self.is_type_refused {
-            let commands = keys.iter().map(|key| redis::cmd("TYPE").arg(key).take());
-            match cache.send_all::<String>(commands).await?.into_iter().collect::<Result<Vec<_>, _>>() {
-                Ok(names) => return Ok(names.iter().map(|name| KeyType::parse(name)).collect()),
-                Err(why) if why.starts_with(NODE_UNAVAILABLE) => return Err(Error::Unavailable(why)),
-                Err(_) => self.is_type_refused = true,
+            match cache.types_or_refusal(keys).await {
+                Err(Error::Refused(why)) if why.starts_with(NODE_UNAVAILABLE) => {
+                    return Err(Error::Unavailable(why));
+                }
+                Err(Error::Refused(_)) => self.is_type_refused = true,
+                types => return types,
             }
         }
         self.types_by_scanning(cache, keys).await
@@ -282,6 +283,13 @@ fn parse_migrations(text: &str, source: &Address) -> Option<Vec<(String, Address
 }
 
 impl Cache {
+    /// `None` for a key that is gone. Fails if any `TYPE` is refused.
+    pub async fn types_or_refusal(&self, keys: &[&[u8]]) -> Result<Vec<Option<KeyType>>, Error> {
+        let names =
+            self.require_all::<String>(keys.iter().map(|key| redis::cmd("TYPE").arg(key).take())).await?;
+        Ok(names.iter().map(|name| KeyType::parse(name)).collect())
+    }
+
     pub async fn is_of_type(&self, key: &[u8], wanted: KeyType) -> Result<bool, Error> {
         Ok(self.require::<String>(redis::cmd("TYPE").arg(key).take()).await? == wanted.name())
     }

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::rc::Rc;
 
-use super::{LookupColumns, TableRules};
+use super::{Collation, KeyLayouts, LookupColumns, LookupOverlaps, Rules, TableRules};
 use crate::change::{Pattern, Reach, RuleId, Sweep, TableName, TemplateId};
 
 /// How many names of dropped tables are remembered, so that a view which takes one is noticed.
@@ -27,6 +27,12 @@ pub struct Bindings {
     unbound: RefCell<Unbound>,
     /// The rules whose tables can change with no rows in the log under their names: views and MERGE tables.
     unlogged: RefCell<BTreeSet<RuleId>>,
+    /// Set if rules are to be bound for the key index, as a leader's are.
+    pub key_index: Option<LookupOverlaps>,
+    /// The layouts of `tables`. `None` since one of those changed.
+    key_layouts: RefCell<Option<Rc<KeyLayouts>>>,
+    /// The collations that rules need, by name. Each takes a long query to read.
+    pub collations: RefCell<HashMap<String, Rc<Collation>>>,
 }
 
 /// The rules whose keys may have shapes that are not known yet.
@@ -40,16 +46,30 @@ struct Unbound {
 }
 
 impl Bindings {
+    pub fn for_key_index(rules: &Rules) -> Self {
+        Self { key_index: Some(LookupOverlaps::new(rules)), ..Self::default() }
+    }
+
+    /// The layouts by which the key index has to group the keys of today's tables.
+    pub fn key_layouts(&self) -> Rc<KeyLayouts> {
+        let collect = || {
+            Rc::new(self.tables.borrow().values().flat_map(|table| table.key_layouts()).cloned().collect())
+        };
+        self.key_layouts.borrow_mut().get_or_insert_with(collect).clone()
+    }
+
     pub fn learn(&self, table: &Rc<TableRules>) {
         for (template, pattern) in table.widest_patterns() {
             let is_new = self.widest.borrow_mut().entry(template).or_default().insert(pattern.clone());
             self.revision.update(|count| count + u64::from(is_new));
         }
         self.tables.borrow_mut().insert(table.table.clone(), table.clone());
+        self.key_layouts.take();
     }
 
     /// The table is gone. The shapes of its keys are kept.
     pub fn forget(&self, name: &TableName) {
+        self.key_layouts.take();
         let mut dropped = self.dropped.borrow_mut();
         dropped.extend(self.tables.borrow_mut().remove(name).map(|_| name.clone()));
         if dropped.len() > MAX_DROPPED {

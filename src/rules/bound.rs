@@ -62,7 +62,7 @@ pub struct Cascade<'a> {
 pub struct TableRules {
     pub table: TableName,
     pub columns: Vec<Column>,
-    rules: Vec<BoundRule>,
+    pub(super) rules: Vec<BoundRule>,
     pub blooms: Vec<BoundBloom>,
     /// For each slot of a [`Row`], the column's place in the table.
     pub wanted: Vec<usize>,
@@ -71,15 +71,15 @@ pub struct TableRules {
 
 /// A rule, fitted to the columns of one table.
 #[derive(Clone, Debug)]
-struct BoundRule {
-    id: RuleId,
-    route: Route,
+pub(super) struct BoundRule {
+    pub id: RuleId,
+    pub route: Route,
     on: Vec<ChangeKind>,
     when: Vec<BoundCondition>,
     ignored: BTreeSet<usize>,
     /// With a join, their slots are those of the joined row.
-    targets: Vec<BoundTarget>,
-    join: Option<Join>,
+    pub targets: Vec<BoundTarget>,
+    pub join: Option<Join>,
     /// Whether some of its keys can't be rendered for this table.
     broken: bool,
 }
@@ -289,6 +289,25 @@ impl TableRules {
 
     pub fn join(&self, rule: RuleId) -> Option<&Join> {
         self.rule(rule)?.join.as_ref()
+    }
+
+    /// The target, with its rule's join, if it needs the result of a lookup.
+    fn joined_target(&self, id: TemplateId) -> Option<(&BoundTarget, &Join)> {
+        let (rule, join) = self.rule(id.rule).zip(self.join(id.rule))?;
+        let target = rule.targets.iter().find(|target| target.index == id.target)?;
+        target.slots().any(|slot| join.is_output(slot)).then_some((target, join))
+    }
+
+    /// Whether the target's keys have values both of this table's row and of the lookup's result.
+    pub fn mixes_values(&self, id: TemplateId) -> bool {
+        self.joined_target(id).is_some_and(|(target, join)| join.mixes(target.slots()))
+    }
+
+    /// Adds all of the target's keys that the row could give, whatever its lookup finds.
+    pub fn add_for_any_result(&self, id: TemplateId, joined: &Row, buffers: &mut Buffers, stale: &mut Stale) {
+        if let Some((target, _)) = self.joined_target(id) {
+            target.add(joined, UnknownValues::because(Cause::Lookup), buffers, stale);
+        }
     }
 
     /// Adds the keys that a row of the rule's lookup gives, with the row that it was looked up for.

@@ -1,5 +1,6 @@
 //! Which texts MySQL takes for equal, by the weights that the server gives each character.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 
 /// The first plane of Unicode, which has all the letters that collations take for others.
@@ -8,21 +9,31 @@ const SLOTS: usize = 1 << 16;
 /// A collation's weight for each character. Texts with the same weights are equal.
 #[derive(Debug)]
 pub struct Collation {
+    pub(super) name: String,
     /// For each character, where its weight is.
     spans: Vec<Range<u32>>,
     weights: Vec<u8>,
+    folding: OnceCell<Folding>,
 }
 
-impl Default for Collation {
-    fn default() -> Self {
-        Self { spans: vec![0..0; SLOTS], weights: Vec::new() }
-    }
+/// The way back from weights to text.
+#[derive(Debug)]
+struct Folding {
+    /// For each weight, the first character that has it and is not upper case. Sorted by weight.
+    characters: Vec<char>,
+    /// Whether every printable ASCII character folds to its lower case, as in most collations.
+    lowers_ascii: bool,
 }
 
 impl Collation {
     /// Slots of no character, for the weights of two that lie one plane further on. Older collations take
     /// all characters beyond the first plane for equal.
     pub const SAMPLE_SLOTS: [usize; 2] = [0xD800, 0xD801];
+
+    /// It has no weights until they are [set](Self::set).
+    pub fn new(name: &str) -> Self {
+        Self { name: name.into(), spans: vec![0..0; SLOTS], weights: Vec::new(), folding: OnceCell::new() }
+    }
 
     pub fn set(&mut self, slot: usize, weight: &[u8]) {
         if let Some(span) = self.spans.get_mut(slot) {
@@ -47,5 +58,84 @@ impl Collation {
             }
         }
         weights
+    }
+
+    /// Drops the spaces at the end, if the collation ignores them.
+    pub(super) fn without_padding<'a>(&self, mut text: &'a [u8]) -> &'a [u8] {
+        while let [rest @ .., b' '] = text
+            && !self.name.contains("_0900_")
+            && !self.name.contains("_nopad_")
+        {
+            text = rest;
+        }
+        text
+    }
+
+    /// The one spelling that stands for all texts equal to this one, such as `jose` for `José`. It depends
+    /// only on the text's weights. `None` if no text of single characters has those.
+    pub(super) fn fold(&self, text: &[u8]) -> Option<String> {
+        let text = self.without_padding(text);
+        let folding = self.folding.get_or_init(|| self.folding());
+        if folding.lowers_ascii && text.iter().all(|byte| matches!(byte, b' '..=b'~')) {
+            return String::from_utf8(text.to_ascii_lowercase()).ok();
+        }
+        self.text_of(&self.weigh(text), &folding.characters)
+    }
+
+    fn text_of(&self, mut weights: &[u8], characters: &[char]) -> Option<String> {
+        /// No single character's weight that matters is longer.
+        const MAX_WEIGHT: usize = 16;
+        let mut text = String::new();
+        while !weights.is_empty() {
+            let find = |length| {
+                let place =
+                    characters.binary_search_by_key(&&weights[..length], |&c| self.weight(c as usize));
+                Some((characters[place.ok()?], length))
+            };
+            let (character, length) = (1..=weights.len().min(MAX_WEIGHT)).find_map(find)?;
+            text.push(character);
+            weights = &weights[length..];
+        }
+        Some(text)
+    }
+
+    fn folding(&self) -> Folding {
+        let weight = |c: &char| self.weight(*c as usize);
+        let mut characters = Vec::from_iter(('\0'..='\u{ffff}').filter(|c| !weight(c).is_empty()));
+        characters.sort_unstable_by_key(|c| (weight(c), c.is_uppercase(), *c));
+        characters.dedup_by_key(|c| weight(c));
+        let lowers = |c: char| self.text_of(weight(&c), &characters) == Some(c.to_ascii_lowercase().into());
+        Folding { lowers_ascii: (' '..='~').all(lowers), characters }
+    }
+}
+
+#[cfg(test)]
+impl Collation {
+    /// A model of `utf8mb4_unicode_ci`: it ignores case, padding and a few accents, and takes `ß` for `ss`.
+    pub fn model() -> Self {
+        let mut collation = Self::new("model_ci");
+        for c in ' '..='\u{4ff}' {
+            let plain = match c.to_lowercase().to_string().as_str() {
+                "é" | "è" => "e".to_owned(),
+                "ß" => "ss".to_owned(),
+                lower => lower.to_owned(),
+            };
+            collation.set(c as usize, &Vec::from_iter(plain.encode_utf16().flat_map(u16::to_be_bytes)));
+        }
+        collation
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn equal_texts_fold_to_one_spelling() {
+        let collation = Collation::model();
+        for (text, folded) in [("Bob  ", "bob"), ("JOSÉ", "jose"), ("Straße", "strasse"), ("Иван", "иван")]
+        {
+            assert_eq!(collation.fold(text.as_bytes()).as_deref(), Some(folded));
+        }
     }
 }

@@ -38,6 +38,7 @@ impl<'a> RuleTemplate<'a> {
             |ours: &String| other.rule.ignore_columns.iter().any(|theirs| is_same_column(ours, theirs));
         other.rule.on.iter().all(|kind| self.rule.on.contains(kind))
             && self.rule.when.iter().all(is_implied)
+            && (!self.rule.exact_spelling || other.rule.exact_spelling)
             && self.rule.ignore_columns.iter().all(is_ignored_too)
     }
 

@@ -52,6 +52,7 @@ impl DryRun {
             ignore_columns: Vec::new(),
             encoding: Encoding::Utf8,
             lookup: None,
+            exact_spelling: false,
         };
         Ok(Self::of_rule(&rule, table, columns)?.remove(0))
     }

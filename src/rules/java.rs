@@ -1,5 +1,7 @@
 //! A `String` as Java serializes it, which is the key that an unconfigured `RedisTemplate` writes.
 
+use std::borrow::Cow;
+
 /// The stream's magic number and version.
 pub(super) const STREAM_HEADER: [u8; 4] = [0xAC, 0xED, 0x00, 0x05];
 const SHORT_STRING: u8 = 0x74;
@@ -49,4 +51,18 @@ pub(super) fn modified_utf8(text: &[u8]) -> Vec<u8> {
         }
     }
     out
+}
+
+/// The text of any key that [`serialize`] could have made, as plain UTF-8.
+pub(super) fn plain_text(key: &[u8]) -> Option<Cow<'_, [u8]>> {
+    let text = Some(without_header(key)).filter(|text| text.len() < key.len())?;
+    if str::from_utf8(text).is_ok() {
+        return Some(text.into());
+    }
+    let unit = |bytes: &[u8]| {
+        let first = bytes[0] & if bytes.len() == 1 { 0x7F } else { 0x3F >> (bytes.len() - 1).min(5) };
+        bytes[1..].iter().fold(u16::from(first), |unit, tail| unit << 6 | u16::from(tail & 0x3F))
+    };
+    let units = Vec::from_iter(text.chunk_by(|_, next| next & 0xC0 == 0x80).map(unit));
+    Some(String::from_utf16(&units).ok()?.into_bytes().into())
 }

@@ -43,6 +43,22 @@ impl Join {
         self.outputs.iter().any(|(output, _)| *output == slot)
     }
 
+    /// The column of the result that fills this slot of the joined row, if one does.
+    pub(super) fn output_column(&self, slot: usize) -> Option<&Column> {
+        self.outputs.iter().find(|(output, _)| *output == slot).map(|(_, column)| &self.found[*column])
+    }
+
+    /// The slot of the table's row that fills this slot of the joined row, if one does.
+    pub(super) fn own_slot(&self, slot: usize) -> Option<usize> {
+        self.inputs.iter().find(|(input, _)| *input == slot).map(|(_, own)| *own)
+    }
+
+    /// Whether some of the slots come from the table's row, and others from the result.
+    pub(super) fn mixes(&self, slots: impl Iterator<Item = usize>) -> bool {
+        let (outputs, inputs): (Vec<_>, Vec<_>) = slots.partition(|&slot| self.is_output(slot));
+        !outputs.is_empty() && !inputs.is_empty()
+    }
+
     /// The slots of the table's row that it reads.
     pub(super) fn input_slots(&self) -> impl Iterator<Item = usize> {
         self.inputs.iter().map(|(_, own)| *own)

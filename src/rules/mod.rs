@@ -13,11 +13,14 @@ mod example;
 mod except;
 mod finder;
 mod index;
+mod indexed;
 mod java;
 mod json_path;
+mod key_layout;
 mod limit;
 mod lookup;
 mod lookup_keys;
+mod lookup_overlap;
 mod matcher;
 mod query;
 mod render;
@@ -45,8 +48,11 @@ pub use example::{Example, ExpectedKey};
 pub use except::Except;
 pub use finder::Finder;
 pub use index::Index;
+pub use indexed::SpelledColumn;
 pub use java::{deserialize as java_text, without_header as key_text};
+pub use key_layout::{Case, GroupEntry, GroupId, KeyLayout, KeyLayouts, LayoutId, TooAmbiguous};
 pub use lookup_keys::LookupKeys;
+pub use lookup_overlap::{LookupOverlaps, SharedKeys};
 pub use matcher::Matcher;
 
 pub use row_keys::{RowKeys, SplitKey, TemplateName};
@@ -69,6 +75,8 @@ pub struct Rule {
     pub ignore_columns: Vec<String>,
     pub encoding: Encoding,
     pub lookup: Option<Query>,
+    /// `match = "exact"`: readers use only the spelling that is stored in the row.
+    pub exact_spelling: bool,
 }
 
 /// How the text of a key becomes its bytes in Redis.

@@ -36,7 +36,7 @@ impl Slots<'_> {
 }
 
 #[derive(Clone, Debug)]
-enum Piece {
+pub(super) enum Piece {
     Text(Vec<u8>),
     Hole(Shape),
     Field { slot: usize, transforms: Vec<Transform>, shape: Shape },
@@ -55,8 +55,8 @@ pub enum Rendered {
 /// A template, fitted to the columns of one table, that turns rows into keys or outlines.
 #[derive(Clone, Debug)]
 pub struct Renderer {
-    pieces: Vec<Piece>,
-    encoding: Encoding,
+    pub(super) pieces: Vec<Piece>,
+    pub(super) encoding: Encoding,
     /// For outlines in which a column of text or bytes is unknown.
     text_holes: Option<Arc<TextHoles>>,
 }
@@ -290,7 +290,7 @@ impl Renderer {
 
 impl Piece {
     #[inline(always)]
-    fn render(&self, row: &Row, out: &mut Vec<u8>) -> Rendered {
+    pub(super) fn render(&self, row: &Row, out: &mut Vec<u8>) -> Rendered {
         let text = match self {
             Self::Text(text) => text,
             Self::Hole(_) => return Rendered::Holed,

@@ -1,15 +1,16 @@
 //! An entry of `keys`, fitted to a table: from a row to a delete, or to a pattern if it has holes.
 
 use std::fmt;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use super::finder::{self, KeyColumn};
 use super::render::{Rendered, Renderer, Slots};
 use super::shape::Shape;
-use super::{BoundValue, Buffers, Encoding, Rule, Template, ValueQuery};
+use super::{BoundValue, Buffers, Encoding, KeyLayout, Rule, Template, ValueQuery};
 use crate::change::{
     CascadeCheck, CascadeEffect, Cause, ChangeKind, Op, Pattern, Removal, Route, Row, RuleId, Stale,
-    TargetKind,
+    TargetKind, TemplateId,
 };
 
 /// An entry of a rule's `keys`: something in Redis that a change to a row invalidates.
@@ -88,10 +89,10 @@ pub(super) struct BoundTarget {
     rule: RuleId,
     /// Its place in the rule's `keys`.
     pub index: usize,
-    kind: TargetKind,
+    pub kind: TargetKind,
     route: Route,
     is_pattern: bool,
-    /// Whether it is a whole key with no `*` and no `value`.
+    /// Whether it is a whole key with no `*`, no `value` and no other spellings.
     is_plain_key: bool,
     pub key: Renderer,
     part: Option<Renderer>,
@@ -102,6 +103,10 @@ pub(super) struct BoundTarget {
     pub identity: Vec<KeyColumn>,
     /// A pattern for the keys whose rows no longer exist. Set only if it has an identity.
     of_deleted_rows: Option<Arc<Pattern>>,
+    /// How the key index groups its keys. Empty where no index is used.
+    pub layouts: Vec<Rc<KeyLayout>>,
+    /// Whether the index has other spellings of the keys that rows name.
+    has_other_spellings: bool,
 }
 
 impl BoundTarget {
@@ -176,7 +181,15 @@ impl BoundTarget {
             widest,
             identity,
             of_deleted_rows,
+            layouts: Vec::new(),
+            has_other_spellings: false,
         })
+    }
+
+    pub fn use_layouts(&mut self, layouts: Vec<Rc<KeyLayout>>) {
+        self.has_other_spellings = layouts.iter().any(|layout| !layout.has_holes());
+        self.is_plain_key &= !self.has_other_spellings;
+        self.layouts = layouts;
     }
 
     pub fn slots(&self) -> impl Iterator<Item = usize> {
@@ -201,7 +214,7 @@ impl BoundTarget {
                 rendered == Rendered::Exact
             });
             if rendered == Rendered::Holed {
-                self.add_pattern(row, unknown, stale);
+                self.add_holed(row, unknown, stale);
             }
         } else {
             self.add_other(row, unknown, buffers, stale);
@@ -219,8 +232,28 @@ impl BoundTarget {
                 stale.keys_of(self.rule, self.route).push_pair(key, part)
             }
             (Rendered::Nothing, _) | (_, Some(Rendered::Nothing)) => {}
-            _ => self.add_pattern(row, unknown, stale),
+            _ => self.add_holed(row, unknown, stale),
         }
+        if self.has_other_spellings && rendered == Rendered::Exact {
+            stale.keys_of(self.rule, Route { op: Op::Spellings, ..self.route }).push(key);
+        }
+    }
+
+    /// Adds a group for the key index to find, if there is a layout for these holes, and otherwise a sweep.
+    fn add_holed(&self, row: &Row, unknown: UnknownValues, stale: &mut Stale) {
+        // After a change to a whole table, the deletes have to keep the pace of a sweep.
+        if matches!(unknown.cause, Cause::UnknownValue | Cause::Cascade | Cause::Lookup) {
+            let template = TemplateId { rule: self.rule, target: self.index };
+            for layout in self.layouts.iter().filter(|layout| layout.has_holes()) {
+                let groups = stale.keys_of(self.rule, Route { op: Op::Groups, ..self.route });
+                let count = groups.len();
+                groups.push_with(|out| layout.write_entry(template, row, out));
+                if groups.len() > count {
+                    return;
+                }
+            }
+        }
+        self.add_pattern(row, unknown, stale);
     }
 
     #[cold]

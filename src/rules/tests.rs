@@ -19,6 +19,7 @@ fn rule(templates: &[&str]) -> Rule {
         ignore_columns: Vec::new(),
         encoding: Encoding::Utf8,
         lookup: None,
+        exact_spelling: false,
     }
 }
 

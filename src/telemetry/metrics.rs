@@ -9,7 +9,7 @@ use prometheus_client::registry::{Metric, Registry};
 
 use super::latency::Latency;
 use super::rule_counts::RuleCounts;
-use super::summary::Totals;
+use super::summary::{IndexReport, Totals};
 use super::{Component, FilterGauges, Health, Role};
 use crate::change::{Cause, Round};
 use crate::engine::Gauges;
@@ -52,6 +52,10 @@ pub struct Metrics {
     parked_keys: Gauge,
     prepared_xa: Gauge,
     kafka_records: Gauge,
+    index_ready: Gauge,
+    index_unavailable: Gauge,
+    index_keys: Gauge,
+    index_bytes: Gauge,
     /// In the order of [`FILTER_GAUGES`].
     filters: [ByFilter; FILTER_GAUGES.len()],
 }
@@ -100,6 +104,18 @@ impl Default for Metrics {
             parked_keys: add(r, "parked_keys", "Keys that Redis refused, and that are being retried"),
             prepared_xa: add(r, "prepared_xa", "XA transactions that are prepared and have not ended"),
             kafka_records: add(r, "kafka_records", "Records in Kafka that are not done"),
+            index_ready: add(
+                r,
+                "index_ready",
+                "1 while the key index has all the keys that the rules need it for",
+            ),
+            index_unavailable: add(
+                r,
+                "index_unavailable",
+                "1 while the key index is refused by Redis, or over its memory",
+            ),
+            index_keys: add(r, "index_keys", "Entries of the key index"),
+            index_bytes: add(r, "index_bytes", "The memory that the key index takes"),
             filters: FILTER_GAUGES.map(|(name, help)| add(r, name, help)),
             registry,
         };
@@ -166,6 +182,14 @@ impl Metrics {
         self.parked_keys.set(gauges.parked_keys as i64);
         self.prepared_xa.set(gauges.prepared_xa as i64);
         self.kafka_records.set(gauges.kafka_records as i64);
+    }
+
+    pub(super) fn show_index(&self, report: Option<&IndexReport>) {
+        let IndexReport { ready, keys, bytes, problem } = report.cloned().unwrap_or_default();
+        self.index_ready.set(ready.into());
+        self.index_unavailable.set(problem.is_some().into());
+        self.index_keys.set(keys as i64);
+        self.index_bytes.set(bytes as i64);
     }
 
     pub(super) fn show_filter(&self, name: &str, gauges: &FilterGauges) {

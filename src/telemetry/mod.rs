@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 pub use filter_gauges::FilterGauges;
 pub use health::{Component, Fault, Health, Role};
 pub use status::Status;
-pub use summary::Summary;
+pub use summary::{IndexReport, Summary};
 
 /// State behind a mutex, which a pipeline writes and HTTP requests read.
 #[derive(Debug, Default)]

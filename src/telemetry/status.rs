@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::hot_keys::HotKeys;
 use super::metrics::Metrics;
-use super::summary::{FilterLine, Queue, Summary, Totals};
+use super::summary::{FilterLine, IndexReport, Queue, Summary, Totals};
 use super::sweeps::Sweeps;
 use super::{Component, FilterGauges, Health, Shared};
 use crate::change::{COUNTED_RULES, Keys, Op, Round, Route};
@@ -46,6 +46,7 @@ struct State {
 struct LeaderState {
     gauges: Gauges,
     filters: BTreeMap<String, FilterGauges>,
+    index: Option<IndexReport>,
     history: VecDeque<Sample>,
     hot_keys: HotKeys,
 }
@@ -87,6 +88,10 @@ impl Status {
 
     /// Records the result of a batch of deletes. `committed` is the time of its oldest commit.
     pub fn deleted(&self, op: Op, round: Round, keys: &Keys, committed: Option<Time>, deleted: &Deleted) {
+        if op == Op::Spellings {
+            // Most spellings that are tried never were in Redis, and would drown out the rules' own keys.
+            return self.metrics.deleted(round, deleted.found as usize, deleted.found);
+        }
         let accepted = keys.len() - deleted.refused.len();
         self.metrics.deleted(round, accepted, deleted.found);
         if round == Round::Second || accepted == 0 {
@@ -131,6 +136,12 @@ impl Status {
         self.state.lock().leader.filters.insert(name.into(), *gauges);
     }
 
+    /// Publishes the state of the key index, or that there is none.
+    pub fn show_index(&self, report: Option<IndexReport>) {
+        self.metrics.show_index(report.as_ref());
+        self.state.lock().leader.index = report;
+    }
+
     /// Clears what only a leader reports, when this process stops leading.
     pub fn stand_by(&self) {
         self.metrics.show(&Gauges::default());
@@ -144,7 +155,7 @@ impl Status {
     }
 
     fn summary(&self) -> Summary {
-        let LeaderState { gauges, filters, .. } = &self.state.lock().leader;
+        let LeaderState { gauges, filters, index, .. } = &self.state.lock().leader;
         let mut filters = Vec::from_iter(filters.iter().map(|(name, filter)| FilterLine {
             name: name.clone(),
             ready: filter.ready,
@@ -171,6 +182,7 @@ impl Status {
             sweeps: self.sweeps.latest(),
             filters,
             filters_left_out: 0,
+            index: index.clone(),
         }
     }
 

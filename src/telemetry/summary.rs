@@ -27,6 +27,20 @@ pub struct Summary {
     pub filters: Vec<FilterLine>,
     /// How many filters did not fit in the mark.
     pub filters_left_out: usize,
+    /// `None` if no rule needs the key index.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub index: Option<IndexReport>,
+}
+
+/// The state of the key index.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct IndexReport {
+    /// Whether it has all the keys that the rules need it for.
+    pub ready: bool,
+    pub keys: usize,
+    pub bytes: usize,
+    /// What is not covered, why, and the fix, if it will not be ready without a change.
+    pub problem: Option<String>,
 }
 
 /// The work that waits: second deletes in memory and in Kafka, and prepared XA transactions.

@@ -10,6 +10,7 @@ mod commands;
 mod frameworks;
 mod groups;
 mod guarded_sweeps;
+mod key_index;
 mod large_events;
 mod monitoring;
 mod on_kafka;

@@ -134,7 +134,7 @@ impl Local {
             }
             Ok::<_, Infallible>(())
         };
-        if let Ok(connection) = self.redis.tracking(&self.address, on_push).await {
+        if let Ok(connection) = self.redis.tracking(&self.address, &[], on_push).await {
             let mut state = self.state();
             state.clear();
             state.connection = Some(connection);

@@ -178,10 +178,12 @@ impl Redis {
         self.known_map().is_some_and(|map| map.nodes.iter().any(|node| self.0.links.is_up(&node.address)))
     }
 
-    /// A connection of its own, over which the server tells of changes to the keys that it has read.
-    pub(crate) async fn tracking(
+    /// A connection of its own, over which the server tells of changes to keys. `options` are those of
+    /// `CLIENT TRACKING ON`. With none, it tells of the keys that the connection has read.
+    pub async fn tracking(
         &self,
         address: &Address,
+        options: &[&[u8]],
         on_push: impl AsyncPushSender,
     ) -> RedisResult<MultiplexedConnection> {
         let config = &AsyncConnectionConfig::new().set_response_timeout(None).set_push_sender(on_push);
@@ -192,7 +194,7 @@ impl Redis {
         };
         let connect = async {
             let mut connection = self.0.links.log_in(address, self.home_db(), open).await?;
-            redis::cmd("CLIENT").arg("TRACKING").arg("ON").exec_async(&mut connection).await?;
+            redis::cmd("CLIENT").arg("TRACKING").arg("ON").arg(options).exec_async(&mut connection).await?;
             Ok(connection)
         };
         in_time(TIME_LIMIT, connect).await

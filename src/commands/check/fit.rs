@@ -56,6 +56,7 @@ pub async fn inspect(
     cache: &Cache,
     (catalog, bindings): (&Catalog, &Rc<Bindings>),
     is_first_start: bool,
+    has_index: bool,
 ) -> Result<Findings, Error> {
     let by_db = sweeps_by_db(config.rules.everything());
     let mut fit =
@@ -63,7 +64,9 @@ pub async fn inspect(
     for (db, sweep) in &by_db {
         fit.sample(*db, &cache.db(*db), sweep, bindings).await?;
     }
-    fit.patterns();
+    if !has_index {
+        fit.patterns();
+    }
     fit.cascades(catalog);
 
     let mut findings = Findings::default();
@@ -246,7 +249,7 @@ impl<'a> Fit<'a> {
                 remarks.add(
                     place,
                     format!(
-                        "the pattern {} makes changes scan all {size} keys, twice, and its keys are stale \
+                        "without the key index, the pattern {} makes changes scan all {size} keys, twice, and its keys are stale \
                          until found; a `tag` costs no scan",
                         target.key
                     ),

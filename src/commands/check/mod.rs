@@ -2,9 +2,12 @@
 
 mod advice;
 mod fit;
+mod index;
 mod kafka;
 mod mark;
 mod replication;
+
+use std::rc::Rc;
 
 use serde_json::json;
 
@@ -13,6 +16,7 @@ use crate::config::{Config, Findings, Partial, PipelineConfig, Problems};
 use crate::mysql::Reconnecting;
 use crate::pipeline::preflight::{self, Unavailable};
 use crate::redis::{Cache, Marks};
+use crate::rules::Bindings;
 
 /// The options of `unstale check`.
 #[derive(clap::Args)]
@@ -89,7 +93,7 @@ pub async fn run(options: Options) -> u8 {
 
 async fn inspect(config: &PipelineConfig, report: &mut Report) {
     let progress = terminal::progress("checking the servers");
-    let (cache, bindings) = (Cache::new(&config.redis), Default::default());
+    let (cache, bindings) = (Cache::new(&config.redis), Rc::new(Bindings::for_key_index(&config.rules)));
     let (mysql, mut redis, kafka, replicas) = tokio::join!(
         preflight::schema(config, &bindings),
         preflight::redis(config, &cache),
@@ -119,7 +123,11 @@ async fn inspect(config: &PipelineConfig, report: &mut Report) {
             findings.merge(advice::eviction(config, &cache).await?);
             if let Some((catalog, mark)) = catalog.as_ref().zip(mark.as_ref()) {
                 let is_first_start = mark.checkpoint().position.is_none();
-                findings.merge(fit::inspect(config, &cache, (catalog, &bindings), is_first_start).await?);
+                let (of_index, has_index) = index::inspect(config, &cache, &bindings, mark).await?;
+                findings.merge(of_index);
+                findings.merge(
+                    fit::inspect(config, &cache, (catalog, &bindings), is_first_start, has_index).await?,
+                );
                 findings.merge(preflight::other_shapes(config, &cache, &bindings, |_, _| true).await?);
                 findings.merge(mark::inspect(config, mark, &session).await);
             }

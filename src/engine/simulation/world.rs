@@ -6,8 +6,8 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::servers::{Effect, Kafka, Log, LogEntry, Logged, Redis};
-use crate::change::{Batch, Keys, LogEnd, Op, Progress, Route, Stale, Step};
-use crate::engine::{Action, BarrierState, Checkpoint, Engine, Outcome, Settings, Time};
+use crate::change::{Batch, Cause, Keys, LogEnd, Op, Progress, Route, Stale, Step};
+use crate::engine::{Action, BarrierState, Checkpoint, Engine, FindResult, Outcome, Settings, Time};
 
 const START: Time = Duration::from_secs(1000);
 /// A run that is still going at this time has failed.
@@ -53,6 +53,7 @@ pub struct World {
     reader_back_at: Time,
     kafka_back_at: Time,
     refusing_until: Time,
+    index_back_at: Time,
 }
 
 fn millis(count: u64) -> Duration {
@@ -98,6 +99,7 @@ impl World {
             reader_back_at: START,
             kafka_back_at: START,
             refusing_until: START,
+            index_back_at: START,
         }
     }
 
@@ -204,7 +206,7 @@ impl World {
     /// Injects a random fault.
     fn fault(&mut self) {
         let recovers_at = self.now + millis(self.rng.u64(0..5000));
-        match self.rng.u32(0..8) {
+        match self.rng.u32(0..9) {
             0 | 1 => self.restart(),
             // Redis loses its latest writes, as in a failover.
             2 => {
@@ -219,6 +221,8 @@ impl World {
                 self.log.first = self.log.entries.len();
                 self.restart();
             }
+            // The key index loses its connection, or outgrows its memory.
+            7 => self.index_back_at = recovers_at,
             // Kafka is turned on or off in the config.
             _ => {
                 self.settings.kafka = self.rng.bool();
@@ -274,7 +278,9 @@ impl World {
             Op::Delete(crate::change::TargetKind::LIST),
             Op::Lookup(logged.rule),
             Op::Refresh { rule: logged.rule, target: 0 },
-        ][index % 5];
+            Op::Groups,
+            Op::Spellings,
+        ][index % 7];
         stale
             .keys_of(logged.rule, Route { op, ..self.settings.routes[&logged.rule] })
             .push(&index.to_le_bytes());
@@ -322,7 +328,22 @@ impl World {
                 );
                 Outcome::Deleted { ticket, refused: Keys::from_iter(refused) }
             }
-            Action::LookUp { ticket, rule, rows } => {
+            Action::Find { ticket, op, entries, .. } => {
+                let mut result = FindResult::default();
+                for entry in entries.iter() {
+                    let key = usize::from_le_bytes(entry.try_into().unwrap());
+                    if self.now >= self.index_back_at {
+                        self.redis.history.push((self.now, Effect::Deleted(key)));
+                        result.done.push(entry);
+                    } else if op == Op::Groups && self.rng.bool() {
+                        result.sweep.add_all(self.log.entries[key].rule, Cause::Pattern);
+                    } else {
+                        result.postponed.push(entry);
+                    }
+                }
+                Outcome::Found { ticket, result }
+            }
+            Action::LookUp { ticket, rule, rows, .. } => {
                 let mut found = Stale::default();
                 found.keys_of(rule, self.settings.routes[&rule]).append(&rows);
                 Outcome::LookedUp { ticket, found: vec![found] }

@@ -42,6 +42,10 @@ impl ShapeGuard {
         self.check(pipeline, |_| true).await
     }
 
+    pub fn has_passed(&self, template: TemplateId) -> bool {
+        !self.unchecked.borrow().contains(&template)
+    }
+
     /// Waits, with a fault, for as long as the sweep would take keys of another shape.
     pub async fn wait_until_safe(&self, pipeline: &Pipeline, sweep: &Sweep) {
         let mut fault = pipeline.status.health.fault(Component::Rules);

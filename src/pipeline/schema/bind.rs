@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::Catalog;
 use crate::mysql::{Error, TableSchema};
-use crate::rules::{Collation, Owner, TableRules};
+use crate::rules::{Collation, Owner, SpelledColumn, TableRules};
 use crate::sql::quote;
 
 /// A table's schema, with the rules and Bloom filters that are bound to it.
@@ -41,7 +41,9 @@ impl Catalog {
     /// Binds all that applies to the table, and tells the shared bindings.
     pub(super) async fn bind(&mut self, schema: TableSchema) -> Result<Table, Error> {
         self.read_collations(&schema).await?;
-        let rules = Rc::new(self.bind_owners(&schema, self.owners_of(schema.name())));
+        let mut rules = self.bind_owners(&schema, self.owners_of(schema.name()));
+        self.use_key_index(&schema, &mut rules).await?;
+        let rules = Rc::new(rules);
         self.bindings.learn(&rules);
         Ok(Table { schema, rules, separate_rules: OnceCell::new() })
     }
@@ -57,24 +59,46 @@ impl Catalog {
         let lookups = self.bindings.lookups.borrow();
         let mut rules =
             TableRules::new(&self.rules, schema.name().clone(), schema.columns.clone(), &lookups, owners);
-        rules.use_collations(|place| self.collations.get(schema.collation(place)?).cloned());
         rules
+            .use_collations(|place| self.bindings.collations.borrow().get(schema.collation(place)?).cloned());
+        rules
+    }
+
+    async fn use_key_index(&mut self, schema: &TableSchema, rules: &mut TableRules) -> Result<(), Error> {
+        let bindings = self.bindings.clone();
+        let Some(overlaps) = &bindings.key_index else { return Ok(()) };
+        let usual = self.dialect.default_collations.get("utf8mb4").cloned();
+        let name_of = |column| match column {
+            SpelledColumn::OfTable(place) => schema.collation(place),
+            SpelledColumn::OfLookup => usual.as_deref(),
+        };
+        for name in rules.spelled_columns(&self.rules).into_iter().filter_map(name_of) {
+            self.read_collation(name).await?;
+        }
+        rules.use_key_index(&self.rules, overlaps, |column| {
+            bindings.collations.borrow().get(name_of(column)?).cloned()
+        });
+        Ok(())
     }
 
     /// Reads the collations by which the conditions of the table's rules compare text.
     async fn read_collations(&mut self, schema: &TableSchema) -> Result<(), Error> {
-        let rules = self.owners_of(schema.name()).into_iter().filter_map(Owner::rule);
-        for condition in rules.flat_map(|id| &self.rules.rules[id].when) {
+        let (rules, owners) = (self.rules.clone(), self.owners_of(schema.name()));
+        for condition in owners.into_iter().filter_map(Owner::rule).flat_map(|id| &rules.rules[id].when) {
             let name = schema.place_of(&condition.column).and_then(|place| schema.collation(place));
-            if let Some(name) = name
-                && !name.ends_with("_bin")
-                && !self.collations.contains_key(name)
-            {
-                let mut collation = Collation::default();
-                let set_weight = |slot, weight: &[u8]| collation.set(slot, weight);
-                self.session.read_weights(name, Collation::SAMPLE_SLOTS, set_weight).await?;
-                self.collations.insert(name.to_owned(), Rc::new(collation));
+            if let Some(name) = name.filter(|name| !name.ends_with("_bin")) {
+                self.read_collation(name).await?;
             }
+        }
+        Ok(())
+    }
+
+    async fn read_collation(&mut self, name: &str) -> Result<(), Error> {
+        if !self.bindings.collations.borrow().contains_key(name) {
+            let mut collation = Collation::new(name);
+            let set_weight = |slot, weight: &[u8]| collation.set(slot, weight);
+            self.session.read_weights(name, Collation::SAMPLE_SLOTS, set_weight).await?;
+            self.bindings.collations.borrow_mut().insert(name.to_owned(), Rc::new(collation));
         }
         Ok(())
     }

@@ -1,14 +1,14 @@
 //! Keeps the mapped tables, the tables whose changes cascade into them, and those that the rules' queries
 //! read. A table is mapped if a rule or a Bloom filter applies to it.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use super::{RuleQuery, Table};
 use crate::change::{Cause, LogPoint, Stale, TableName};
 use crate::config::{self, Findings};
 use crate::mysql::{Encodings, Error, Obstacle, Session};
-use crate::rules::{Bindings, Collation, Index, Owner, Rules, TablePattern};
+use crate::rules::{Bindings, Index, Owner, Rules, TablePattern};
 use crate::sql::Dialect;
 
 /// A table in the catalog, and how new its definition is.
@@ -36,8 +36,6 @@ pub struct Catalog {
     pub(super) queries: Vec<RuleQuery>,
     /// For each parent, the tables with a foreign key that cascades from it.
     pub(super) children: BTreeMap<TableName, BTreeSet<TableName>>,
-    /// The collations that the rules' conditions need, by name.
-    pub(super) collations: HashMap<String, Rc<Collation>>,
     pub(super) latest_read: LogPoint,
 }
 

@@ -51,7 +51,7 @@ impl Catalog {
             obstacles: BTreeMap::new(),
             children: BTreeMap::new(),
             encodings: Encodings::default(),
-            collations: HashMap::new(),
+
             latest_read: LogPoint::default(),
         };
         catalog.reread_all().await?;

@@ -109,8 +109,10 @@ impl KeyTypes {
         call(self.evidence.borrow_mut().entry((cache.db_number(), template.to_owned())).or_default())
     }
 
-    pub(super) fn is_proven(&self, cache: &Cache, template: &str, key_type: KeyType) -> bool {
-        self.with_evidence(cache, template, |evidence| evidence.proven.contains(&key_type))
+    /// Whether keys of this type need no further evidence.
+    pub(super) fn takes_at_once(&self, cache: &Cache, template: &str, key_type: KeyType) -> bool {
+        matches!(key_type, KeyType::String | KeyType::Hash)
+            || self.with_evidence(cache, template, |evidence| evidence.proven.contains(&key_type))
     }
 
     pub(super) fn note_plain_keys(&self, cache: &Cache, template: &str, count: u64) {

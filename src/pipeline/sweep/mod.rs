@@ -15,8 +15,8 @@ use indicatif::ProgressBar;
 use tokio::time::Instant;
 
 use self::cascade::CascadeCandidates;
-use self::key_types::Spared;
 pub use self::key_types::{KeyTypes, Verdict};
+use self::key_types::{Spared, UnprovenKeys};
 pub(super) use self::log::SweepLog;
 pub use self::search::{Search, literal_length, template_to_verify};
 pub use self::sought::{Sought, sought_by, sweeps_by_db};
@@ -38,7 +38,7 @@ pub struct Sweeper {
     bindings: Rc<Bindings>,
     /// Prefix of the daemon's own Redis keys, which are never swept.
     name: String,
-    pace: SweepPace,
+    pub(super) pace: SweepPace,
     mysql: Reconnecting,
     pub key_types: KeyTypes,
     spared_logged_at: RefCell<BTreeMap<(String, KeyType), Instant>>,
@@ -71,6 +71,33 @@ impl Sweeper {
         let mut pass = Pass { sweeper: self, redis, candidates: CascadeCandidates::default() };
         pass.run(&patterns, sweep.may_follow_removed_rows()).await?;
         Ok(pass.redis.tally)
+    }
+
+    /// For each of a template's keys, whether a sweep would take it, to judge by its Redis type.
+    pub(super) async fn takes_by_type(
+        &self,
+        cache: &Cache,
+        template: &str,
+        keys: &[&[u8]],
+    ) -> Result<Vec<bool>, Error> {
+        let mut by_type = BTreeMap::<_, Vec<_>>::new();
+        for (place, name) in cache.types_or_refusal(keys).await?.into_iter().enumerate() {
+            name.into_iter().for_each(|key_type| by_type.entry(key_type).or_default().push(place));
+        }
+        let mut takes = vec![false; keys.len()];
+        for (key_type, places) in by_type {
+            let keys = Vec::from_iter(places.iter().map(|&place| keys[place]));
+            let unproven = UnprovenKeys { template, key_type, keys: &keys, rows_may_be_gone: true };
+            if self.key_types.takes_at_once(cache, template, key_type)
+                || self.key_types.are_copies(cache, &unproven).await?
+            {
+                places.into_iter().for_each(|place| takes[place] = true);
+            } else {
+                let (template, example) = (template.to_owned(), keys[0].to_vec());
+                self.log_spared(&Spared { template, key_type, count: keys.len(), example });
+            }
+        }
+        Ok(takes)
     }
 
     fn log_spared(&self, spared: &Spared) {

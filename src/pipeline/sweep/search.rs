@@ -140,7 +140,7 @@ impl<'a, T: Ord + Copy> Search<'a, T> {
         if is_plain {
             templates.clone().for_each(|template| *self.plain_counts.entry(template).or_default() += 1);
         }
-        let takes = |template: &str| is_plain || self.key_types.is_proven(self.cache, template, key_type);
+        let takes = |template: &str| self.key_types.takes_at_once(self.cache, template, key_type);
         let taking = matches.iter().filter(|(_, template)| template.is_none_or(takes));
         let mut hit =
             Hit { key, labels: taking.map(|(label, _)| *label).collect(), key_type: Some(key_type) };

@@ -5,6 +5,7 @@ mod bloom;
 mod cluster;
 mod commands;
 mod features;
+mod key_index;
 mod latency;
 mod memory;
 pub mod peers;
@@ -36,6 +37,7 @@ enum Part {
     Features,
     Cluster,
     Latency,
+    Index,
     Memory,
     Bloom,
     Reader,
@@ -72,6 +74,9 @@ pub fn run(options: Options) -> Result<()> {
     }
     if wanted(Part::Latency) {
         latency::run(&bench)?;
+    }
+    if wanted(Part::Index) {
+        key_index::run(&bench, options.scale)?;
     }
     if wanted(Part::Memory) {
         memory::run(&bench)?;

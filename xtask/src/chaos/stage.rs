@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use fastrand::Rng;
+use redis::Cmd;
+use xtask::cache::Cache;
 use xtask::consistency::Servers;
 use xtask::daemon::Daemon;
 use xtask::process::{Process, Signal};
@@ -21,6 +23,9 @@ pub enum Fault {
     FillRedis,
     EvictOwnKeys,
     MoveSlots,
+    DropTracking,
+    FlushRedis,
+    OverflowIndex,
     RestartMysql,
     FreezeMysql,
     SwitchMysql,
@@ -57,6 +62,7 @@ impl Stage {
                 redis.urls(),
             )?;
             daemon.environment.push(("UNSTALE_KAFKA__BROKERS", kafka.brokers()));
+            daemon.environment.push(("UNSTALE_INDEX__MEMORY", "2MiB".into()));
             daemon.start().map(|()| daemon)
         };
         Ok(Self { daemons: [daemon()?, daemon()?], mysql, address, redis, kafka })
@@ -129,6 +135,15 @@ impl Stage {
                 for key in self.redis.nodes[node].ask::<Vec<String>>("KEYS unstale:*")? {
                     self.redis.nodes[node].ask::<()>(&format!("DEL {key}"))?;
                 }
+            }
+            (Fault::DropTracking, _) => self.redis.nodes[node].kill_tracking_clients()?,
+            (Fault::FlushRedis, _) => self.redis.nodes[node].ask::<()>("FLUSHALL")?,
+            (Fault::OverflowIndex, _) => {
+                let pages = (0..50_000).map(|page| {
+                    Cmd::pset_ex(format!("guarded-page:0:{page}"), 1, spell.as_millis() as u64 + 2000)
+                });
+                Cache::new(&self.redis.urls())?.all::<()>(pages)?;
+                sleep(spell);
             }
             (Fault::RestartMysql, _) => self.mysql[0].restart()?,
             (Fault::FreezeMysql, _) => freeze(self.mysql[0].process(), spell * 2)?,

@@ -132,8 +132,13 @@ impl<'a> Workload<'a> {
         Asker::new(&self.servers.redis_urls, self.name)
     }
 
+    /// Of the guarded table's rows, two in three have a key that only the key index finds.
     fn key(&self, id: u64) -> String {
-        format!("{}:{id}", self.name)
+        match id % 3 {
+            1 if self.is_guarded => format!("{}-page:{id}:1", self.name),
+            2 if self.is_guarded => format!("{}-name:Row{id}", self.name),
+            _ => format!("{}:{id}", self.name),
+        }
     }
 
     /// Takes steps until told to stop, and returns how many worked.

@@ -90,6 +90,15 @@ impl Redis {
         Ok(redis::Cmd::new().arg(Vec::from_iter(command.split(' '))).query(&mut self.connect()?)?)
     }
 
+    /// Closes the connections over which clients hear of changes to keys.
+    pub fn kill_tracking_clients(&self) -> Result<()> {
+        for client in self.ask::<String>("CLIENT LIST")?.lines().filter(|line| line.contains(" flags=tB")) {
+            let id = client.split([' ', '=']).nth(1).unwrap_or_default();
+            self.ask::<()>(&format!("CLIENT KILL ID {id}"))?;
+        }
+        Ok(())
+    }
+
     pub fn cli(&self) -> Command {
         self.prefix.command(&format!("{}-cli", self.brand))
     }

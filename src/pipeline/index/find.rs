@@ -1,0 +1,243 @@
+//! Turns groups and spellings into keys with the index, and deletes those.
+
+use std::collections::{BTreeMap, HashSet};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::{Outlook, State, may_delete};
+use crate::change::{Cause, Keys, Op, Pattern, Removal, RuleId, Sweep};
+use crate::engine::FindResult;
+use crate::pipeline::Pipeline;
+use crate::redis::Cache;
+use crate::rules::{Case, GroupEntry, GroupId, KeyLayout, KeyLayouts, LayoutId};
+use crate::telemetry::Component;
+
+/// A group may have any number of keys, and other deletes should get their turn.
+const KEYS_PER_DELETE: usize = 4096;
+
+/// What is to become of one entry.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Fate {
+    Done,
+    Postponed,
+    Swept,
+}
+
+/// The keys that a batch of entries stands for.
+struct Search<'a> {
+    pipeline: &'a Pipeline,
+    db: u32,
+    layouts: Rc<KeyLayouts>,
+    /// Whether the index has heard of every change to a key before the search began.
+    is_current: bool,
+    is_cluster: bool,
+    groups: HashSet<(LayoutId, GroupId)>,
+    /// By the template that their Redis types have to fit, where a hole takes any text.
+    keys: BTreeMap<Option<String>, Keys>,
+    sweep: Sweep,
+}
+
+/// `delete` deletes whole keys, and returns whether Redis refused none.
+pub async fn find_and_delete(
+    pipeline: &Pipeline,
+    db: u32,
+    op: Op,
+    entries: &Keys,
+    delete: impl AsyncFn(&Keys) -> bool,
+) -> FindResult {
+    let mut search = Search::begin(pipeline, db).await;
+    let fates = {
+        let state = &mut *pipeline.index.state.borrow_mut();
+        let fate = |(rule, entry)| match op {
+            Op::Spellings => search.add_spellings(state, entry),
+            _ => search.add_group(state, rule, entry),
+        };
+        Vec::from_iter(entries.with_rules().map(fate))
+    };
+    let is_deleted = search.delete(delete).await;
+
+    let mut result = FindResult { sweep: search.sweep, ..FindResult::default() };
+    for (entry, fate) in entries.iter().zip(fates) {
+        match fate {
+            Fate::Done if is_deleted => result.done.push(entry),
+            Fate::Done | Fate::Postponed => result.postponed.push(entry),
+            Fate::Swept => {}
+        }
+    }
+    result
+}
+
+/// Deletes the groups that these layouts missed while the index did not have them.
+pub(super) async fn delete_missed(pipeline: &Pipeline, layouts: &[Rc<KeyLayout>]) {
+    for layout in layouts {
+        if !pipeline.index.state.borrow().missed.by_layout.contains_key(&layout.id) {
+            continue;
+        }
+        let mut search = Search::begin(pipeline, layout.db).await;
+        {
+            let state = &mut *pipeline.index.state.borrow_mut();
+            if !search.can_use(state, layout) {
+                continue;
+            }
+            for group in state.missed.by_layout.get(&layout.id).cloned().unwrap_or_default() {
+                search.add_members(state, layout, group, None, None);
+            }
+        }
+        let cache = pipeline.redis.db(layout.db);
+        let delete = async |keys: &Keys| {
+            let deleted = pipeline.retry(Component::Redis, async || cache.unlink(keys).await).await;
+            pipeline.status.metrics.swept(deleted.found);
+            deleted.refusal.is_none()
+        };
+        if search.delete(delete).await {
+            pipeline.index.state.borrow_mut().missed.take(layout.id);
+        }
+    }
+}
+
+impl<'a> Search<'a> {
+    async fn begin(pipeline: &'a Pipeline, db: u32) -> Self {
+        let is_current = pipeline.index.catch_up(pipeline).await;
+        let is_cluster = is_current && pipeline.redis.redis.map().await.is_ok_and(|map| map.is_cluster());
+        let (groups, keys, sweep) = Default::default();
+        Self {
+            pipeline,
+            db,
+            layouts: pipeline.bindings.key_layouts(),
+            is_current,
+            is_cluster,
+            groups,
+            keys,
+            sweep,
+        }
+    }
+
+    fn can_use(&self, state: &State, layout: &KeyLayout) -> bool {
+        self.is_current && state.keys.table(layout.id).is_some()
+    }
+
+    fn add_group(&mut self, state: &mut State, rule: Option<RuleId>, entry: &[u8]) -> Fate {
+        let Some(entry) = GroupEntry::decode(entry) else { return Fate::Done };
+        let Some(layout) = self.layouts.get(entry.layout).cloned() else {
+            // The table has changed since, so the values no longer say which keys they are.
+            for shape in self.pipeline.bindings.shapes(entry.template) {
+                self.sweep.add(entry.template.rule, shape, Cause::Pattern);
+            }
+            return Fate::Swept;
+        };
+        let group = layout.group(entry.values());
+        if self.can_use(state, &layout) {
+            let is_whole = state.keys.table(layout.id).is_some_and(|table| !table.has_ambiguous_keys());
+            // Any text may be the name of a key that is no copy, which only a sweep's checks can tell.
+            let is_safe = text_template(&layout).is_none()
+                || state.may_ask_types && self.pipeline.shape_guard.has_passed(entry.template);
+            if is_whole && is_safe {
+                self.add_members(state, &layout, group, rule, None);
+                return Fate::Done;
+            }
+        } else if state.outlook == Outlook::Soon {
+            self.pipeline.index.upkeep_needed.notify_one();
+            return Fate::Postponed;
+        } else if layout.has_spellings() {
+            state.missed.insert(layout.id, group);
+        }
+        let wider = self.pipeline.bindings.shapes(entry.template).pop_first().map(Arc::new);
+        let pattern = Pattern { key: layout.outline_for(entry.values()), removal: Removal::KEY, wider };
+        self.sweep.add(entry.template.rule, pattern, Cause::Pattern);
+        Fate::Swept
+    }
+
+    /// The key itself is left to the delete or the refresh that its row has caused.
+    fn add_spellings(&mut self, state: &mut State, key: &[u8]) -> Fate {
+        let (layouts, db, mut fate) = (self.layouts.clone(), self.db, Fate::Done);
+        for layout in layouts.that_may_fit(key).filter(|layout| layout.db == db && !layout.has_holes()) {
+            let can_use = self.can_use(state, layout);
+            for reading in layout.readings(key).unwrap_or_default() {
+                let table = state.keys.table(layout.id).filter(|_| can_use && !self.is_cluster);
+                let cases = table.map_or(&Case::BOTH[..], |table| table.folded_cases());
+                let mut folded =
+                    Vec::from_iter(cases.iter().filter_map(|case| layout.folded_key(&reading, *case)));
+                folded.dedup();
+                for other in folded.iter().filter(|other| *other != key && may_delete(self.pipeline, other)) {
+                    self.keys.entry(None).or_default().push(other);
+                }
+                if table.is_some_and(|table| table.is_empty()) {
+                    continue;
+                }
+                let group = layout.group(reading.iter().map(Vec::as_slice));
+                match state.outlook {
+                    _ if can_use => self.add_members(state, layout, group, None, Some(key)),
+                    Outlook::Unavailable(_) => state.missed.insert(layout.id, group),
+                    Outlook::Soon | Outlook::Interrupted => fate = Fate::Postponed,
+                }
+            }
+        }
+        fate
+    }
+
+    fn add_members(
+        &mut self,
+        state: &mut State,
+        layout: &KeyLayout,
+        group: GroupId,
+        rule: Option<RuleId>,
+        spared: Option<&[u8]>,
+    ) {
+        // Two spellings of one key are both entries, and each has to delete the other.
+        if !self.groups.insert((layout.id, group)) && spared.is_none() {
+            return;
+        }
+        if self.is_cluster {
+            state.recent[0].insert(layout.id, group);
+        }
+        let members = state.keys.table(layout.id).into_iter().flat_map(|table| table.members(group));
+        for key in members.filter(|key| Some(*key) != spared) {
+            self.keys.entry(text_template(layout).map(str::to_owned)).or_default().count_for(rule).push(key);
+        }
+    }
+
+    /// Returns whether Redis refused no key.
+    async fn delete(&mut self, delete: impl AsyncFn(&Keys) -> bool) -> bool {
+        let cache = self.pipeline.redis.db(self.db);
+        cache.overtake_loads_of(|key| self.has_group_of(key));
+        let mut is_deleted = true;
+        for (template, keys) in std::mem::take(&mut self.keys) {
+            for chunk in Vec::from_iter(keys.with_rules()).chunks(KEYS_PER_DELETE) {
+                let is_copy = self.are_copies(&cache, template.as_deref(), chunk).await;
+                let mut copies = Keys::default();
+                for ((rule, key), _) in chunk.iter().zip(is_copy).filter(|(_, is_copy)| *is_copy) {
+                    copies.count_for(*rule).push(key);
+                }
+                is_deleted &= copies.is_empty() || delete(&copies).await;
+            }
+        }
+        is_deleted
+    }
+
+    /// Whether the key would be one of a pattern's, if it were in Redis.
+    fn has_group_of(&self, key: &[u8]) -> bool {
+        self.layouts.that_may_fit(key).filter(|layout| layout.has_holes()).any(|layout| {
+            let readings = layout.readings(key).unwrap_or_default();
+            readings.iter().any(|values| {
+                self.groups.contains(&(layout.id, layout.group(values.iter().map(Vec::as_slice))))
+            })
+        })
+    }
+
+    async fn are_copies(
+        &self,
+        cache: &Cache,
+        template: Option<&str>,
+        keys: &[(Option<RuleId>, &[u8])],
+    ) -> Vec<bool> {
+        let Some(template) = template else { return vec![true; keys.len()] };
+        let keys = Vec::from_iter(keys.iter().map(|(_, key)| *key));
+        let ask = async || self.pipeline.sweeper.takes_by_type(cache, template, &keys).await;
+        self.pipeline.retry(Component::Redis, ask).await
+    }
+}
+
+/// The template that its keys' Redis types have to fit, if one of its holes takes any text.
+fn text_template(layout: &KeyLayout) -> Option<&str> {
+    layout.outline.text_holes.as_ref()?.template.as_deref()
+}
