@@ -85,13 +85,17 @@ impl Relation {
     }
 }
 
-/// Whether a server greets at the marked address, unless this daemon's server has that address now.
+/// Settles an open relation: the marked server is a stranger if a server greets at its address, unless this
+/// daemon's server has that address now.
 ///
 /// It opens a connection and sends nothing, since the address comes from Redis. MySQL counts that against
 /// the host, so ask only once.
-pub async fn is_still_in_service(config: &PipelineConfig, theirs: &SourceState) -> bool {
+pub async fn settle(relation: Relation, config: &PipelineConfig, theirs: &SourceState) -> Relation {
     let greeting = async { TcpStream::connect(&theirs.address).await?.peek(&mut [0]).await };
-    theirs.address != config.mysql.address() && matches!(timeout(GREETING_LIMIT, greeting).await, Ok(Ok(1)))
+    let is_stranger = relation.is_open()
+        && theirs.address != config.mysql.address()
+        && matches!(timeout(GREETING_LIMIT, greeting).await, Ok(Ok(1)));
+    if is_stranger { Relation::Stranger } else { relation }
 }
 
 /// The problem, if the mark belongs to the daemon of another server. For a command, which asks once.
@@ -102,8 +106,7 @@ pub async fn foreign_mark(
 ) -> Result<Option<Problem>, mysql::Error> {
     let Some(theirs) = marked_server(&mark.checkpoint()) else { return Ok(None) };
     let (relation, _) = relation(session, mark).await?;
-    let is_foreign =
-        relation == Relation::Stranger || relation.is_open() && is_still_in_service(config, &theirs).await;
+    let is_foreign = settle(relation, config, &theirs).await == Relation::Stranger;
     Ok(is_foreign.then(|| Problem::new(&config.redis, explain(config, &theirs))))
 }
 

@@ -83,12 +83,9 @@ impl<'a> Standby<'a> {
             // MySQL does not answer, so its address has to do.
             return marked.address == self.pipeline.config.mysql.address();
         };
-        if comparison.relation.is_open()
-            && ownership::is_still_in_service(&self.pipeline.config, &comparison.theirs).await
-        {
-            comparison.relation = Relation::Stranger;
-            self.show();
-        }
+        comparison.relation =
+            ownership::settle(comparison.relation, &self.pipeline.config, &comparison.theirs).await;
+        self.show();
         !self.is_stranger()
     }
 
@@ -105,7 +102,15 @@ impl<'a> Standby<'a> {
     }
 
     fn is_stranger(&self) -> bool {
-        self.comparison.as_ref().is_some_and(|known| known.relation == Relation::Stranger)
+        self.stranger().is_some()
+    }
+
+    /// The marked server, if it is a stranger.
+    fn stranger(&self) -> Option<&SourceState> {
+        self.comparison
+            .as_ref()
+            .filter(|known| known.relation == Relation::Stranger)
+            .map(|known| &known.theirs)
     }
 
     async fn compare_servers(&mut self, mark: &MarkSnapshot) {
@@ -131,8 +136,7 @@ impl<'a> Standby<'a> {
     }
 
     fn show(&mut self) {
-        let stranger = self.comparison.as_ref().filter(|known| known.relation == Relation::Stranger);
-        self.stranger_fault
-            .set(stranger.map(|known| ownership::explain(&self.pipeline.config, &known.theirs)));
+        let why = self.stranger().map(|theirs| ownership::explain(&self.pipeline.config, theirs));
+        self.stranger_fault.set(why);
     }
 }
