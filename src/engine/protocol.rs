@@ -106,6 +106,8 @@ pub struct FindResult {
     pub postponed: Keys,
     /// Stands for the rest, which have to do without the index.
     pub sweep: Sweep,
+    /// Whether entries were postponed for a build of the index, which ends by itself.
+    pub awaits_build: bool,
 }
 
 /// A batch of second deletes, as stored in Kafka.

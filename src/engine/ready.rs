@@ -72,6 +72,8 @@ pub struct Ready {
     /// Work that Redis refused, which waits until `retry_at`.
     parked: WorkQueue,
     sweep_refused: bool,
+    /// Whether parked work waits for a build of the key index. That is worth a pause, rather than a sweep.
+    awaits_index_build: bool,
     retry_at: Time,
     retry_pause: Duration,
 }
@@ -86,6 +88,7 @@ impl Ready {
         self.queued(Queue::First) < MAX_QUEUED
             && self.queued(Queue::Tags) < MAX_QUEUED_SLOW
             && self.queued(Queue::FirstIndexed) < MAX_QUEUED_SLOW
+            && !self.is_paused_for_index()
     }
 
     /// Whether there is room for more work from the delay queue.
@@ -93,6 +96,11 @@ impl Ready {
         self.queued(Queue::Second) < MAX_QUEUED
             && self.queued(Queue::Tags) < 2 * MAX_QUEUED_SLOW
             && self.queued(Queue::SecondIndexed) < MAX_QUEUED_SLOW
+            && !self.is_paused_for_index()
+    }
+
+    fn is_paused_for_index(&self) -> bool {
+        self.awaits_index_build && self.parked.size() + self.queued(Queue::Retry) > 2 * MAX_QUEUED_SLOW
     }
 
     pub fn extend(&mut self, work: impl IntoIterator<Item = Work>) {
@@ -263,6 +271,10 @@ impl Ready {
     pub fn found(&mut self, ticket: Ticket, result: FindResult, now: Time) -> Option<Work> {
         let (queue, mut work) = self.in_flight.remove(&ticket)?;
         work.payload = Payload::Keys(Arc::new(result.done));
+        // Until the postponed work is through, new entries that find the index built say nothing about it.
+        let has_retries = self.retried().any(|work| work.route.op.needs_key_index());
+        self.awaits_index_build =
+            result.awaits_build || self.awaits_index_build && has_retries && result.postponed.is_empty();
         if !result.sweep.is_empty() {
             let route = Route { op: Op::UNLINK, ..work.route };
             self.sweeps.push(Work { route, payload: Payload::Sweep(result.sweep), ..work.clone() });
@@ -306,7 +318,7 @@ impl Ready {
     /// Turns refused keys into sweeps, once they take more than `limit` bytes.
     pub fn collapse_parked(&mut self, limit: usize) -> Result<(), LostDeletes> {
         let retrying = &mut self.queues[Queue::Retry as usize];
-        if self.parked.size() + retrying.size() <= limit {
+        if self.parked.size() + retrying.size() <= limit || self.awaits_index_build {
             return Ok(());
         }
         let all = std::mem::take(&mut self.parked).into_iter().chain(std::mem::take(retrying));

@@ -85,6 +85,7 @@ fn without_the_index_patterns_scan_and_spellings_are_caught_up() -> Result<()> {
         let text = daemon.run(command)?;
         assert!(text.contains("`user:Bob`") && text.contains("+client|tracking"), "{command}: {text}");
     }
+    assert!(daemon.run("check")?.contains("makes changes scan all"));
     cache.put(&keys_of(1))?;
     world.change(1)?;
     daemon.run("sync")?;

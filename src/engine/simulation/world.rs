@@ -339,6 +339,7 @@ impl World {
                         result.sweep.add_all(self.log.entries[key].rule, Cause::Pattern);
                     } else {
                         result.postponed.push(entry);
+                        result.awaits_build = self.rng.bool();
                     }
                 }
                 Outcome::Found { ticket, result }

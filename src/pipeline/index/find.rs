@@ -57,6 +57,8 @@ pub async fn find_and_delete(
     let is_deleted = search.delete(delete).await;
 
     let mut result = FindResult { sweep: search.sweep, ..FindResult::default() };
+    result.awaits_build =
+        fates.contains(&Fate::Postponed) && pipeline.index.state.borrow().outlook == Outlook::Soon;
     for (entry, fate) in entries.iter().zip(fates) {
         match fate {
             Fate::Done if is_deleted => result.done.push(entry),

@@ -46,11 +46,7 @@ fn check_weighs_the_servers_and_the_cache_and_changes_neither() -> Result<()> {
     let found = report(&daemon, "check")?;
     let idle = "none of the 4 keys in Redis matches `children:*`, though `child:x` is there";
     expect(&found, "warnings", &["kept for 10m", idle, "sweeps all of `children:*`"]);
-    expect(
-        &found,
-        "advice",
-        &["volatile-lru", "would sweep about 3 keys", "up to `t:2`", "no TTL: 1 of 2", "scan all 4 keys"],
-    );
+    expect(&found, "advice", &["volatile-lru", "would sweep about 3 keys", "up to `t:2`", "no TTL: 1 of 2"]);
     assert!(before.is_some() && writes()? == before);
     daemon.run("adopt")?;
     assert!(!daemon.run("check")?.contains("would sweep"));
