@@ -124,9 +124,8 @@ mod tests {
     use super::*;
     use crate::redis::CacheSettings;
 
-    /// Keeps Redis busy for 10 ms.
-    const BUSY: &str = "local t = redis.call('TIME') repeat local n = redis.call('TIME') \
-                        until (n[1] - t[1]) * 1e6 + n[2] - t[2] > 10000";
+    /// Keeps Redis busy for some milliseconds.
+    const BUSY: &str = "for i = 1, 2000000 do end";
 
     #[tokio::test]
     async fn a_write_in_the_same_turn_as_the_first_ping_is_heard_of_in_time() -> anyhow::Result<()> {
