@@ -8,7 +8,7 @@ use crate::rules::{Encoding, Rule, TablePattern, Target};
 use crate::sql::Query;
 
 const MAX_RULES: usize = 100_000;
-const SETTINGS: [&str; 12] = [
+const SETTINGS: [&str; 13] = [
     "table",
     "query",
     "database",
@@ -20,6 +20,7 @@ const SETTINGS: [&str; 12] = [
     "delay",
     "encoding",
     "lookup",
+    "match",
     "examples",
 ];
 const CHANGE_KINDS: [(&str, ChangeKind); 3] =
@@ -106,6 +107,8 @@ pub(super) fn read(node: &Node, default: Route, problems: &mut Problems) -> Opti
     let encoding = section.value("encoding", problems, |text| {
         choose(text, &[("utf8", Encoding::Utf8), ("java", Encoding::Java)])
     });
+    let exact_spelling =
+        section.value("match", problems, |text| choose(text, &[("exact", true), ("collation", false)]));
     let lookup = section.value("lookup", problems, |text| {
         let query = text.parse()?;
         table.iter().try_for_each(|table| check_wildcards(&query, table)).map(|()| query)
@@ -129,6 +132,7 @@ pub(super) fn read(node: &Node, default: Route, problems: &mut Problems) -> Opti
         encoding: encoding.unwrap_or_default(),
         lookup: lookup.filter(|_| queries.is_none()),
         query: queries,
+        exact_spelling: exact_spelling.unwrap_or(false),
     };
     Some((rule, RulePlaces { table: table_node?.place.clone(), targets: places }))
 }

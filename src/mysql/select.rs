@@ -45,10 +45,7 @@ impl Session {
     pub(super) async fn attempt(&mut self, sql: &str) -> Result<Answer, Error> {
         let answer = async {
             let result = self.conn.query_iter(sql).await?;
-            let columns = result.columns_ref().iter().map(|column| Column {
-                is_timestamp: column.column_type() == Wire::MYSQL_TYPE_TIMESTAMP,
-                ..Column::new(column.name_str(), kind_of(column))
-            });
+            let columns = result.columns_ref().iter().map(column_of);
             Ok(Answer::Rows { columns: columns.collect(), rows: result.collect_and_drop().await? })
         };
         match timeout(session::TIME_LIMIT, answer).await? {
@@ -140,6 +137,14 @@ impl Session {
         }
         Ok(())
     }
+}
+
+fn column_of(column: &mysql_async::Column) -> Column {
+    // Bytes, and text with a binary collation, have the flag. The server says no more of the collation.
+    let loose_collation =
+        column.column_type().is_character_type() && !column.flags().contains(ColumnFlags::BINARY_FLAG);
+    let is_timestamp = column.column_type() == Wire::MYSQL_TYPE_TIMESTAMP;
+    Column { loose_collation, is_timestamp, ..Column::new(column.name_str(), kind_of(column)) }
 }
 
 fn kind_of(column: &mysql_async::Column) -> ColumnKind {

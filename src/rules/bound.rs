@@ -314,6 +314,25 @@ impl TableRules {
         self.rule(rule)?.join.as_ref()
     }
 
+    /// The target, with its rule's join, if it needs the result of a lookup.
+    fn joined_target(&self, id: TemplateId) -> Option<(&BoundTarget, &Join)> {
+        let (rule, join) = self.rule(id.rule).zip(self.join(id.rule))?;
+        let target = rule.targets.iter().find(|target| target.index == id.target)?;
+        target.slots().any(|slot| join.is_output(slot)).then_some((target, join))
+    }
+
+    /// Whether the target's keys have values both of this table's row and of the lookup's result.
+    pub fn mixes_values(&self, id: TemplateId) -> bool {
+        self.joined_target(id).is_some_and(|(target, join)| join.mixes(target.slots()))
+    }
+
+    /// Adds all of the target's keys that the row could give, whatever its lookup finds.
+    pub fn add_for_any_result(&self, id: TemplateId, joined: &Row, buffers: &mut Buffers, stale: &mut Stale) {
+        if let Some((target, _)) = self.joined_target(id) {
+            target.add(joined, UnknownValues::because(Cause::Lookup), buffers, stale);
+        }
+    }
+
     /// Adds the keys that a row of the rule's lookup gives, with the row that it was looked up for.
     pub fn add_found(
         &self,

@@ -8,7 +8,7 @@ use super::bound::BoundRule;
 use super::lookup::Join;
 use super::render::Slots;
 use super::target::{BareTemplates, UnknownValues};
-use super::{Buffers, DerivedRule, LookupColumns, Owner, Rule, TableRules};
+use super::{Buffers, DerivedRule, LookupColumns, Owner, Rule, Rules, TableRules};
 use crate::change::{Cause, Keys, Op, Route, Row, RuleId, Stale};
 use crate::sql::Query;
 
@@ -34,6 +34,13 @@ impl Derived {
     }
 }
 
+impl BoundRule {
+    pub fn has_exact_spelling(&self, rules: &Rules) -> bool {
+        let derived = self.derived.as_ref().and_then(|derived| derived.rule.as_ref());
+        derived.map_or(&rules.rules[self.id], |derived| &derived.rule).exact_spelling
+    }
+}
+
 /// A row that waits for a lookup.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LookupEntry<'a> {
@@ -56,10 +63,6 @@ impl<'a> LookupEntry<'a> {
             },
             _ => Self { rule: queue, derived: None, row: entry },
         }
-    }
-
-    pub fn is_derived(&self) -> bool {
-        self.derived.is_some()
     }
 }
 

@@ -53,6 +53,7 @@ impl DryRun {
             encoding: Encoding::Utf8,
             lookup: None,
             query: None,
+            exact_spelling: false,
         };
         Ok(Self::of_rule(&rule, table, columns)?.remove(0))
     }

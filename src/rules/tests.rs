@@ -22,6 +22,7 @@ fn rule(templates: &[&str]) -> Rule {
         encoding: Encoding::Utf8,
         lookup: None,
         query: None,
+        exact_spelling: false,
     }
 }
 

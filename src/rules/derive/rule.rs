@@ -83,6 +83,7 @@ impl DerivedRule {
             && (own.lookup.is_none() || own.lookup == theirs.lookup)
             && own.when.iter().all(|condition| theirs.when.iter().any(|given| condition.follows_from(given)))
             && self.fills.values().zip(other.fills.values()).all(|(own, theirs)| own.covers(theirs))
+            && (!own.exact_spelling || theirs.exact_spelling)
     }
 
     fn ignores_no_more_than(&self, other: &Self) -> bool {
@@ -155,6 +156,10 @@ impl Writer<'_> {
                 value: None,
             }
         };
+        // A column that only equals the compared one may spell the value otherwise than readers do.
+        let is_compared = |(name, column): (&&str, &ColumnRef)| {
+            graph.equalities.iter().any(|set| set.parameters.contains(&(*name, *column)))
+        };
         let rule = Rule {
             targets: self.rule.targets.iter().enumerate().map(target).collect(),
             table,
@@ -163,6 +168,7 @@ impl Writer<'_> {
             ignore_columns: self.ignored_columns(graph, own),
             lookup: query,
             query: None,
+            exact_spelling: self.rule.exact_spelling && path.sources.iter().all(is_compared),
             ..self.rule.clone()
         };
         let refreshes = targets

@@ -56,6 +56,7 @@ fn rule(key: &str) -> Rule {
         encoding: Encoding::Utf8,
         lookup: None,
         query: None,
+        exact_spelling: false,
     }
 }
 

@@ -45,10 +45,6 @@ pub struct Select {
 }
 
 impl Select {
-    pub fn text(&self) -> &str {
-        &self.text
-    }
-
     /// Equal for queries that differ only in the amount of white space between their tokens.
     pub fn normalized(&self) -> Vec<String> {
         normalized(&self.text)
