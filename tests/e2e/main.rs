@@ -17,6 +17,7 @@ mod monitoring;
 mod on_kafka;
 mod other_keys;
 mod ownership;
+mod query_rules;
 mod reader;
 mod recorded_definitions;
 mod recovery;

@@ -1,11 +1,12 @@
 //! What a `SELECT` reads, and how: its tables, joins and conditions. All else about it is left out.
 //!
-//! [`tokens`] respells what `sqlparser` reads differently from MySQL, and [`clauses`] and [`expression`]
+//! [`tokens`] and [`table_lists`] respell what `sqlparser` reads differently from MySQL, and [`clauses`] and [`expression`]
 //! turn its syntax tree into the model below.
 
 mod clauses;
 mod expression;
 mod model;
+mod table_lists;
 mod tokens;
 
 use std::collections::BTreeSet;
@@ -61,7 +62,7 @@ impl FromStr for Select {
 
 fn parse(sql: &str) -> Result<Select, SyntaxError> {
     let mut select = Select { text: sql.trim().trim_end_matches(';').to_owned(), ..Select::default() };
-    let tokens = tokens::read(sql, &mut select)?;
+    let tokens = table_lists::respell(&tokens::read(sql, &mut select)?, &mut select);
     let end = tokens.last().map(|last| last.span.end);
     let mut parser =
         Parser::new(&MySqlDialect {}).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(tokens);

@@ -114,6 +114,10 @@ fn the_clauses_that_applications_write_are_read() {
             "t u v",
         ),
         ("SELECT a FROM t LEFT JOIN (u, v) ON 1 NATURAL JOIN w CROSS JOIN x", "t u v w x"),
+        (
+            "SELECT TRIM(a FROM (b)) FROM ((SELECT 1 FROM t) UNION (SELECT 1) LIMIT 1, 2) d, u USE KEY FOR JOIN (i, j)",
+            "t u",
+        ),
         ("SELECT a FROM (t), (u JOIN v USING (a))", "t u v"),
         ("WITH RECURSIVE t (n) AS (SELECT 1 UNION ALL SELECT n FROM t, u) SELECT n FROM t", "u"),
         ("WITH t AS (SELECT a FROM t) (SELECT a FROM t) EXCEPT (SELECT a FROM u) ORDER BY 1", "t u"),

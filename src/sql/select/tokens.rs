@@ -96,7 +96,7 @@ fn is_only_a_hint(content: &str) -> bool {
 }
 
 /// Whether the token is one of the bare words, or a comma among them.
-fn is_any(token: Option<&TokenWithSpan>, words: &str) -> bool {
+pub(super) fn is_any(token: Option<&TokenWithSpan>, words: &str) -> bool {
     match token.map(|token| &token.token) {
         Some(Token::Word(Word { value, quote_style: None, .. })) => sql::Token::Word(value).is_any(words),
         Some(Token::Comma) => words.ends_with(','),
@@ -104,7 +104,7 @@ fn is_any(token: Option<&TokenWithSpan>, words: &str) -> bool {
     }
 }
 
-fn is(token: Option<&TokenWithSpan>, wanted: &Token) -> bool {
+pub(super) fn is(token: Option<&TokenWithSpan>, wanted: &Token) -> bool {
     token.is_some_and(|token| token.token == *wanted)
 }
 
