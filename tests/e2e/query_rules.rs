@@ -172,6 +172,7 @@ fn a_rule_follows_its_views_and_outlives_a_broken_table(world: &mut World) -> Re
          CREATE VIEW inner_view (k, shown) AS SELECT cat, CONCAT(name, '!') FROM p LEFT JOIN b ON b.id = p.b WHERE state = 'live';
          CREATE VIEW v AS SELECT k, shown FROM inner_view",
     )?;
+    views_are_read_as_the_server_writes_them(world)?;
     let mut daemon = world.running(&quickly(&(rule("SELECT shown FROM v WHERE k = :k", "v:{k}") + RULE)))?;
     let keys = ["v:10", "v:20", "t:10"];
     assert_eq!(left_after(world, &daemon, &keys, "UPDATE b SET name = 'x' WHERE id = 1")?, ["v:20", "t:10"]);
@@ -200,5 +201,36 @@ fn a_rule_follows_its_views_and_outlives_a_broken_table(world: &mut World) -> Re
     daemon.wait_for_readyz(200, "")?;
     world.wait_until_gone("v:20")?;
     assert_eq!(left_after(world, &daemon, &keys, "INSERT INTO v VALUES (10, 1)")?, ["v:20", "t:10"]);
+    Ok(())
+}
+
+/// The server stores a view in words of its own, with parentheses, casts and names that nobody wrote.
+fn views_are_read_as_the_server_writes_them(world: &mut World) -> Result<()> {
+    let mut rules = String::new();
+    let selects = [
+        "SELECT cat k FROM p, b, t WHERE p.b = b.id AND NOT p.id MOD 2 AND name REGEXP 'a' AND BINARY name = 'é'",
+        "SELECT cat k FROM p x RIGHT JOIN (b, t) ON x.b = b.id AND t.id = b.id WHERE name NOT IN ('a', 'b')",
+        "SELECT cat k FROM p JOIN b USING (id) WHERE NOT EXISTS (SELECT * FROM t WHERE t.id = p.id) XOR seen",
+        "SELECT cat k, GROUP_CONCAT(DISTINCT state ORDER BY id SEPARATOR '; ') g FROM p GROUP BY cat HAVING g <> ''",
+        "SELECT cat k, COUNT(*) n FROM p WHERE id > ALL (SELECT v FROM t) GROUP BY cat WITH ROLLUP",
+        "SELECT cat k, SUM(b) OVER (PARTITION BY cat ORDER BY id ROWS 1 PRECEDING) n FROM p ORDER BY id LIMIT 1, 2",
+        "WITH RECURSIVE r (n) AS (SELECT 1 UNION SELECT cat FROM p JOIN r ON id = n) SELECT n k FROM r",
+        "(SELECT cat k FROM p FORCE INDEX (PRIMARY)) UNION ALL (SELECT id FROM (SELECT id FROM b) d) ORDER BY k",
+        "SELECT cat k, CAST(id AS CHAR) a, TRIM(LEADING 'x' FROM state) c, NOW() - INTERVAL id DAY d, \
+         CONVERT(state USING latin1) COLLATE latin1_bin e, JSON_VALUE(state, '$.a') f, id DIV 2 g FROM p",
+        "SELECT cat k, n FROM p, JSON_TABLE(state, '$[*]' COLUMNS (n INT PATH '$')) j",
+    ];
+    for (number, select) in selects.iter().enumerate() {
+        world.sql.run(&format!("CREATE VIEW w{number} AS {select}"))?;
+        rules += &rule(&format!("SELECT * FROM w{number} WHERE k = :k"), &format!("w{number}:{{k}}"));
+    }
+    let explained: Value = serde_json::from_str(&world.daemon(&rules)?.run("explain --json")?)?;
+    for (number, select) in selects.iter().enumerate() {
+        let derived = &explained["derived"][number];
+        assert!(
+            derived["failure"].is_null() && derived["rules"].to_string().contains("c.p"),
+            "{select}: {derived:#}"
+        );
+    }
     Ok(())
 }

@@ -30,7 +30,9 @@ impl Session {
         if !function.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
             return Ok(false);
         }
-        let call = format!("SELECT {function}({}) LIMIT 0", ["NULL"; PROBE_ARGUMENTS].join(", "));
+        // MariaDB takes a call of POINT for its own only if it has two arguments.
+        let count = if function == "point" { 2 } else { PROBE_ARGUMENTS };
+        let call = format!("SELECT {function}({}) LIMIT 0", vec!["NULL"; count].join(", "));
         Ok(
             !matches!(self.attempt(&call).await?, Answer::Refused { code, .. } if NOT_BUILT_IN.contains(&code)),
         )

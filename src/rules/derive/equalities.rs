@@ -36,13 +36,13 @@ pub(super) fn equalities<'a>(branch: &Branch<'a>, occurrences: &[Occurrence]) ->
     for fact in &branch.facts {
         let mut new = match fact {
             Fact::Equal(a, b) => EqualColumns { columns: vec![*a, *b], ..EqualColumns::default() },
-            Fact::Tied(column, name) if domain(column).is_some() => {
+            Fact::Tied(column, name) => {
                 EqualColumns { columns: vec![*column], parameters: vec![(name, *column)], tests: Vec::new() }
             }
             Fact::Test(column, test) => {
                 EqualColumns { columns: vec![*column], parameters: Vec::new(), tests: vec![test] }
             }
-            Fact::Tied(..) | Fact::Given(..) => continue,
+            Fact::Given(..) => continue,
         };
         if !new.columns.iter().all(is_present) {
             continue;
@@ -50,7 +50,9 @@ pub(super) fn equalities<'a>(branch: &Branch<'a>, occurrences: &[Occurrence]) ->
         let overlaps = |set: &mut EqualColumns| {
             new.columns.iter().any(|column| set.columns.contains(column))
                 || new.parameters.iter().any(|(name, column)| {
-                    set.has_parameter(name) && domain(column) == domain(&set.columns[0])
+                    set.has_parameter(name)
+                        && domain(column).is_some()
+                        && domain(column) == domain(&set.columns[0])
                 })
         };
         for set in Vec::from_iter(sets.extract_if(.., overlaps)) {

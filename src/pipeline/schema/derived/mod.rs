@@ -10,7 +10,7 @@ mod trace;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
-use super::Catalog;
+use super::{Catalog, Table};
 use crate::change::{RuleId, TableName};
 use crate::config::PipelineConfig;
 use crate::rules::{Derivation, DerivedRule, Owner, QuerySource, Rules, TablePattern, TableRules, View};
@@ -131,14 +131,18 @@ impl Catalog {
                 let mut tables = derivation.reads.iter().filter(|(table, _)| !in_own_table || is_own(table));
                 tables.any(|(_, columns)| columns.contains(&column.to_lowercase()))
             };
-            let has_star = || {
-                self.get(name)
-                    .is_some_and(|table| table.columns.iter().all(|column| reads(&column.name, true)))
+            let may_have_star = |table: &Rc<Table>| {
+                let visible = (0..table.columns.len()).filter(|place| !table.invisible.contains(place));
+                let added = impact.added.iter().map(String::as_str);
+                visible
+                    .map(|place| table.columns[place].name.as_str())
+                    .chain(added)
+                    .all(|column| reads(column, true))
             };
             // A name that this table gives up may pass to a column of another.
             impact.renamed.iter().any(|column| reads(column, false))
                 || impact.added.iter().any(|column| reads(column, true))
-                || impact.moves_columns && has_star()
+                || impact.moves_columns && self.get(name).is_some_and(may_have_star)
         };
         let readers = self.readers_of(name).into_iter().map(|place| &self.derived.all[place]);
         readers.filter(|query| query.derivation().is_some_and(is_reshaped)).map(|query| query.rule).collect()
