@@ -53,6 +53,11 @@ impl Replace {
         Some(())
     }
 
+    /// Whether it finds no letter, so that it does the same to every spelling of a value.
+    pub fn keeps_letters(&self) -> bool {
+        !self.from.contains(char::is_alphabetic)
+    }
+
     /// How many times as long a value can become, at most.
     pub fn growth(&self) -> usize {
         self.to.len().max(1)

@@ -35,7 +35,7 @@ fn digits(number: &[u8]) -> String {
 }
 
 fn is_same_text(collation: &str, weights: Option<&Collation>, a: &str, b: &str) -> bool {
-    let pads = !collation.contains("_0900_") && !collation.contains("_nopad");
+    let pads = Collation::pads(collation);
     let [a, b] = [a, b].map(|text| if pads { text.trim_end_matches(' ') } else { text });
     let (_, family) = collation.split_once('_').unwrap_or_default();
     let Some(weights) = weights.filter(|_| LETTER_BY_LETTER.iter().any(|start| family.starts_with(start)))
