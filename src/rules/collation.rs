@@ -60,11 +60,15 @@ impl Collation {
         weights
     }
 
+    /// Whether the collation of this name ignores spaces at the end of a text.
+    pub(super) fn pads(name: &str) -> bool {
+        !name.contains("_0900_") && !name.contains("_nopad_")
+    }
+
     /// Drops the spaces at the end, if the collation ignores them.
     pub(super) fn without_padding<'a>(&self, mut text: &'a [u8]) -> &'a [u8] {
         while let [rest @ .., b' '] = text
-            && !self.name.contains("_0900_")
-            && !self.name.contains("_nopad_")
+            && Self::pads(&self.name)
         {
             text = rest;
         }
