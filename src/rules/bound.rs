@@ -130,7 +130,7 @@ impl TableRules {
         );
         match mismatches.into_iter().next() {
             Some(message) => Err(message),
-            None => Ok(Self::of_one_rule(rule, table, columns, slots.wanted)),
+            None => Ok(Self::of_rules(vec![rule], table, columns, slots.wanted)),
         }
     }
 
@@ -142,11 +142,11 @@ impl TableRules {
             return None;
         }
         let change_kind = *rule.on.first()?;
-        Some((Self::of_one_rule(rule, &self.table, &self.columns, self.wanted.clone()), change_kind))
+        Some((Self::of_rules(vec![rule], &self.table, &self.columns, self.wanted.clone()), change_kind))
     }
 
-    pub(super) fn of_one_rule(
-        rule: BoundRule,
+    pub(super) fn of_rules(
+        rules: Vec<BoundRule>,
         table: &TableName,
         columns: &[Column],
         wanted: Vec<usize>,
@@ -154,7 +154,7 @@ impl TableRules {
         Self {
             table: table.clone(),
             columns: columns.to_vec(),
-            rules: vec![rule],
+            rules,
             blooms: Vec::new(),
             wanted,
             mismatches: Vec::new(),

@@ -148,7 +148,15 @@ impl TableRules {
         };
         let mut rule = self.rules.iter().find(is_wanted)?.clone();
         rule.derived = None;
-        Some(Self::of_one_rule(rule, &self.table, &self.columns, self.wanted.clone()))
+        Some(Self::of_rules(vec![rule], &self.table, &self.columns, self.wanted.clone()))
+    }
+
+    /// A copy without what is derived from the `value` queries of table rules, so that it gives only the
+    /// keys that the table's own rows stand for.
+    pub fn without_derived_values(&self, rules: &Rules) -> Self {
+        let kept =
+            self.rules.iter().filter(|rule| rule.derived.is_none() || rules.rules[rule.id].query.is_some());
+        Self::of_rules(kept.cloned().collect(), &self.table, &self.columns, self.wanted.clone())
     }
 
     /// The lookup that the entry waits for. `None` if the table's rules have changed since.

@@ -72,9 +72,10 @@ impl Tables {
         let (mut session, mut buffers) = (Session::open(&self.config).await?, Buffers::default());
         for table in tables {
             let (mut stale, mut rows) = (Stale::default(), 0);
+            let rules = table.rules.without_derived_values(&self.rules);
             let add = async |row: &Row| {
                 let change = Change { kind: ChangeKind::Insert, row, updated: None, touched: None };
-                table.rules.apply(&change, &mut buffers, &mut stale);
+                rules.apply(&change, &mut buffers, &mut stale);
                 rows += 1;
                 // At a statement's end, so that none stays open while `each` takes its time.
                 if rows == ROWS_PER_SCAN {

@@ -127,7 +127,10 @@ impl Converter<'_> {
             () if is_any("row") => Expr::Row(operands),
             () => Expr::Other(operands),
         };
-        self.select.functions.insert(name);
+        // MySQL writes these into the definition of a view with ROLLUP, and knows them nowhere else.
+        if !is_any("rollup_group_item rollup_sum_switcher") {
+            self.select.functions.insert(name.clone());
+        }
         Ok(expr)
     }
 }
