@@ -409,21 +409,11 @@ impl BoundRule {
         );
         let ignored =
             ignored.filter(|column| !in_keys.iter().any(|&slot| own.wanted[slot] == *column)).collect();
-        Self {
-            id,
-            route: rule.route,
-            on: rule.on.clone(),
-            when,
-            ignored,
-            targets,
-            join,
-            broken,
-            derived: None,
-        }
+        Self { when, ignored, targets, join, broken, ..Self::sweeping(id, rule) }
     }
 
     /// One that sweeps the whole rule on each change.
-    pub fn sweeping(id: RuleId, rule: &Rule, derived: Derived) -> Self {
+    pub fn sweeping(id: RuleId, rule: &Rule) -> Self {
         let (when, ignored, targets, join) = Default::default();
         Self {
             id,
@@ -434,7 +424,7 @@ impl BoundRule {
             targets,
             join,
             broken: true,
-            derived: Some(derived),
+            derived: None,
         }
     }
 

@@ -124,11 +124,9 @@ impl TableRules {
 
     /// Has each change sweep a rule whose query reads the table, and can't be derived from.
     pub fn add_underived(&mut self, id: RuleId, written: &Rule) {
-        self.rules.push(BoundRule::sweeping(
-            id,
-            written,
-            Derived { rule: None, id: 0, lookup: None, queue: id },
-        ));
+        let mut bound = BoundRule::sweeping(id, written);
+        bound.derived = Some(Derived { rule: None, id: 0, lookup: None, queue: id });
+        self.rules.push(bound);
     }
 
     /// The written rules whose queries read the table.

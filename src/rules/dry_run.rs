@@ -1,13 +1,9 @@
 //! Runs the daemon's evaluator, [`TableRules::apply`], on one row that is not from the log. `explain`,
 //! a rule's examples and `init` all go through here, so that they show what the daemon would do.
 
-use std::time::Duration;
-
 use super::render::{Renderer, Slots};
 use super::{Buffers, Encoding, Rule, TablePattern, TableRules, Target, Template};
-use crate::change::{
-    Change, ChangeKind, Column, Job, Op, Outline, Reach, Route, Row, Stale, TableName, TemplateId,
-};
+use crate::change::{Change, ChangeKind, Column, Job, Op, Outline, Reach, Row, Stale, TableName, TemplateId};
 
 /// A target's templates, filled from a row. Where a value is unknown, they have a hole.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,18 +39,7 @@ impl DryRun {
 
     /// As if the template were the only key of a rule with no other settings.
     pub fn of_template(template: &Template, table: &TableName, columns: &[Column]) -> Result<Self, String> {
-        let rule = Rule {
-            table: TablePattern::of(table),
-            targets: vec![Target::key(template.clone())],
-            route: Route { db: 0, delay: Duration::ZERO, op: Op::UNLINK },
-            on: vec![ChangeKind::Insert],
-            when: Vec::new(),
-            ignore_columns: Vec::new(),
-            encoding: Encoding::Utf8,
-            lookup: None,
-            query: None,
-            exact_spelling: false,
-        };
+        let rule = Rule::plain(TablePattern::of(table), vec![Target::key(template.clone())]);
         Ok(Self::of_rule(&rule, table, columns)?.remove(0))
     }
 

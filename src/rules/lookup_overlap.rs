@@ -45,7 +45,7 @@ impl LookupOverlaps {
 }
 
 /// Each table has its own names for the values, so only the text between them is compared.
-fn literal_text(target: &Target) -> Vec<Option<&str>> {
+pub(super) fn literal_text(target: &Target) -> Vec<Option<&str>> {
     let parts = target.templates().into_iter().flat_map(|(_, template)| &template.parts);
     parts.map(|part| if let TemplatePart::Text(text) = part { Some(text.as_str()) } else { None }).collect()
 }

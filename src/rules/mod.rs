@@ -70,7 +70,7 @@ pub use target::Target;
 pub use template::Template;
 pub use value::{BoundValue, Proof, ValueQuery};
 
-use crate::change::{Cause, ChangeKind, Route, RuleId, Stale, TableName};
+use crate::change::{Cause, ChangeKind, Op, Route, RuleId, Stale, TableName};
 use crate::sql::Query;
 
 /// A `[[rule]]` of the config: which changes to which tables invalidate which targets.
@@ -92,6 +92,22 @@ pub struct Rule {
 }
 
 impl Rule {
+    /// A rule with no other settings, and no delay.
+    fn plain(table: TablePattern, targets: Vec<Target>) -> Self {
+        Self {
+            table,
+            targets,
+            route: Route { db: 0, delay: Duration::ZERO, op: Op::UNLINK },
+            on: vec![ChangeKind::Insert, ChangeKind::Update, ChangeKind::Delete],
+            when: Vec::new(),
+            ignore_columns: Vec::new(),
+            encoding: Encoding::Utf8,
+            lookup: None,
+            exact_spelling: false,
+            query: None,
+        }
+    }
+
     /// Its `lookup`, then each `value` query with the place of its target in `keys`.
     pub fn queries(&self) -> impl Iterator<Item = (Option<usize>, &Query)> {
         let targets = self.targets.iter().enumerate();

@@ -1,29 +1,17 @@
 mod substitutions;
 
-use std::time::Duration;
-
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
-use crate::change::{Change, Column, ColumnKind, Length, Op, Row, TableName, Value};
+use crate::change::{Change, Column, ColumnKind, Length, Row, TableName, Value};
 
 const COLUMNS: [(&str, ColumnKind); 3] =
     [("id", ColumnKind::Integer), ("Name", ColumnKind::Free), ("at", ColumnKind::DateTime)];
 
 fn rule(templates: &[&str]) -> Rule {
-    Rule {
-        table: "shop.t*".parse().unwrap(),
-        targets: templates.iter().map(|text| Target::key(Template::pattern(text).unwrap())).collect(),
-        route: Route { db: 0, delay: Duration::ZERO, op: Op::UNLINK },
-        on: vec![ChangeKind::Insert, ChangeKind::Update, ChangeKind::Delete],
-        when: Vec::new(),
-        ignore_columns: Vec::new(),
-        encoding: Encoding::Utf8,
-        lookup: None,
-        query: None,
-        exact_spelling: false,
-    }
+    let targets = templates.iter().map(|text| Target::key(Template::pattern(text).unwrap()));
+    Rule::plain("shop.t*".parse().unwrap(), targets.collect())
 }
 
 fn bind(rule: Rule) -> TableRules {

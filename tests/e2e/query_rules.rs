@@ -1,5 +1,8 @@
 //! Query rules under schema changes, what `explain` and `check` say of them, and the rules of `value` queries.
 
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
 use redis::TypedCommands;
 use serde_json::{Value, json};
 
@@ -45,6 +48,8 @@ fn on_one_server(flavor: Flavor) -> Result<()> {
     check_names_costs_and_refuses_what_it_cannot_follow(&mut world)?;
     a_value_follows_the_tables_that_it_joins(&mut world)?;
     shared_lookups_run_once_and_count_by_the_written_rule(&mut world)?;
+    other_targets_treat_a_hole_as_a_sweep_does(&mut world)?;
+    a_thousand_rules_start_and_each_applies(&mut world)?;
     a_rule_follows_its_views_and_outlives_a_broken_table(&mut world)
 }
 
@@ -70,6 +75,11 @@ fn explain_shows_the_derived_rules(world: &mut World) -> Result<()> {
     assert_eq!((&row["keys"][0]["key"], &row["keys"][0]["matched"]), (&json!("cat:10:page:*"), &json!(2)));
     assert_eq!(row["derived"][0]["rules"][0]["ignore_columns"], json!(["seen"]));
     assert_has(&daemon.run("sweep b --dry-run")?, &["3 keys would be deleted"]);
+
+    let example = "examples = [{ row = { cat = 3, offset = 0 }, keys = [\"cat:3:page:1\"] }]";
+    let (code, report) =
+        outcome(&world.daemon(&(rule(PAGE, "cat:{cat}:page:{offset}") + example))?, "check --offline")?;
+    assert!(code == 78 && report.contains("cat:3:page:0"), "{report}");
 
     // What it prints is a config, which gives the same keys.
     let written: Value = serde_json::from_str(&world.daemon(&text)?.run("explain b id=1 --json")?)?;
@@ -122,6 +132,13 @@ fn a_value_follows_the_tables_that_it_joins(world: &mut World) -> Result<()> {
           { key = "direct:{id}", value = "SELECT name FROM c.b WHERE id = :b" },
         ]
         [[rule]]
+        table = "c.b"
+        lookup = "SELECT id FROM c.p WHERE b = :id"
+        keys = [{ key = "joined:{id}", value = "SELECT name FROM c.p JOIN c.b ON b.id = p.b WHERE p.id = :id" }]
+        [[rule]]
+        table = "c.t"
+        keys = [{ key = "count:{v}", value = "SELECT COUNT(*) FROM c.p JOIN c.b ON b.id = p.b WHERE cat = :v AND name = 'new'" }]
+        [[rule]]
         database = "c"
         query = "SELECT name FROM p JOIN b ON b.id = p.b WHERE cat = :cat"
         keys = [{ key = "names:{cat}", value = "SELECT MAX(name) FROM c.p JOIN c.b ON b.id = p.b WHERE cat = :cat" }]"#,
@@ -134,6 +151,7 @@ fn a_value_follows_the_tables_that_it_joins(world: &mut World) -> Result<()> {
         .cache
         .mget(["joined:1", "direct:1", "names:10", "joined:2", "direct:2", "names:20"].as_slice())?;
     assert_eq!(values, ["new", "new", "new", "two", "two", "two"].map(|value| Some(value.to_owned())));
+    assert_eq!(world.cache.get("count:10")?.as_deref(), Some("1"));
     daemon.run("audit")?;
     daemon.stop()?;
     world.tell("FLUSHALL")
@@ -233,4 +251,48 @@ fn views_are_read_as_the_server_writes_them(world: &mut World) -> Result<()> {
         );
     }
     Ok(())
+}
+
+fn a_thousand_rules_start_and_each_applies(world: &mut World) -> Result<()> {
+    let numbered = |n| rule(&PAGE.replace("20", &format!("{n}")), &format!("r{n}:{{cat}}:{{offset}}"));
+    let mut daemon = world.daemon(&quickly(&String::from_iter((1..=1000).map(numbered))))?;
+    daemon.run("adopt")?;
+    let started = std::time::Instant::now();
+    daemon.start()?;
+    println!("1,000 query rules started in {:?}", started.elapsed());
+    let keys = ["r1:10:0", "r1000:10:40", "r1000:20:40"];
+    assert_eq!(
+        left_after(world, &daemon, &keys, "UPDATE b SET name = 'many' WHERE id = 1")?,
+        ["r1000:20:40"]
+    );
+    daemon.stop()?;
+    world.tell("FLUSHALL")
+}
+
+fn other_targets_treat_a_hole_as_a_sweep_does(world: &mut World) -> Result<()> {
+    let mut daemon = world.running(&quickly(&format!(
+        r#"[[rule]]
+        database = "c"
+        query = "{PAGE}"
+        keys = [{{ hash = "pages", field = "{{cat}}:{{offset}}" }}, {{ tag = "tag:{{cat}}" }}]
+        [[rule]]
+        query = "SELECT id FROM c.b WHERE name LIKE :text"
+        keys = ["search:{{text}}"]"#
+    )))?;
+    let mut tail = daemon.command("tail").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    BufReader::new(tail.stderr.as_mut().expect("it is piped")).read_line(&mut String::new())?;
+    for command in ["HSET pages 10:0 a 10:lock b 20:0 c", "SADD tag:10 listed", "RPUSH search:jobs 1"] {
+        world.tell(command)?;
+    }
+    let left =
+        left_after(world, &daemon, &["listed", "search:a:b"], "UPDATE b SET name = 'kinds' WHERE id = 1");
+    let mut shown = String::new();
+    BufReader::new(tail.stdout.take().expect("it is piped")).read_line(&mut shown)?;
+    tail.kill()?;
+    tail.wait()?;
+    assert_has(&shown, &["c.b", "tag tag:10", "search:*"]);
+    assert!(left?.is_empty() && world.cache.exists("search:jobs")?);
+    assert_eq!(world.cache.hkeys("pages")?, ["10:lock", "20:0"]);
+    daemon.stop()?;
+    world.tell("FLUSHALL")
 }

@@ -100,6 +100,15 @@ impl Formula {
         )
     }
 
+    /// Whether some fact is about the column.
+    pub fn compares(&self, column: ColumnRef) -> bool {
+        self.has_part(&|part| match part {
+            Self::Fact(Fact::Test(own, _)) => *own == column,
+            Self::Fact(fact) => fact.non_null_columns().any(|own| own == column),
+            _ => false,
+        })
+    }
+
     fn has_part(&self, is_wanted: &impl Fn(&Self) -> bool) -> bool {
         match self {
             Self::All(parts) | Self::Any(parts) => parts.iter().any(|part| part.has_part(is_wanted)),

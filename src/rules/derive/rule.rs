@@ -11,7 +11,7 @@ use super::resolve::Resolved;
 use super::schema::ColumnRef;
 use super::source::{QuerySource, key_parameters, value_parameters};
 use super::template::{Fill, rewritten};
-use crate::change::{ChangeKind, Column, TableName};
+use crate::change::{Column, TableName};
 use crate::rules::{Condition, Rule, TablePattern, Target};
 use crate::sql::Query;
 
@@ -121,7 +121,7 @@ pub(super) struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    /// `names` are the parameters that the targets need. `None` if the written rule does the same already.
+    /// `names` are the parameters that the targets need. `None` if a written rule does the same already.
     pub fn write(
         &self,
         graph: &JoinGraph,
@@ -130,7 +130,8 @@ impl Writer<'_> {
         targets: &[usize],
     ) -> Option<DerivedRule> {
         let own = path.occurrences[0];
-        if self.is_row_of_written_rule(graph, own, names) {
+        let is_loaded = self.source.loaded_by.iter().any(|table| self.is_of(own, table));
+        if is_loaded || self.is_row_of_written_rule(graph, own, names) {
             return None;
         }
         let (query, found, searched) = match lookup(graph, path) {
@@ -160,16 +161,15 @@ impl Writer<'_> {
         let is_compared = |(name, column): (&&str, &ColumnRef)| {
             graph.equalities.iter().any(|set| set.parameters.contains(&(*name, *column)))
         };
+        let rewritten = self.rule.targets.iter().enumerate().map(target).collect();
         let rule = Rule {
-            targets: self.rule.targets.iter().enumerate().map(target).collect(),
-            table,
-            on: vec![ChangeKind::Insert, ChangeKind::Update, ChangeKind::Delete],
             when: self.conditions(graph, own),
-            ignore_columns: self.ignored_columns(graph, own),
+            ignore_columns: self.ignored_columns(own),
             lookup: query,
-            query: None,
+            route: self.rule.route,
+            encoding: self.rule.encoding,
             exact_spelling: self.rule.exact_spelling && path.sources.iter().all(is_compared),
-            ..self.rule.clone()
+            ..Rule::plain(table, rewritten)
         };
         let refreshes = targets
             .iter()
@@ -209,15 +209,15 @@ impl Writer<'_> {
             columns.clone().any(|column| self.column(column).is_named(&name) && is_own_parameter(column))
         };
         let mut primary_key = columns.clone().filter(|&column| self.column(column).in_primary_key).peekable();
-        self.is_of_written_table(own)
+        self.is_of(own, &self.rule.table)
             && (key_parameters(&self.rule.targets[place]).all(is_given)
                 || primary_key.peek().is_some() && primary_key.all(is_own_parameter)
                 || columns.clone().any(|column| self.column(column).unique && is_own_parameter(column)))
     }
 
-    fn is_of_written_table(&self, occurrence: usize) -> bool {
+    fn is_of(&self, occurrence: usize, table: &TablePattern) -> bool {
         let name = &self.query.occurrences[occurrence].name;
-        *name == self.rule.table.as_name() || self.rule.table.matches(name, false)
+        *name == table.as_name() || table.matches(name, false)
     }
 
     fn hole(&self, graph: &JoinGraph, name: &str) -> Fill {
@@ -273,7 +273,7 @@ impl Writer<'_> {
     }
 
     /// The columns that the query does not read, and those that the user has it ignore.
-    fn ignored_columns(&self, graph: &JoinGraph, own: usize) -> Vec<String> {
+    fn ignored_columns(&self, own: usize) -> Vec<String> {
         let is_read = |column: &ColumnRef| self.query.reads.contains(column);
         // The log may lack a generated column, so any other that changes may have changed it.
         let reads_generated =
@@ -282,12 +282,12 @@ impl Writer<'_> {
             .rule
             .ignore_columns
             .iter()
-            .filter(|_| self.source.value_of.is_none() || self.is_of_written_table(own));
+            .filter(|_| self.source.value_of.is_none() || self.is_of(own, &self.rule.table));
         let is_listed = |column: &ColumnRef| {
             entries
                 .clone()
                 .any(|entry| names_column(entry, &self.query.occurrences[own].name, self.column(*column)))
-                && !graph.equalities.iter().any(|set| set.columns.contains(column))
+                && !self.query.formulas.iter().any(|formula| formula.compares(*column))
         };
         let ignored =
             self.columns_of(own).filter(|column| !reads_generated && !is_read(column) || is_listed(column));
@@ -298,7 +298,8 @@ impl Writer<'_> {
     fn refresh(&self, target: &Target, fills: &BTreeMap<String, Fill>) -> Option<Refresh> {
         let table = self.source.value_of.map(|_| &self.rule.table);
         let query = target.value.as_ref()?.query.clone();
-        if table.is_some_and(TablePattern::has_wildcard) {
+        // Only the written rule knows which shard a key is of, or whether its lookup would give the key.
+        if table.is_some_and(TablePattern::has_wildcard) || self.rule.lookup.is_some() {
             return None;
         }
         let names = value_parameters(target).chain(key_parameters(target));

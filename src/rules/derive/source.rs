@@ -7,7 +7,8 @@ use super::formula::{Fact, Formula};
 use super::resolve::Resolved;
 use super::schema::{ColumnRef, Occurrence, Schema};
 use crate::change::{Column, NamePart, TableName};
-use crate::rules::{Rule, Target};
+use crate::rules::lookup_overlap::literal_text;
+use crate::rules::{Rule, Rules, TablePattern, Target};
 use crate::sql::Select;
 
 /// A rule's `query` and `database`.
@@ -33,14 +34,21 @@ pub struct QuerySource {
     pub database: Option<String>,
     /// In a rule with a `table`, the place in `keys` of the target whose `value` this is.
     pub value_of: Option<usize>,
+    /// For a `value` in a rule with a lookup, the tables whose own rules load the same keys. Deleting the
+    /// keys there would undo that.
+    pub(super) loaded_by: Vec<TablePattern>,
 }
 
 impl QuerySource {
     /// The rule's `query`, or each of its `value` queries, which may fail to parse. Those are run in the
     /// `default_database`.
-    pub fn all_of(rule: &Rule, default_database: Option<&str>) -> Vec<(Option<usize>, Result<Self, String>)> {
+    pub fn all_of(
+        rule: &Rule,
+        all: &Rules,
+        default_database: Option<&str>,
+    ) -> Vec<(Option<usize>, Result<Self, String>)> {
         if let Some(Queries { selects, database }) = rule.query.clone() {
-            return vec![(None, Ok(Self { selects, database, value_of: None }))];
+            return vec![(None, Ok(Self { selects, database, value_of: None, loaded_by: Vec::new() }))];
         }
         let own = rule.table.as_name();
         let as_pattern = |part| match part {
@@ -51,7 +59,12 @@ impl QuerySource {
         let values = rule.queries().filter(|(target, _)| target.is_some()).map(|(value_of, query)| {
             let select = query.with_name_parts(as_pattern).with_named_parameters().parse();
             let database = default_database.map(str::to_owned);
-            (value_of, select.map(|select| Self { selects: vec![Rc::new(select)], database, value_of }))
+            let target = value_of.filter(|_| rule.lookup.is_some()).map(|place| &rule.targets[place]);
+            let loaded_by = target.map(|target| tables_loading(target, all)).unwrap_or_default();
+            (
+                value_of,
+                select.map(|select| Self { selects: vec![Rc::new(select)], database, value_of, loaded_by }),
+            )
         });
         values.collect()
     }
@@ -106,6 +119,13 @@ impl QuerySource {
         }
         query.occurrences.push(table);
     }
+}
+
+/// The tables of the rules that have a `value` for keys like the target's.
+fn tables_loading(target: &Target, all: &Rules) -> Vec<TablePattern> {
+    let is_alike = |other: &Target| other.has_value() && literal_text(other) == literal_text(target);
+    let rules = all.rules.iter().filter(|rule| rule.query.is_none() && rule.targets.iter().any(is_alike));
+    rules.map(|rule| rule.table.clone()).collect()
 }
 
 /// The names in the target's templates, in lower case.

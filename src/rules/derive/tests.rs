@@ -1,8 +1,6 @@
-use std::time::Duration;
-
 use super::*;
-use crate::change::{ChangeKind, ColumnKind, Op, Route};
-use crate::rules::{Encoding, Target, Template, ValueQuery};
+use crate::change::ColumnKind;
+use crate::rules::{Rules, Target, Template, ValueQuery};
 
 /// Columns are integers, but for these suffixes: `$` is text, `#` binary text, and `%` a decimal.
 const TABLES: [(&str, &str); 6] = [
@@ -46,23 +44,16 @@ fn schema() -> Schema {
 }
 
 fn rule(key: &str) -> Rule {
-    Rule {
-        table: "d.p".parse().unwrap(),
-        targets: vec![Target::key(Template::key(key).unwrap())],
-        route: Route { db: 0, delay: Duration::ZERO, op: Op::UNLINK },
-        on: vec![ChangeKind::Insert],
-        when: Vec::new(),
-        ignore_columns: Vec::new(),
-        encoding: Encoding::Utf8,
-        lookup: None,
-        query: None,
-        exact_spelling: false,
-    }
+    Rule::plain("d.p".parse().unwrap(), vec![Target::key(Template::key(key).unwrap())])
 }
 
 fn derive(sql: &str, key: &str) -> Result<Derivation, String> {
-    let source =
-        QuerySource { selects: vec![Rc::new(sql.parse()?)], database: Some("d".into()), value_of: None };
+    let source = QuerySource {
+        selects: vec![Rc::new(sql.parse()?)],
+        database: Some("d".into()),
+        value_of: None,
+        loaded_by: Vec::new(),
+    };
     Derivation::new(&rule(key), &source, &schema(), &[])
 }
 
@@ -293,7 +284,7 @@ fn a_value_gets_rules_for_all_rows_but_its_own() {
     ] {
         let mut rule = rule("card:{id}");
         rule.targets[0].value = Some(ValueQuery { query: sql.parse().unwrap(), ttl: None });
-        let source = QuerySource::all_of(&rule, None).remove(0).1.unwrap();
+        let source = QuerySource::all_of(&rule, &Rules::default(), None).remove(0).1.unwrap();
         let derivation = Derivation::new(&rule, &source, &schema(), &[]).unwrap();
         assert_eq!(outline(&derivation), expected, "{sql}");
         assert!(
@@ -317,4 +308,20 @@ fn a_name_that_cannot_be_resolved_is_an_error() {
     let why =
         derive(&format!("WITH w0 AS (SELECT 1 FROM p){doubling} SELECT :x FROM w29"), "{x}").unwrap_err();
     assert!(why.contains("simplify it"), "{why}");
+}
+
+#[test]
+fn ignore_columns_spares_no_column_that_leads_to_a_key() {
+    let select =
+        "SELECT views, title FROM d.p LEFT JOIN d.b ON b.id = brand WHERE p.id = :x".parse().unwrap();
+    let query = Some(Queries { selects: vec![Rc::new(select)], database: None });
+    let ignoring = |names: [&str; 2]| {
+        let rule =
+            Rule { ignore_columns: names.map(String::from).into(), query: query.clone(), ..rule("{x}") };
+        let source = QuerySource::all_of(&rule, &Rules::default(), None).remove(0).1?;
+        Derivation::new(&rule, &source, &schema(), &[])
+            .map(|derivation| derivation.rules[0].rule.ignore_columns.join(" "))
+    };
+    assert_eq!(ignoring(["p.views", "brand"]).unwrap(), "cat status name price views");
+    assert!(ignoring(["views", "viws"]).unwrap_err().contains("did you mean `views`?"));
 }

@@ -75,7 +75,7 @@ pub(super) struct DerivedQueries {
 impl DerivedQueries {
     pub fn new(rules: &Rules, default_database: Option<&str>) -> Self {
         let of_rule = |(rule, written)| {
-            QuerySource::all_of(written, default_database).into_iter().map(move |(target, source)| {
+            QuerySource::all_of(written, rules, default_database).into_iter().map(move |(target, source)| {
                 DerivedQuery {
                     rule,
                     target,
