@@ -305,7 +305,7 @@ impl TableRules {
     /// The keys of the targets that have no `value`, with their databases.
     pub fn other_keys(&self) -> impl Iterator<Item = (u32, Outline)> {
         self.rules.iter().flat_map(|rule| {
-            let targets = rule.targets.iter().filter(|target| target.value.is_none());
+            let targets = rule.targets.iter().filter(|target| !rule.has_value(target));
             targets.map(|target| (rule.route.db, target.key.outline(&Row::default(), &[])))
         })
     }

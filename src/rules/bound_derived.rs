@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::bound::BoundRule;
 use super::lookup::Join;
 use super::render::Slots;
-use super::target::{BareTemplates, UnknownValues};
+use super::target::{BareTemplates, BoundTarget, UnknownValues};
 use super::{Buffers, DerivedRule, LookupColumns, Owner, Rule, Rules, TableRules};
 use crate::change::{Cause, Keys, Op, Route, Row, RuleId, Stale};
 use crate::sql::Query;
@@ -35,6 +35,12 @@ impl Derived {
 }
 
 impl BoundRule {
+    /// Whether its target was written with a `value`, even if this rule only deletes the key.
+    pub fn has_value(&self, target: &BoundTarget) -> bool {
+        let mut derived = self.derived.iter().flat_map(|derived| &derived.rule);
+        target.value.is_some() || derived.any(|derived| derived.with_value.contains(&target.index))
+    }
+
     pub fn has_exact_spelling(&self, rules: &Rules) -> bool {
         let derived = self.derived.as_ref().and_then(|derived| derived.rule.as_ref());
         derived.map_or(&rules.rules[self.id], |derived| &derived.rule).exact_spelling

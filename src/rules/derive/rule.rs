@@ -26,6 +26,8 @@ pub struct DerivedRule {
     pub found: Vec<Column>,
     /// The tables of its lookup, each with the columns by which its rows are found.
     pub searched: Vec<(TableName, Vec<String>)>,
+    /// The places of those that were written with a `value`.
+    pub(in crate::rules) with_value: Vec<usize>,
     /// The targets that get a new value, by their places.
     pub(in crate::rules) refreshes: BTreeMap<usize, Refresh>,
     /// By the parameters' names in lower case.
@@ -179,6 +181,11 @@ impl Writer<'_> {
             targets: targets.to_vec(),
             found: found.into_values().collect(),
             searched,
+            with_value: targets
+                .iter()
+                .copied()
+                .filter(|&place| self.rule.targets[place].has_value())
+                .collect(),
             refreshes: refreshes.collect(),
             fills,
         })
