@@ -20,4 +20,4 @@ pub use row::{Change, ChangeKind, Row, Value};
 pub use source::SourceState;
 pub use sweep::{CascadeCheck, CascadeEffect, Cause, Outline, Pattern, Reach, Removal, Sweep, TextHoles};
 pub use table::{Column, ColumnKind, Length, TableName};
-pub use target::{KindDescription, PartDescription, TargetKind};
+pub use target::{KindDescription, OptionDescription, Options, PartDescription, TargetKind};

@@ -1,6 +1,7 @@
 //! Kinds of target, as the layers that do no I/O know them. Each kind is defined in `src/targets/`.
 
 use std::cmp::Ordering;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Deref;
 
@@ -15,6 +16,10 @@ pub struct KindDescription {
     pub pattern_setting: Option<&'static str>,
     /// The target's second template, if it has one.
     pub part: Option<PartDescription>,
+    /// Its settings that are fixed text, not templates.
+    pub options: &'static [OptionDescription],
+    /// Whether the rule's `encoding` applies to the first template. If not, it is always UTF-8.
+    pub follows_encoding: bool,
     /// Whether the first template names a Redis key, rather than something like a channel. Sweeps can
     /// search only for keys, so any other name must be fixed text.
     pub names_key: bool,
@@ -23,6 +28,9 @@ pub struct KindDescription {
     pub lists_keys: bool,
     /// Whether it tells readers of a change and removes nothing, so that there is nothing to count.
     pub only_announces: bool,
+    /// Whether it keeps an item for each row. Redis can't say which items are lacking, so a sweep reads the
+    /// table and sends every row's entry.
+    pub sweeps_by_reading_rows: bool,
 }
 
 /// Describes the second template of a target, such as a hash's field.
@@ -32,30 +40,74 @@ pub struct PartDescription {
     pub setting: &'static str,
     /// Whether the rule's `encoding` applies to it. If not, it is always UTF-8.
     pub follows_encoding: bool,
+    /// Whether a `*` in it stands for any text.
+    pub is_pattern: bool,
     /// Whether a sweep is told what the part can look like.
     pub narrows_sweeps: bool,
 }
 
-/// A handle for a kind of target. Handles are compared by their codes.
+/// Describes a setting of a target that is the same for every row, such as a channel.
+pub struct OptionDescription {
+    pub setting: &'static str,
+    /// The values that it may have. If there are none, it takes any text.
+    pub choices: &'static [&'static str],
+    /// If the option must be given: what to write, for the error that it is missing.
+    pub required: Option<&'static str>,
+}
+
+/// The options that a target was given, by setting.
+pub type Options = BTreeMap<&'static str, String>;
+
+/// A handle for a kind of target, with the target's options. It goes wherever the target's entries and
+/// sweeps go, so entries with other options never share a batch.
 #[derive(Clone, Copy)]
-pub struct TargetKind(pub &'static KindDescription);
+pub struct TargetKind {
+    description: &'static KindDescription,
+    options: Option<&'static Options>,
+}
 
 impl TargetKind {
     /// Whole keys. The only kind described here, since the engine and the rules treat it specially.
-    pub const KEY: Self = Self(&KindDescription {
+    pub const KEY: Self = Self::new(&KindDescription {
         name: "key",
         code: 0,
         pattern_setting: Some("pattern"),
         part: None,
+        options: &[],
+        follows_encoding: true,
         names_key: true,
         lists_keys: false,
         only_announces: false,
+        sweeps_by_reading_rows: false,
     });
 
     /// A kind that lists keys, for the tests of layers that can't import the real ones.
     #[cfg(test)]
-    pub const LIST: Self =
-        Self(&KindDescription { name: "list", code: u8::MAX, lists_keys: true, ..*Self::KEY.0 });
+    pub const LIST: Self = Self::new(
+        &const { KindDescription { name: "list", code: u8::MAX, lists_keys: true, ..*Self::KEY.description } },
+    );
+
+    pub const fn new(description: &'static KindDescription) -> Self {
+        Self { description, options: None }
+    }
+
+    /// For constants, which can't use `Deref`.
+    pub const fn description(self) -> &'static KindDescription {
+        self.description
+    }
+
+    pub fn with_options(self, options: &'static Options) -> Self {
+        Self { options: Some(options).filter(|options| !options.is_empty()), ..self }
+    }
+
+    /// The options that were given, each after its setting.
+    pub fn given_options(self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        self.options.into_iter().flatten().map(|(setting, value)| (*setting, value.as_str()))
+    }
+
+    pub fn option(self, option: &OptionDescription) -> Option<&'static str> {
+        self.options?.get(option.setting).map(String::as_str)
+    }
 
     /// The setting that names a template of this kind, which may or may not have a `*`.
     pub fn setting(self, is_pattern: bool) -> &'static str {
@@ -72,14 +124,14 @@ impl Deref for TargetKind {
 
     #[inline]
     fn deref(&self) -> &KindDescription {
-        self.0
+        self.description
     }
 }
 
 impl PartialEq for TargetKind {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
-        self.code == other.code
+        self.code == other.code && self.options == other.options
     }
 }
 
@@ -87,7 +139,7 @@ impl Eq for TargetKind {}
 
 impl Ord for TargetKind {
     fn cmp(&self, other: &Self) -> Ordering {
-        self.code.cmp(&other.code)
+        (self.code, self.options).cmp(&(other.code, other.options))
     }
 }
 

@@ -2,10 +2,12 @@
 
 use super::Problems;
 use super::document::{Content, Node, Section};
-use super::value::parse_duration;
-use crate::change::TargetKind;
+use super::value::{choose, parse_duration};
+use crate::change::{OptionDescription, Options, TargetKind};
 use crate::rules::{Target, Template, ValueQuery};
 use crate::targets;
+
+const MAX_OPTION_BYTES: usize = 1024;
 
 /// One way to write a target: a kind, and the setting that holds its first template.
 #[derive(Clone, Copy)]
@@ -22,18 +24,20 @@ impl Form {
     }
 
     fn settings(self) -> impl Iterator<Item = &'static str> {
-        [self.setting].into_iter().chain(self.kind.part_setting())
+        let options = self.kind.description().options.iter().map(|option| option.setting);
+        [self.setting].into_iter().chain(self.kind.part_setting()).chain(options)
     }
 
     /// The form that the entry is written in. A part alone, such as `field`, tells it too, so that the
     /// error can name the setting that is missing.
     fn of(section: Section) -> Option<Self> {
         let has = |setting: &str| section.get(setting).is_some();
-        let form = Self::all()
-            .find(|form| has(form.setting))
-            .or_else(|| Self::all().find(|form| form.settings().any(has)))?;
-        let mut given = Self::all().flat_map(Self::settings).filter(|setting| has(setting));
-        given.all(|setting| form.settings().any(|own| own == setting)).then_some(form)
+        let mut named = Self::all().filter(|form| has(form.setting));
+        match (named.next(), named.next()) {
+            (None, _) => Self::all().find(|form| form.kind.part_setting().is_some_and(has)),
+            (form, None) => form,
+            _ => None,
+        }
     }
 
     fn parse_template(self, text: &str) -> Result<Template, String> {
@@ -41,8 +45,9 @@ impl Form {
         let template = if is_pattern { Template::pattern(text)? } else { Template::key(text)? };
         if !self.kind.names_key && !template.is_fixed_text() {
             return Err(format!(
-                "a sweep could not find every `{}` that {template} stands for; write a name with no braces",
-                self.setting
+                "a sweep could not find every name that {template} stands for; \
+                 write a name with no braces, and put the columns in `{}`",
+                self.kind.part_setting().unwrap_or(self.setting)
             ));
         }
         Ok(template)
@@ -73,17 +78,48 @@ pub(super) fn read(node: &Node, problems: &mut Problems) -> Option<Target> {
         );
         return None;
     };
+    for &setting in settings.iter().filter(|setting| !["value", "ttl"].contains(setting)) {
+        if let Some(node) = section.get(setting).filter(|_| form.settings().all(|own| own != setting)) {
+            problems.add(&node.place, format!("a `{}` has no `{setting}`; remove it", form.setting));
+        }
+    }
     let mut template = |setting: &str, parse: &dyn Fn(&str) -> Result<Template, String>| {
         section.require(setting, &format!("{setting} = \"...\""), problems)?.value(problems, parse)
     };
     let key = template(form.setting, &|text| form.parse_template(text));
-    let part = form.kind.part_setting().map(|setting| template(setting, &Template::key));
+    let part = form.kind.part.map(|part| {
+        template(part.setting, if part.is_pattern { &Template::pattern } else { &Template::key })
+    });
+    let options = problems.if_none_from(|problems| Some(read_options(section, form.kind, problems)));
     let value = read_value(section, form, problems);
     let part = match part {
         Some(parsed) => Some(parsed?),
         None => None,
     };
-    Some(Target { kind: form.kind, key: key?, part, value })
+    let target = Target { kind: targets::with_options(form.kind, options?), key: key?, part, value };
+    problems.accept(&node.place, targets::validate(&target).map(|()| target))
+}
+
+fn read_options(section: Section, kind: TargetKind, problems: &mut Problems) -> Options {
+    let read = |option: &OptionDescription| {
+        let node = match option.required {
+            Some(example) => section.require(option.setting, example, problems),
+            None => section.get(option.setting),
+        };
+        Some((option.setting, node?.value(problems, |text| parse_option(option, text))?))
+    };
+    kind.options.iter().filter_map(read).collect()
+}
+
+fn parse_option(option: &OptionDescription, text: &str) -> Result<String, String> {
+    if !option.choices.is_empty() {
+        let choices = Vec::from_iter(option.choices.iter().map(|&choice| (choice, choice)));
+        return choose(text, &choices).map(str::to_owned);
+    }
+    match text.len() {
+        1..=MAX_OPTION_BYTES => Ok(text.to_owned()),
+        _ => Err(format!("`{}` must be text of 1 to {MAX_OPTION_BYTES} bytes; mend it", option.setting)),
+    }
 }
 
 fn read_value(section: Section, form: Form, problems: &mut Problems) -> Option<ValueQuery> {

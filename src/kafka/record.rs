@@ -1,37 +1,50 @@
 //! A record's value: a version byte, the due time in milliseconds (`u64`), the Redis database
-//! (`u32`), both little-endian, a byte for the kind of target, then the packed keys.
+//! (`u32`), both little-endian, a byte for the kind of target, then the packed keys. In version 2, which
+//! only targets with options use, the options stand before the keys, after their length (`u32`).
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::change::{Op, PackedKeys};
+use crate::change::{Keys, Op, PackedKeys};
 use crate::engine::Record;
 use crate::targets;
 
-const VERSION: u8 = 1;
+const PLAIN: u8 = 1;
+const WITH_OPTIONS: u8 = 2;
 
 pub fn encode(record: &Record) -> Vec<u8> {
     let Op::Delete(kind) = record.op else {
         unreachable!("the engine keeps lookups and refreshes in memory")
     };
+    let (version, options) = match targets::stored_options(kind) {
+        options if options.is_empty() => (PLAIN, Vec::new()),
+        options => (WITH_OPTIONS, Keys::pair(options.as_bytes(), b"")),
+    };
     [
-        &[VERSION][..],
+        &[version][..],
         &(record.due.as_millis() as u64).to_le_bytes(),
         &record.db.to_le_bytes(),
         &[kind.code],
+        &options,
         &record.keys.0,
     ]
     .concat()
 }
 
 pub fn decode(value: &[u8]) -> Option<Record> {
-    let (due, rest) = value.strip_prefix(&[VERSION])?.split_first_chunk()?;
+    let (version, rest) = value.split_first()?;
+    let (due, rest) = rest.split_first_chunk()?;
     let (db, rest) = rest.split_first_chunk()?;
-    let (code, keys) = rest.split_first()?;
+    let (code, rest) = rest.split_first()?;
+    let (options, keys) = match *version {
+        PLAIN => (&[][..], rest),
+        WITH_OPTIONS => Keys::split_pair(rest),
+        _ => return None,
+    };
     Some(Record {
         due: Duration::from_millis(u64::from_le_bytes(*due)),
         db: u32::from_le_bytes(*db),
-        op: Op::Delete(targets::with_code(*code)?),
+        op: Op::Delete(targets::with_stored_options(targets::with_code(*code)?, options)?),
         keys: Arc::new(PackedKeys(keys.to_vec())),
     })
 }
@@ -52,5 +65,16 @@ mod tests {
         assert_eq!(encode(&record), value);
         assert_eq!(decode(&value[..9]), None);
         assert_eq!(decode(&[&[2], &value[1..]].concat()), None);
+        assert_eq!(decode(&[&[3], &value[1..]].concat()), None);
+    }
+
+    #[test]
+    fn version_2_keeps_a_targets_options() {
+        let op = Op::Delete(targets::named("redisson_bloom?type=long").unwrap());
+        let keys = Arc::new(Keys::from_iter(["t:1"]).pack());
+        let record = Record { due: Duration::from_secs(1), db: 2, op, keys };
+        let value = encode(&record);
+        assert!(value.starts_with(b"\x02\xe8\x03\0\0\0\0\0\0\x02\0\0\0\x09\x09\0\0\0type=long"));
+        assert_eq!(decode(&value), Some(record));
     }
 }

@@ -1,7 +1,11 @@
 //! Finds out what this user may do, without doing it. Redis checks rights before it reads a command's
 //! arguments, so each trial is one that changes nothing, or one that is sure to be rejected after that.
 
+use std::time::Duration;
+
 use super::{Cache, Error, probe_key};
+
+const TRIAL_TIME: Duration = Duration::from_secs(5);
 
 /// A part of the daemon's work that needs Redis commands of its own. Targets list theirs in `src/targets/`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -78,6 +82,14 @@ impl Cache {
             },
             () = is_subscribed.notified() => Ok(true),
         }
+    }
+
+    /// Whether the user's channel patterns leave the channel out. A message would reach its subscribers, so
+    /// this subscribes instead, and can't tell for a user who may not do that at all.
+    pub async fn is_channel_off_limits(&self, channel: &[u8]) -> Result<bool, Error> {
+        let mut subscriber = self.redis.subscriber().await?;
+        let reply = tokio::time::timeout(TRIAL_TIME, subscriber.subscribe(channel)).await?;
+        Ok(reply.is_err_and(|why| why.code() == Some("NOPERM") && why.to_string().contains("channel")))
     }
 
     /// For each key, whether the user's key patterns keep it from being deleted.

@@ -22,7 +22,8 @@ impl<'a> RuleTemplate<'a> {
         let templates = self.target.templates().into_iter();
         let templates = Vec::from_iter(templates.map(|(setting, template)| (setting, normalized(template))));
         let lookup = lookup.as_ref().map(Query::normalized);
-        format!("{:?}", (table.as_name(), route.db, encoding, lookup, templates))
+        let options = Vec::from_iter(self.target.kind.given_options());
+        format!("{:?}", (table.as_name(), route.db, encoding, lookup, templates, options))
     }
 
     /// Whether its rule fires on every change that the other's does.

@@ -89,7 +89,8 @@ fn without_mysql(rule: &Rule) -> Rule {
 fn as_expected(target: &Target, filled: &FilledTarget) -> ExpectedKey {
     let texts = [sketch(&filled.key), filled.part.as_ref().map_or(b"*".to_vec(), sketch)];
     let settings = target.templates().into_iter().map(|(setting, _)| setting.to_owned());
-    settings.zip(texts).collect()
+    let options = target.kind.given_options().map(|(setting, value)| (setting.into(), value.into()));
+    settings.zip(texts).chain(options).collect()
 }
 
 fn written(entry: &ExpectedKey) -> String {

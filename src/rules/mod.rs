@@ -13,7 +13,7 @@ mod example;
 mod except;
 mod finder;
 mod index;
-mod java;
+pub mod java;
 mod json_path;
 mod limit;
 mod lookup;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::finder::{self, KeyColumn};
 use super::render::{Rendered, Renderer, Slots};
 use super::shape::Shape;
+use super::template::TemplatePart;
 use super::{BoundValue, Buffers, Encoding, Rule, Template, ValueQuery};
 use crate::change::{
     CascadeCheck, CascadeEffect, Cause, ChangeKind, Op, Pattern, Removal, Route, Row, RuleId, Stale,
@@ -38,6 +39,21 @@ impl Target {
         let key = (self.kind.setting(self.key.is_pattern()), &self.key);
         let part = self.kind.part_setting().zip(self.part.as_ref());
         [key].into_iter().chain(part).collect()
+    }
+}
+
+impl Template {
+    /// Its runs of literal text.
+    pub fn literals(&self) -> impl Iterator<Item = &str> {
+        self.parts.iter().filter_map(|part| match part {
+            TemplatePart::Text(text) => Some(text.as_str()),
+            _ => None,
+        })
+    }
+
+    /// The one name that it gives, if it has nothing to fill in.
+    pub fn fixed_text(&self) -> Option<&str> {
+        self.literals().next().filter(|_| self.is_fixed_text())
     }
 }
 
@@ -114,12 +130,19 @@ impl BoundTarget {
     ) -> Result<Self, String> {
         let target = &rule.targets[index];
         let kind = target.kind;
-        let part_encoding =
-            if kind.part.is_some_and(|part| part.follows_encoding) { rule.encoding } else { Encoding::Utf8 };
+        if kind.sweeps_by_reading_rows && rule.lookup.is_some() {
+            return Err(format!(
+                "a `{}` can't be filled through a `lookup`; put it in a rule for the table that has its items",
+                kind.name
+            ));
+        }
+        let encoding = |follows_rule| if follows_rule { rule.encoding } else { Encoding::Utf8 };
+        let key_encoding = encoding(kind.follows_encoding);
+        let part_encoding = encoding(kind.part.is_some_and(|part| part.follows_encoding));
         let mut renderers = |names: &[Option<Shape>; 2]| {
             let part = target.part.as_ref().map(|part| Renderer::new(part, part_encoding, slots, names));
             let part = part.transpose()?;
-            Ok::<_, String>((Renderer::new(&target.key, rule.encoding, slots, names)?, part))
+            Ok::<_, String>((Renderer::new(&target.key, key_encoding, slots, names)?, part))
         };
         let (key, part) = renderers(&[None, None])?;
         let (widest_key, widest_part) = renderers(&rule.table.shapes())?;
@@ -169,7 +192,7 @@ impl BoundTarget {
             kind,
             route,
             value,
-            is_pattern: target.key.is_pattern(),
+            is_pattern: target.templates().iter().any(|(_, template)| template.is_pattern()),
             is_plain_key: op == Op::UNLINK && !target.key.is_pattern(),
             key,
             part,
@@ -225,6 +248,10 @@ impl BoundTarget {
 
     #[cold]
     fn add_pattern(&self, row: &Row, unknown: UnknownValues, stale: &mut Stale) {
+        // Rows that a cascade deleted have no items to add.
+        if self.kind.sweeps_by_reading_rows && unknown.touched == Some(&CascadeEffect::Deleted) {
+            return;
+        }
         let cause = if self.is_pattern && unknown.cause == Cause::UnknownValue {
             Cause::Pattern
         } else {

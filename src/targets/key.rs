@@ -15,19 +15,19 @@ impl Kind for Key {
     /// `UNLINK` and `SCAN` are tested at every start, whatever the rules are.
     const TRIAL_COMMANDS: &[&str] = &[];
 
-    async fn delete(cache: &Cache, keys: &Keys, round: Round) -> Result<Deleted, Error> {
+    async fn delete(_: TargetKind, cache: &Cache, keys: &Keys, round: Round) -> Result<Deleted, Error> {
         if round == Round::First {
             cache.note_keys_of_rows(keys);
         }
         cache.unlink(keys).await
     }
 
-    async fn sweep(pass: &mut SweepPass<'_>, keys: Vec<SweptKey<'_>>) -> Result<(), Error> {
+    async fn sweep(_: TargetKind, pass: &mut SweepPass<'_>, keys: Vec<SweptKey<'_>>) -> Result<(), Error> {
         let keys = Vec::from_iter(keys.into_iter().map(|swept| swept.key));
         pass.unlink(&keys).await
     }
 
-    async fn list(_: &Cache, key: &[u8], _: Option<&[u8]>, visit: Visitor<'_>) -> Result<(), Error> {
+    async fn list(_: TargetKind, _: &Cache, key: &[u8], _: Option<&[u8]>, visit: Visitor<'_>) -> Result<(), Error> {
         visit(key);
         Ok(())
     }

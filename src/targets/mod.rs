@@ -7,27 +7,46 @@
 //! A `lookup` and a `value` are not kinds. They are queries that the engine schedules and the pipeline
 //! runs: a lookup finds the rows for targets of any kind, and a value replaces the delete of a plain key.
 
+mod collection;
 mod hash;
+mod jetcache;
 mod key;
+mod options;
 mod pass;
+mod publish;
+mod redisson;
+mod set;
 mod stream;
 mod tag;
 
 use futures_util::future::LocalBoxFuture;
 
+pub use self::options::{stored_name, stored_options, with_options, with_stored_options};
 pub use self::pass::{SweepPace, SweepPass, SweptKey, Tally, compile};
 use crate::change::{Keys, Round, TargetKind};
 use crate::redis::{Cache, Deleted, Error, KeyType};
+use crate::rules::Target;
 
 /// Every kind, in the order in which messages list them.
 const REGISTRY: &[Registration] =
-    &[register::<key::Key>(), register::<hash::Hash>(), register::<tag::Tag>(), register::<stream::Stream>()];
+    &[register::<key::Key>(), register::<hash::Hash>(), register::<tag::Tag>(), register::<stream::Stream>(), register::<set::Set>(), register::<set::SortedSet>(), register::<publish::Publish>(), register::<jetcache::JetCache>(), register::<redisson::Map>(), register::<redisson::BloomFilter>()];
 
 /// Called with each entry that a dry run finds.
 type Visitor<'a> = &'a mut dyn FnMut(&[u8]);
 
-/// All that a kind of target has to define. Nothing has a default, so a kind that leaves out a piece
-/// does not compile.
+/// Something that a target uses beside the keys that its first template names. `check` tests each.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Need {
+    /// A channel that it publishes on.
+    Channel(Vec<u8>),
+    /// Another key that it reads or changes.
+    Key(Vec<u8>),
+    /// A key that the application creates, and without which the target does nothing.
+    ExistingKey(Vec<u8>),
+}
+
+/// All that a kind of target has to define. Only the checks have defaults, so a kind that leaves out any
+/// of its work does not compile. Each `kind` is [`Self::KIND`] with the options of one target.
 trait Kind: 'static {
     /// Its settings, its stored code, and how it is scheduled and shown.
     const KIND: TargetKind;
@@ -41,32 +60,45 @@ trait Kind: 'static {
 
     /// Invalidates a batch of entries that rows have given. An entry is a key, or a [`Keys::pair`] if the
     /// kind has a part. Each entry comes at least once in each round.
-    async fn delete(cache: &Cache, entries: &Keys, round: Round) -> Result<Deleted, Error>;
+    async fn delete(kind: TargetKind, cache: &Cache, entries: &Keys, round: Round) -> Result<Deleted, Error>;
 
     /// Invalidates all that these keys could hold, since it is not known which rows changed.
-    async fn sweep(pass: &mut SweepPass<'_>, keys: Vec<SweptKey<'_>>) -> Result<(), Error>;
+    async fn sweep(kind: TargetKind, pass: &mut SweepPass<'_>, keys: Vec<SweptKey<'_>>) -> Result<(), Error>;
 
     /// For dry runs: visits what a sweep of the key could remove, and changes nothing. If `only_part` is
     /// given, no other part is of interest.
     async fn list(
+        kind: TargetKind,
         cache: &Cache,
         key: &[u8],
         only_part: Option<&[u8]>,
         visit: Visitor<'_>,
     ) -> Result<(), Error>;
+
+    /// Refuses settings that don't go together.
+    fn validate(_: &Target) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// What the target uses beside its keys, as far as the config tells.
+    fn needs(_: &Target) -> Vec<Need> {
+        Vec::new()
+    }
 }
 
 type Reply<'a, T> = LocalBoxFuture<'a, Result<T, Error>>;
-type ListFn = for<'a> fn(&'a Cache, &'a [u8], Option<&'a [u8]>, Visitor<'a>) -> Reply<'a, ()>;
+type ListFn = for<'a> fn(TargetKind, &'a Cache, &'a [u8], Option<&'a [u8]>, Visitor<'a>) -> Reply<'a, ()>;
 
 /// A [`Kind`] as plain data, so that it can be found by its handle at run time.
 struct Registration {
     kind: TargetKind,
     key_type: Option<KeyType>,
     trial_commands: &'static [&'static str],
-    delete: for<'a> fn(&'a Cache, &'a Keys, Round) -> Reply<'a, Deleted>,
-    sweep: for<'a> fn(&'a mut SweepPass<'_>, Vec<SweptKey<'a>>) -> Reply<'a, ()>,
+    delete: for<'a> fn(TargetKind, &'a Cache, &'a Keys, Round) -> Reply<'a, Deleted>,
+    sweep: for<'a> fn(TargetKind, &'a mut SweepPass<'_>, Vec<SweptKey<'a>>) -> Reply<'a, ()>,
     list: ListFn,
+    validate: fn(&Target) -> Result<(), String>,
+    needs: fn(&Target) -> Vec<Need>,
 }
 
 const fn register<K: Kind>() -> Registration {
@@ -74,9 +106,11 @@ const fn register<K: Kind>() -> Registration {
         kind: K::KIND,
         key_type: K::KEY_TYPE,
         trial_commands: K::TRIAL_COMMANDS,
-        delete: |cache, entries, round| Box::pin(K::delete(cache, entries, round)),
-        sweep: |pass, keys| Box::pin(K::sweep(pass, keys)),
-        list: |cache, key, only_part, visit| Box::pin(K::list(cache, key, only_part, visit)),
+        delete: |kind, cache, entries, round| Box::pin(K::delete(kind, cache, entries, round)),
+        sweep: |kind, pass, keys| Box::pin(K::sweep(kind, pass, keys)),
+        list: |kind, cache, key, only_part, visit| Box::pin(K::list(kind, cache, key, only_part, visit)),
+        validate: K::validate,
+        needs: K::needs,
     }
 }
 
@@ -84,7 +118,7 @@ const fn register<K: Kind>() -> Registration {
 const _: () = {
     let mut place = 0;
     while place < REGISTRY.len() {
-        assert!(REGISTRY[place].kind.0.code as usize == place, "a kind's code must be its place in REGISTRY");
+        assert!(REGISTRY[place].kind.description().code as usize == place, "a kind's code must be its place in REGISTRY");
         place += 1;
     }
 };
@@ -103,9 +137,20 @@ pub fn with_code(code: u8) -> Option<TargetKind> {
     kinds().find(|kind| kind.code == code)
 }
 
-/// The kind that the mark means by this name, if this release knows it.
-pub fn named(name: &str) -> Option<TargetKind> {
-    kinds().find(|kind| kind.name == name)
+/// The kind that the mark means by this [`stored_name`], if this release knows it.
+pub fn named(stored: &str) -> Option<TargetKind> {
+    let (name, options) = stored.split_once('?').unwrap_or((stored, ""));
+    with_stored_options(kinds().find(|kind| kind.name == name)?, options.as_bytes())
+}
+
+/// See [`Kind::validate`].
+pub fn validate(target: &Target) -> Result<(), String> {
+    (registration(target.kind).validate)(target)
+}
+
+/// See [`Kind::needs`].
+pub fn needs(target: &Target) -> Vec<Need> {
+    (registration(target.kind).needs)(target)
 }
 
 /// See [`Kind::TRIAL_COMMANDS`].
@@ -130,14 +175,14 @@ pub async fn has_key_type(kind: TargetKind, cache: &Cache, key: &[u8]) -> Result
 pub async fn delete(kind: TargetKind, cache: &Cache, entries: &Keys, round: Round) -> Result<Deleted, Error> {
     // Nearly all batches are of plain keys, which are spared the allocation of a boxed future.
     if kind == TargetKind::KEY {
-        return key::Key::delete(cache, entries, round).await;
+        return key::Key::delete(kind, cache, entries, round).await;
     }
-    (registration(kind).delete)(cache, entries, round).await
+    (registration(kind).delete)(kind, cache, entries, round).await
 }
 
 /// See [`Kind::sweep`].
 pub async fn sweep(kind: TargetKind, pass: &mut SweepPass<'_>, keys: Vec<SweptKey<'_>>) -> Result<(), Error> {
-    (registration(kind).sweep)(pass, keys).await
+    (registration(kind).sweep)(kind, pass, keys).await
 }
 
 /// See [`Kind::list`].
@@ -148,7 +193,7 @@ pub async fn list(
     only_part: Option<&[u8]>,
     visit: Visitor<'_>,
 ) -> Result<(), Error> {
-    (registration(kind).list)(cache, key, only_part, visit).await
+    (registration(kind).list)(kind, cache, key, only_part, visit).await
 }
 
 #[cfg(test)]
@@ -157,7 +202,8 @@ mod tests {
 
     #[test]
     fn stored_names_and_codes_stay_as_released() {
-        for (code, name) in [(0, "key"), (1, "hash"), (2, "tag"), (3, "stream")] {
+        let names = "key hash tag stream set zset publish jetcache redisson_map redisson_bloom";
+        for (code, name) in (0..).zip(names.split(' ')) {
             assert_eq!(with_code(code).map(|kind| kind.name), Some(name));
         }
     }
@@ -165,7 +211,7 @@ mod tests {
     #[test]
     fn no_two_kinds_share_a_name() {
         for kind in kinds() {
-            assert_eq!(named(kind.name), Some(kind));
+            assert_eq!(kinds().find(|other| other.name == kind.name), Some(kind));
         }
     }
 }

@@ -13,25 +13,28 @@ const STREAM_LENGTH: usize = 10_000;
 pub struct Stream;
 
 impl Kind for Stream {
-    const KIND: TargetKind = TargetKind(&KindDescription {
+    const KIND: TargetKind = TargetKind::new(&KindDescription {
         name: "stream",
         code: 3,
         pattern_setting: None,
-        part: Some(PartDescription { setting: "item", follows_encoding: false, narrows_sweeps: false }),
+        part: Some(PartDescription { setting: "item", follows_encoding: false, is_pattern: false, narrows_sweeps: false }),
+        options: &[],
+        follows_encoding: true,
         names_key: true,
         lists_keys: false,
         only_announces: true,
+        sweeps_by_reading_rows: false,
     });
     /// A stream that is not there yet is created.
     const KEY_TYPE: Option<KeyType> = None;
     const TRIAL_COMMANDS: &[&str] = &["XADD KEY NOMKSTREAM * f v"];
 
-    async fn delete(cache: &Cache, entries: &Keys, _: Round) -> Result<Deleted, Error> {
+    async fn delete(_: TargetKind, cache: &Cache, entries: &Keys, _: Round) -> Result<Deleted, Error> {
         cache.send_for_pairs(entries, 1, |stream, items| append(stream, "item", items[0])).await
     }
 
     /// Tells each stream's readers that any item may have changed.
-    async fn sweep(pass: &mut SweepPass<'_>, streams: Vec<SweptKey<'_>>) -> Result<(), Error> {
+    async fn sweep(_: TargetKind, pass: &mut SweepPass<'_>, streams: Vec<SweptKey<'_>>) -> Result<(), Error> {
         for SweptKey { key, .. } in streams {
             let reply = pass.cache.send_all::<()>([append(&key, "all", b"1")]).await?.pop();
             // A key of another type that merely fits the template is not the rule's.
@@ -44,7 +47,7 @@ impl Kind for Stream {
         Ok(())
     }
 
-    async fn list(_: &Cache, _: &[u8], _: Option<&[u8]>, _: Visitor<'_>) -> Result<(), Error> {
+    async fn list(_: TargetKind, _: &Cache, _: &[u8], _: Option<&[u8]>, _: Visitor<'_>) -> Result<(), Error> {
         Ok(())
     }
 }

@@ -14,19 +14,22 @@ const TAGS_PER_TRIP: usize = 256;
 pub struct Tag;
 
 impl Kind for Tag {
-    const KIND: TargetKind = TargetKind(&KindDescription {
+    const KIND: TargetKind = TargetKind::new(&KindDescription {
         name: "tag",
         code: 2,
         pattern_setting: None,
         part: None,
+        options: &[],
+        follows_encoding: true,
         names_key: true,
         lists_keys: true,
         only_announces: false,
+        sweeps_by_reading_rows: false,
     });
     const KEY_TYPE: Option<KeyType> = Some(KeyType::Set);
     const TRIAL_COMMANDS: &[&str] = &["TYPE KEY", "SSCAN KEY 0", "SREM KEY m"];
 
-    async fn delete(cache: &Cache, tags: &Keys, round: Round) -> Result<Deleted, Error> {
+    async fn delete(_: TargetKind, cache: &Cache, tags: &Keys, round: Round) -> Result<Deleted, Error> {
         let rules = BTreeMap::from_iter(tags.with_rules().map(|(rule, tag)| (tag, rule)));
         let mut unfinished = Vec::from_iter(rules.keys().map(|&tag| (tag, Cursor::members(tag))));
         let mut batch = TagBatch { cache, rules, deleted: Deleted::default(), refusals: HashMap::new() };
@@ -51,7 +54,7 @@ impl Kind for Tag {
     }
 
     /// The members are deleted at the sweep's pace. The second round then empties the tag as usual.
-    async fn sweep(pass: &mut SweepPass<'_>, tags: Vec<SweptKey<'_>>) -> Result<(), Error> {
+    async fn sweep(_: TargetKind, pass: &mut SweepPass<'_>, tags: Vec<SweptKey<'_>>) -> Result<(), Error> {
         for SweptKey { key, .. } in tags {
             let mut cursor = Cursor::members(&key);
             while let Some(members) = pass.next_page(&mut cursor).await? {
@@ -64,7 +67,7 @@ impl Kind for Tag {
         Ok(())
     }
 
-    async fn list(cache: &Cache, tag: &[u8], _: Option<&[u8]>, visit: Visitor<'_>) -> Result<(), Error> {
+    async fn list(_: TargetKind, cache: &Cache, tag: &[u8], _: Option<&[u8]>, visit: Visitor<'_>) -> Result<(), Error> {
         Cursor::members(tag).visit_all(cache, visit).await
     }
 }

@@ -4,6 +4,7 @@ mod advice;
 mod fit;
 mod kafka;
 mod mark;
+mod needs;
 mod replication;
 
 use serde_json::json;

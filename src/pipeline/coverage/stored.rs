@@ -63,7 +63,7 @@ enum StoredOutlines {
 
 impl Serialize for StoredShape {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map([(self.kind.name, &self.outlines)])
+        serializer.collect_map([(targets::stored_name(self.kind), &self.outlines)])
     }
 }
 

@@ -3,6 +3,7 @@
 mod cascade;
 mod key_types;
 mod log;
+mod refill;
 mod search;
 mod sought;
 
@@ -40,6 +41,7 @@ pub struct Sweeper {
     name: String,
     pace: SweepPace,
     mysql: Reconnecting,
+    refill: refill::Refill,
     pub key_types: KeyTypes,
     spared_logged_at: RefCell<BTreeMap<(String, KeyType), Instant>>,
     /// Counts the keys that are sent to be deleted.
@@ -55,6 +57,7 @@ impl Sweeper {
             name: config.name.clone(),
             pace: SweepPace::new(config.sweep_keys_per_second),
             mysql: Reconnecting::new(&config.mysql),
+            refill: refill::Refill::new(config),
             progress: ProgressBar::hidden(),
         }
     }
@@ -70,6 +73,7 @@ impl Sweeper {
             SweepPass { cache, round, pace: &self.pace, progress: &self.progress, tally: Tally::default() };
         let mut pass = Pass { sweeper: self, redis, candidates: CascadeCandidates::default() };
         pass.run(&patterns, sweep.may_follow_removed_rows()).await?;
+        self.refill.run(sweep, &mut pass.redis).await?;
         Ok(pass.redis.tally)
     }
 
