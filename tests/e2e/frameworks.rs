@@ -4,15 +4,24 @@
 use std::process::Command;
 
 use redis::TypedCommands;
+use tempfile::TempDir;
+use xtask::install::Jars;
 use xtask::process::output;
 use xtask::{install, project_root};
 
 use crate::support::*;
 
 /// The first TOML block under the heading.
-fn recipe(heading: &str) -> &'static str {
+pub fn recipe(heading: &str) -> &'static str {
     let (_, section) = include_str!("../../docs/recipes.md").split_once(&format!("## {heading}")).unwrap();
     section.split_once("```toml").unwrap().1.split_once("```").unwrap().0
+}
+
+/// The classes of a program in `tests/frameworks`.
+pub fn compile(jars: &Jars, class: &str) -> Result<TempDir> {
+    let (source, classes) = (project_root().join(format!("tests/frameworks/{class}.java")), tempfile::tempdir()?);
+    output(jars.javac().args(["-Xlint:all,-classfile,-path", "-proc:none", "-Werror", "-d"]).arg(classes.path()).arg(source))?;
+    Ok(classes)
 }
 
 /// `writer` caches three products. Changing one must leave the others' entries, and no more.
@@ -55,12 +64,11 @@ fn clears_what_it_wrote(
 
 #[test]
 fn with_spring() -> Result<()> {
-    let (mut world, spring, classes) = (World::new()?, install::spring()?, tempfile::tempdir()?);
-    let source = project_root().join("tests/frameworks/SpringCaches.java");
-    output(spring.javac().args(["-Xlint:all,-classfile", "-Werror", "-d"]).arg(classes.path()).arg(source))?;
+    let (mut world, spring) = (World::new()?, install::spring()?);
+    let classes = compile(&spring, "SpringCaches")?;
     let mut java = spring.java_with(classes.path());
     java.args(["SpringCaches", &world.redis.port.to_string()]);
-    clears_what_it_wrote(&mut world, recipe("Spring"), java, 4, "products::{id}")
+    clears_what_it_wrote(&mut world, recipe("Spring"), java, 6, "products::{id}")
 }
 
 #[test]

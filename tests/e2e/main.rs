@@ -11,6 +11,7 @@ mod frameworks;
 mod groups;
 mod guarded_sweeps;
 mod large_events;
+mod local_caches;
 mod monitoring;
 mod on_kafka;
 mod other_keys;

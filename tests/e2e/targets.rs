@@ -1,4 +1,4 @@
-//! Hashes, tags, streams and lookups, with known values and in sweeps.
+//! Hashes, sets, tags, streams, channels and lookups, with known values and in sweeps.
 
 use std::collections::BTreeSet;
 
@@ -42,6 +42,96 @@ fn hash_fields_go_and_their_neighbours_stay() -> Result<()> {
     wait_for("the other field to go", || Ok(fields(&mut world, "prices")? == "total"))?;
     world.tell("DEL by:7")?;
     daemon.wait_for_readyz(200, "leader")
+}
+
+#[test]
+fn members_go_and_their_neighbours_stay() -> Result<()> {
+    let mut world = World::new()?;
+    let daemon =
+        world.running(&rule(r#"{ set = "s:{v}", member = "{id}" }, { zset = "z", member = "n{id}" }"#, "1h"))?;
+    world.tell("SADD s:0 1 2 total")?;
+    world.tell("ZADD z 0 n1 0 n2 0 2")?;
+    let forecast = daemon.run("sweep --dry-run")?;
+    assert!(forecast.contains("2  set s:* member *") && forecast.contains("2  zset z member n*"), "{forecast}");
+    assert!(daemon.run("explain c.t id=1 v=0")?.contains("cached     zset z member n1"));
+    for (change, left) in [("INSERT INTO t VALUES (1, 0)", ["2 total", "2 n2"]), ("TRUNCATE t", ["total", "2"])] {
+        world.sql.run(change)?;
+        daemon.run("sync")?;
+        let members = |command| anyhow::Ok(Vec::from_iter(world.redis.ask::<BTreeSet<String>>(command)?).join(" "));
+        assert_eq!([members("SMEMBERS s:0")?, members("ZRANGE z 0 -1")?], left);
+    }
+    Ok(())
+}
+
+fn a_channel_is_told_twice(extra_config: &str) -> Result<()> {
+    let mut world = World::new()?;
+    let keys = r#"{ publish = "a", message = "t/{id}" }, { publish = "b", message = "{id}", sweep_message = "all" }"#;
+    let _daemon = world.running(&(rule(keys, "300ms") + "encoding = \"java\"\n" + extra_config))?;
+    let mut subscriber = world.cache.as_pubsub();
+    subscriber.subscribe(&["a", "b"])?;
+    subscriber.set_read_timeout(Some(std::time::Duration::from_secs(60)))?;
+    for (change, [a, b]) in [("INSERT INTO t VALUES (7, 0)", ["a t/7", "b 7"]), ("TRUNCATE t", ["a t/*", "b all"])] {
+        world.sql.run(change)?;
+        let mut heard = Vec::new();
+        for _ in 0..4 {
+            let message = subscriber.get_message()?;
+            heard.push(format!("{} {}", message.get_channel_name(), message.get_payload::<String>()?));
+        }
+        heard.sort();
+        assert_eq!(heard, [a, a, b, b]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_channel_is_told_twice_embedded() -> Result<()> {
+    a_channel_is_told_twice("")
+}
+
+#[test]
+fn options_are_part_of_the_rules_and_check_knows_what_targets_need() -> Result<()> {
+    let mut world = World::new()?;
+    let rules = |channel| {
+        let jetcache = format!(r#"{{ jetcache = "t:{{id}}", name = "t:", channel = "{channel}" }}"#);
+        rule(&(jetcache + r#", { redisson_map = "t:map", field = "{id}" }"#), "100ms")
+    };
+    let mut daemon = world.running(&rules("old"))?;
+    for (channel, left) in [("old", 1), ("new", 0)] {
+        world.put(&["t:1"])?;
+        daemon.stop()?;
+        daemon.write_config(&rules(channel))?;
+        daemon.start()?;
+        daemon.run("sync")?;
+        assert_eq!(world.cached(&["t:1"])?.len(), left, "{}", daemon.log());
+    }
+
+    daemon.environment.push(("UNSTALE_REDIS__URL", world.add_documented_user("~t:*")?));
+    let (code, report) = outcome(&daemon, "check")?;
+    assert_eq!(code, 78, "{report}");
+    for right in ["allow &new with", "~redisson__idle__set:{t:map}", "&{t:map}:topic"] {
+        assert!(report.contains(right), "{report}");
+    }
+    world.tell("ACL SETUSER unstale &new &*:topic ~redisson__*")?;
+    daemon.run("check").map(drop)
+}
+
+#[test]
+fn faulty_targets_are_refused_with_a_fix() -> Result<()> {
+    let binary = std::path::Path::new(env!("CARGO_BIN_EXE_unstale"));
+    for (target, fix) in [
+        (r#"{ publish = "t:{id}", message = "x" }"#, "put the columns in `message`"),
+        (r#"{ set = "s", field = "{id}" }"#, "a `set` has no `field`"),
+        (r#"{ jetcache = "t:{id}", name = "t:" }"#, "`broadcastChannel`"),
+        (r#"{ jetcache = "{id}", name = "t:", channel = "c" }"#, "write the whole key"),
+        (r#"{ redisson_bloom = "f", item = "{id}" }"#, "`type` is missing"),
+        (r#"{ redisson_bloom = "f", item = "t{id}", type = "long" }"#, "write type = \"string\""),
+        (r#"{ redisson_map = "m", field = "{id}", codec = "kyro" }"#, "did you mean `kryo`"),
+    ] {
+        let daemon = Daemon::new(binary, &rule(target, "1s"), String::new(), String::new())?;
+        let (code, report) = outcome(&daemon, "check --offline")?;
+        assert!(code == 78 && report.contains(fix), "{target}: {report}");
+    }
+    Ok(())
 }
 
 #[test]
@@ -94,9 +184,11 @@ fn a_stream_is_told_twice_embedded() -> Result<()> {
 }
 
 #[test]
-fn a_stream_is_told_twice_on_kafka() -> Result<()> {
+fn a_stream_and_a_channel_are_told_twice_on_kafka() -> Result<()> {
     let kafka = Kafka::start()?;
-    a_stream_is_told_twice(&format!("[kafka]\nbrokers = \"{}\"\n", kafka.brokers()))
+    let config = format!("[kafka]\nbrokers = \"{}\"\n", kafka.brokers());
+    a_stream_is_told_twice(&config)?;
+    a_channel_is_told_twice(&config)
 }
 
 #[test]

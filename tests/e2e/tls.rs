@@ -18,10 +18,7 @@ fn mysql_and_redis_take_a_private_authority_and_the_documented_acl() -> Result<(
     world.redis =
         Redis::start(&Vec::from_iter(certificates.redis_options(&tls_port).iter().map(String::as_str)))?;
     world.cache = world.redis.connect()?;
-    for acl in include_str!("../../docs/operations.md").lines().filter(|line| line.starts_with("ACL SETUSER"))
-    {
-        world.tell(&acl.replace("product:", "t:"))?;
-    }
+    world.add_documented_user("~t:*")?;
 
     let rules = "[[rule]]\ntable = \"c.t\"\nkeys = [\"t:{id}\", { tag = \"t:tag:{id}\" }, { hash = \"t:h\", field = \"{id}\" }, { stream = \"t:s\", item = \"{id}\" }]\n\
                  [[bloom]]\nname = \"f\"\ntable = \"c.t\"\nitem = \"{id}\"";

@@ -55,7 +55,7 @@ public class SpringCaches {
     };
   }
 
-  /** Writes four entries for each pair. */
+  /** Writes six entries for each pair. */
   public static void main(String[] args) {
     port = Integer.parseInt(args[0]);
     try (var context = new AnnotationConfigApplicationContext(SpringCaches.class)) {
@@ -69,6 +69,8 @@ public class SpringCaches {
         products.byIdAndName(Long.parseLong(args[i]), args[i + 1]);
         template.opsForValue().set("product:" + args[i + 1], "cached");
         template.opsForHash().put("prices", args[i], "cached");
+        template.opsForHash().put("prices", Long.valueOf(args[i]), "cached");
+        template.opsForHash().put("prices", Integer.valueOf(args[i]), "cached");
       }
     }
   }

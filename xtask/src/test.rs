@@ -21,6 +21,7 @@ pub fn run(options: Options) -> Result<()> {
         ("with_galera", install::galera().map(drop)),
         ("with_redis_6_2", install::redis_package("redis-server=6.2").map(drop)),
         ("with_spring", install::spring().map(drop)),
+        ("with_redisson_and_jetcache", install::redisson_and_jetcache().map(drop)),
         ("with_jedis_and_redis_py", install::jedis().and(install::redis_py()).map(drop)),
         ("with_django", install::django().map(drop)),
         ("with_prometheus", install::prometheus().map(drop)),

@@ -84,6 +84,16 @@ impl World {
         Ok(redis::Cmd::new().arg(Vec::from_iter(command.split(' '))).exec(&mut self.cache)?)
     }
 
+    /// Adds the Redis user of `docs/operations.md`, with these rights instead of `~product:*`. Returns its URL.
+    pub fn add_documented_user(&mut self, names: &str) -> Result<String> {
+        let manual = include_str!("../../../docs/operations.md");
+        for acl in manual.lines().filter(|line| line.starts_with("ACL SETUSER")) {
+            self.tell(&acl.replace(" ~product:*", ""))?;
+        }
+        self.tell(&format!("ACL SETUSER unstale {names}"))?;
+        Ok(format!("redis://unstale:password@{}", self.redis.address()))
+    }
+
     /// Inserts or updates the row whose key is `t:ID`.
     pub fn change(&mut self, id: u32) -> Result<()> {
         self.sql.run(&format!("INSERT INTO t (id) VALUES ({id}) ON DUPLICATE KEY UPDATE v = v + 1"))

@@ -44,6 +44,16 @@ pub fn spring() -> Result<Jars> {
     )
 }
 
+/// Redisson, and JetCache with its Lettuce and Redisson clients.
+pub fn redisson_and_jetcache() -> Result<Jars> {
+    let artifacts = [
+        "org.redisson:redisson:3.52.0",
+        "com.alicp.jetcache:jetcache-redis-lettuce:2.7.7",
+        "com.alicp.jetcache:jetcache-redisson:2.7.7",
+    ];
+    jars("redisson-3.52-jetcache-2.7", &artifacts)
+}
+
 pub fn jedis() -> Result<Jars> {
     jars("jedis-7.5", &["redis.clients:jedis:7.5.3"])
 }
