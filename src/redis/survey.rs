@@ -130,9 +130,4 @@ impl Cache {
         let page: Option<(u64, Fields)> = self.ask_each(&[hash], command).await?.pop().flatten();
         Ok(page.map(|(_, fields)| fields))
     }
-
-    pub async fn has_field(&self, hash: &[u8], field: &[u8]) -> Result<bool, Error> {
-        let values: Vec<redis::Value> = self.require(redis::cmd("HMGET").arg(hash).arg(field).take()).await?;
-        Ok(values != [redis::Value::Nil])
-    }
 }

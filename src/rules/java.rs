@@ -32,7 +32,8 @@ pub enum Object<'a> {
 impl<'a> Object<'a> {
     /// The objects that print as this text: a `String`, and perhaps a `Long` and an `Integer`.
     pub fn all_printing_as(text: &'a [u8]) -> impl Iterator<Item = Self> {
-        let long = parse_number::<i64>(text).filter(|&long| itoa::Buffer::new().format(long).as_bytes() == text);
+        let long =
+            parse_number::<i64>(text).filter(|&long| itoa::Buffer::new().format(long).as_bytes() == text);
         let integer = long.and_then(|long| long.try_into().ok());
         [Some(Self::String(text)), long.map(Self::Long), integer.map(Self::Integer)].into_iter().flatten()
     }
@@ -51,7 +52,8 @@ pub fn parse_number<T: std::str::FromStr>(text: &[u8]) -> Option<T> {
 
 /// The value of a serialized `Long` or `Integer`.
 pub fn deserialize_number(bytes: &[u8]) -> Option<i64> {
-    let long = i64::from_be_bytes(*bytes.last_chunk().filter(|_| bytes.get(STREAM_HEADER.len()) == Some(&OBJECT))?);
+    let long =
+        i64::from_be_bytes(*bytes.last_chunk().filter(|_| bytes.get(STREAM_HEADER.len()) == Some(&OBJECT))?);
     [(Object::Long(long), long), (Object::Integer(long as i32), i64::from(long as i32))]
         .into_iter()
         .find_map(|(object, value)| (object.serialize() == bytes).then_some(value))

@@ -58,11 +58,7 @@ impl<C: Collection> Kind for C {
     }
 
     /// Removes the elements that fit the templates, and leaves the others.
-    async fn sweep(
-        kind: TargetKind,
-        pass: &mut SweepPass<'_>,
-        keys: Vec<SweptKey<'_>>,
-    ) -> Result<(), Error> {
+    async fn sweep(kind: TargetKind, pass: &mut SweepPass<'_>, keys: Vec<SweptKey<'_>>) -> Result<(), Error> {
         for SweptKey { key, parts } in keys {
             let matcher = compile(parts.into_iter().map(|outline| (outline, ())))?;
             let prefix = match matcher.common_prefix() {
@@ -79,7 +75,8 @@ impl<C: Collection> Kind for C {
         Ok(())
     }
 
-    async fn list(_: TargetKind,
+    async fn list(
+        _: TargetKind,
         cache: &Cache,
         key: &[u8],
         only_element: Option<&[u8]>,
@@ -97,18 +94,23 @@ impl<C: Collection> Kind for C {
 }
 
 /// Whether the key has one of these elements.
-pub(super) async fn has_any<C: Collection>(cache: &Cache, key: &[u8], elements: &[Vec<u8>]) -> Result<bool, Error> {
-        if elements.is_empty() {
-            return Ok(false);
-        }
-        let command = redis::cmd(C::LOOK_UP).arg(key).arg(elements).take();
-        let answers = cache.send_all::<Vec<redis::Value>>([command]).await?.remove(0).map_err(Error::Refused)?;
-        Ok(answers.iter().any(|answer| !matches!(answer, redis::Value::Nil | redis::Value::Int(0))))
+pub(super) async fn has_any<C: Collection>(
+    cache: &Cache,
+    key: &[u8],
+    elements: &[Vec<u8>],
+) -> Result<bool, Error> {
+    if elements.is_empty() {
+        return Ok(false);
+    }
+    let command = redis::cmd(C::LOOK_UP).arg(key).arg(elements).take();
+    let answers = cache.send_all::<Vec<redis::Value>>([command]).await?.remove(0).map_err(Error::Refused)?;
+    Ok(answers.iter().any(|answer| !matches!(answer, redis::Value::Nil | redis::Value::Int(0))))
 }
 
 /// For a serialized `String` of a whole number, the serialized numbers.
 fn as_numbers(element: &[u8]) -> impl Iterator<Item = Vec<u8>> {
-    let objects = java::deserialize(element).into_iter().flat_map(|text| Object::all_printing_as(text.as_bytes()));
+    let objects =
+        java::deserialize(element).into_iter().flat_map(|text| Object::all_printing_as(text.as_bytes()));
     objects.filter(|object| !matches!(object, Object::String(_))).map(Object::serialize)
 }
 

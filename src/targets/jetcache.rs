@@ -103,7 +103,13 @@ impl Kind for JetCache {
         pass.delete(kind, &Vec::from_iter(entries.map(|(key, _)| key))).await
     }
 
-    async fn list(_: TargetKind, cache: &Cache, key: &[u8], _: Option<&[u8]>, visit: Visitor<'_>) -> Result<(), Error> {
+    async fn list(
+        _: TargetKind,
+        cache: &Cache,
+        key: &[u8],
+        _: Option<&[u8]>,
+        visit: Visitor<'_>,
+    ) -> Result<(), Error> {
         if cache.is_of_type(key, KeyType::String).await? {
             visit(key);
         }

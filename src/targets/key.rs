@@ -27,7 +27,13 @@ impl Kind for Key {
         pass.unlink(&keys).await
     }
 
-    async fn list(_: TargetKind, _: &Cache, key: &[u8], _: Option<&[u8]>, visit: Visitor<'_>) -> Result<(), Error> {
+    async fn list(
+        _: TargetKind,
+        _: &Cache,
+        key: &[u8],
+        _: Option<&[u8]>,
+        visit: Visitor<'_>,
+    ) -> Result<(), Error> {
         visit(key);
         Ok(())
     }

@@ -28,8 +28,18 @@ use crate::redis::{Cache, Deleted, Error, KeyType};
 use crate::rules::Target;
 
 /// Every kind, in the order in which messages list them.
-const REGISTRY: &[Registration] =
-    &[register::<key::Key>(), register::<hash::Hash>(), register::<tag::Tag>(), register::<stream::Stream>(), register::<set::Set>(), register::<set::SortedSet>(), register::<publish::Publish>(), register::<jetcache::JetCache>(), register::<redisson::Map>(), register::<redisson::BloomFilter>()];
+const REGISTRY: &[Registration] = &[
+    register::<key::Key>(),
+    register::<hash::Hash>(),
+    register::<tag::Tag>(),
+    register::<stream::Stream>(),
+    register::<set::Set>(),
+    register::<set::SortedSet>(),
+    register::<publish::Publish>(),
+    register::<jetcache::JetCache>(),
+    register::<redisson::Map>(),
+    register::<redisson::BloomFilter>(),
+];
 
 /// Called with each entry that a dry run finds.
 type Visitor<'a> = &'a mut dyn FnMut(&[u8]);
@@ -118,7 +128,10 @@ const fn register<K: Kind>() -> Registration {
 const _: () = {
     let mut place = 0;
     while place < REGISTRY.len() {
-        assert!(REGISTRY[place].kind.description().code as usize == place, "a kind's code must be its place in REGISTRY");
+        assert!(
+            REGISTRY[place].kind.description().code as usize == place,
+            "a kind's code must be its place in REGISTRY"
+        );
         place += 1;
     }
 };

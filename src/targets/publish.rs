@@ -35,7 +35,8 @@ impl Kind for Publish {
     const TRIAL_COMMANDS: &[&str] = &["PUBLISH KEY nothing"];
 
     async fn delete(_: TargetKind, cache: &Cache, entries: &Keys, _: Round) -> Result<Deleted, Error> {
-        let mut sent = cache.send_for_pairs(entries, 1, |channel, messages| publish(channel, messages[0])).await?;
+        let mut sent =
+            cache.send_for_pairs(entries, 1, |channel, messages| publish(channel, messages[0])).await?;
         // Redis answers with the number of subscribers, which are not keys that were found.
         sent.found = 0;
         sent.by_rule.iter_mut().for_each(|(.., found)| *found = 0);
@@ -43,7 +44,11 @@ impl Kind for Publish {
     }
 
     /// Sends the message with a `*` for each unknown value, or else the `sweep_message`.
-    async fn sweep(kind: TargetKind, pass: &mut SweepPass<'_>, channels: Vec<SweptKey<'_>>) -> Result<(), Error> {
+    async fn sweep(
+        kind: TargetKind,
+        pass: &mut SweepPass<'_>,
+        channels: Vec<SweptKey<'_>>,
+    ) -> Result<(), Error> {
         for SweptKey { key: channel, parts } in channels {
             let messages: BTreeSet<Vec<u8>> = match kind.option(&SWEEP_MESSAGE) {
                 Some(message) => [message.into()].into(),
@@ -70,7 +75,11 @@ pub(super) fn publish(channel: &[u8], message: &[u8]) -> redis::Cmd {
 }
 
 /// Sends a sweep's command for a channel, and returns whether Redis took it. If not, the pass is tried again.
-pub(super) async fn announce(pass: &mut SweepPass<'_>, channel: &[u8], command: redis::Cmd) -> Result<bool, Error> {
+pub(super) async fn announce(
+    pass: &mut SweepPass<'_>,
+    channel: &[u8],
+    command: redis::Cmd,
+) -> Result<bool, Error> {
     let reply = pass.cache.send_all::<()>([command]).await?.remove(0);
     Ok(reply.inspect_err(|why| pass.note_refusal(channel, why)).is_ok())
 }

@@ -17,7 +17,12 @@ impl Kind for Stream {
         name: "stream",
         code: 3,
         pattern_setting: None,
-        part: Some(PartDescription { setting: "item", follows_encoding: false, is_pattern: false, narrows_sweeps: false }),
+        part: Some(PartDescription {
+            setting: "item",
+            follows_encoding: false,
+            is_pattern: false,
+            narrows_sweeps: false,
+        }),
         options: &[],
         follows_encoding: true,
         names_key: true,

@@ -67,7 +67,13 @@ impl Kind for Tag {
         Ok(())
     }
 
-    async fn list(_: TargetKind, cache: &Cache, tag: &[u8], _: Option<&[u8]>, visit: Visitor<'_>) -> Result<(), Error> {
+    async fn list(
+        _: TargetKind,
+        cache: &Cache,
+        tag: &[u8],
+        _: Option<&[u8]>,
+        visit: Visitor<'_>,
+    ) -> Result<(), Error> {
         Cursor::members(tag).visit_all(cache, visit).await
     }
 }

@@ -19,8 +19,14 @@ pub fn recipe(heading: &str) -> &'static str {
 
 /// The classes of a program in `tests/frameworks`.
 pub fn compile(jars: &Jars, class: &str) -> Result<TempDir> {
-    let (source, classes) = (project_root().join(format!("tests/frameworks/{class}.java")), tempfile::tempdir()?);
-    output(jars.javac().args(["-Xlint:all,-classfile,-path", "-proc:none", "-Werror", "-d"]).arg(classes.path()).arg(source))?;
+    let (source, classes) =
+        (project_root().join(format!("tests/frameworks/{class}.java")), tempfile::tempdir()?);
+    output(
+        jars.javac()
+            .args(["-Xlint:all,-classfile,-path", "-proc:none", "-Werror", "-d"])
+            .arg(classes.path())
+            .arg(source),
+    )?;
     Ok(classes)
 }
 

@@ -102,7 +102,8 @@ fn local_copies_go(
     daemon.run("adopt")?;
     daemon.start()?;
     let mut application = Application::start(application_urls)?;
-    let caches = products.iter().map(|product| application.tell("put", product)).collect::<Result<Vec<_>>>()?;
+    let caches =
+        products.iter().map(|product| application.tell("put", product)).collect::<Result<Vec<_>>>()?;
     assert_eq!(caches[0].len(), 19, "{caches:?}");
 
     let (code, report) = outcome(&daemon, "check")?;

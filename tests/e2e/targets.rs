@@ -47,17 +47,23 @@ fn hash_fields_go_and_their_neighbours_stay() -> Result<()> {
 #[test]
 fn members_go_and_their_neighbours_stay() -> Result<()> {
     let mut world = World::new()?;
-    let daemon =
-        world.running(&rule(r#"{ set = "s:{v}", member = "{id}" }, { zset = "z", member = "n{id}" }"#, "1h"))?;
+    let daemon = world
+        .running(&rule(r#"{ set = "s:{v}", member = "{id}" }, { zset = "z", member = "n{id}" }"#, "1h"))?;
     world.tell("SADD s:0 1 2 total")?;
     world.tell("ZADD z 0 n1 0 n2 0 2")?;
     let forecast = daemon.run("sweep --dry-run")?;
-    assert!(forecast.contains("2  set s:* member *") && forecast.contains("2  zset z member n*"), "{forecast}");
+    assert!(
+        forecast.contains("2  set s:* member *") && forecast.contains("2  zset z member n*"),
+        "{forecast}"
+    );
     assert!(daemon.run("explain c.t id=1 v=0")?.contains("cached     zset z member n1"));
-    for (change, left) in [("INSERT INTO t VALUES (1, 0)", ["2 total", "2 n2"]), ("TRUNCATE t", ["total", "2"])] {
+    for (change, left) in
+        [("INSERT INTO t VALUES (1, 0)", ["2 total", "2 n2"]), ("TRUNCATE t", ["total", "2"])]
+    {
         world.sql.run(change)?;
         daemon.run("sync")?;
-        let members = |command| anyhow::Ok(Vec::from_iter(world.redis.ask::<BTreeSet<String>>(command)?).join(" "));
+        let members =
+            |command| anyhow::Ok(Vec::from_iter(world.redis.ask::<BTreeSet<String>>(command)?).join(" "));
         assert_eq!([members("SMEMBERS s:0")?, members("ZRANGE z 0 -1")?], left);
     }
     Ok(())
@@ -70,7 +76,9 @@ fn a_channel_is_told_twice(extra_config: &str) -> Result<()> {
     let mut subscriber = world.cache.as_pubsub();
     subscriber.subscribe(&["a", "b"])?;
     subscriber.set_read_timeout(Some(std::time::Duration::from_secs(60)))?;
-    for (change, [a, b]) in [("INSERT INTO t VALUES (7, 0)", ["a t/7", "b 7"]), ("TRUNCATE t", ["a t/*", "b all"])] {
+    for (change, [a, b]) in
+        [("INSERT INTO t VALUES (7, 0)", ["a t/7", "b 7"]), ("TRUNCATE t", ["a t/*", "b all"])]
+    {
         world.sql.run(change)?;
         let mut heard = Vec::new();
         for _ in 0..4 {

@@ -133,6 +133,7 @@ public class LocalCaches {
     FILTERS.put(name, new Store(keyOf, filter::add, filter::contains));
   }
 
+  @SuppressWarnings("unchecked") // JetCache's builders and codec have raw types.
   private static void openJetCache(String[] urls, RedissonClient redisson) {
     var lettuce = RedisLettuceCacheBuilder.createRedisLettuceCacheBuilder();
     if (urls.length == 1) {
@@ -149,7 +150,6 @@ public class LocalCaches {
 
     Map<String, CacheBuilder> remote = Map.of("default", lettuce, "other", overRedisson);
     CacheBuilder local = LinkedHashMapCacheBuilder.createLinkedHashMapCacheBuilder();
-    @SuppressWarnings("unchecked")
     var template = new CacheBuilderTemplate(false, Map.of("default", local, "other", local), remote);
     template.getCacheMonitorInstallers().add(new NotifyMonitorInstaller(remote::get));
     var manager = new SimpleCacheManager();

@@ -63,7 +63,9 @@ pub async fn log(
 pub async fn commands(config: &PipelineConfig, cache: &Cache) -> Result<Findings, redis::Error> {
     let name = &config.name;
     let mut required = vec![("the mark needs".to_owned(), cache.missing_rights(name, Feature::Mark).await?)];
-    for kind in targets::kinds().filter(|&kind| config.rules.has_target(|target| target.kind.code == kind.code)) {
+    for kind in
+        targets::kinds().filter(|&kind| config.rules.has_target(|target| target.kind.code == kind.code))
+    {
         let missing = cache.refused_commands(name, targets::trial_commands(kind)).await?;
         required.push((format!("`{}` targets need", kind.name), missing));
     }

@@ -13,7 +13,9 @@ pub async fn inspect(config: &PipelineConfig, cache: &Cache, findings: &mut Find
         let cache = cache.db(rule.route.db);
         for (target, place) in rule.targets.iter().zip(&config.places[&Owner::Rule(id)].targets) {
             let mut missing = Vec::new();
-            for need in targets::needs(target).into_iter().filter(|need| tested.insert((rule.route.db, need.clone()))) {
+            for need in
+                targets::needs(target).into_iter().filter(|need| tested.insert((rule.route.db, need.clone())))
+            {
                 match need {
                     Need::Channel(channel) if cache.is_channel_off_limits(&channel).await? => {
                         missing.push(format!("&{}", readable(&channel)))

@@ -6,7 +6,7 @@ use super::not_found::is_not_found;
 use crate::change::{Outline, Removal, TargetKind};
 use crate::pipeline::Error;
 use crate::pipeline::sweep::{KeyTypes, Search, Sought, compile, literal_length, template_to_verify};
-use crate::redis::{self, Cache, Cursor, KeyType};
+use crate::redis::{self, Cache, KeyType};
 use crate::rules::{key_text, readable};
 use crate::targets;
 
@@ -20,7 +20,7 @@ pub(super) struct CachedKey<'a> {
     /// Known if the sweep would delete the whole key.
     pub key_type: Option<KeyType>,
     /// The fields that the sweep would delete, if it deletes no more than fields.
-    fields: Option<Vec<&'a Outline>>,
+    fields: Option<Vec<(TargetKind, &'a Outline)>>,
 }
 
 /// What a scan of one Redis database found.
@@ -39,7 +39,7 @@ enum Effect<'a> {
     /// It works through what the key holds, such as a tag's members, or the fields that fit `parts`.
     ReachesInside {
         key_type: Option<KeyType>,
-        parts: Option<&'a Outline>,
+        parts: Option<(TargetKind, &'a Outline)>,
     },
 }
 
@@ -48,7 +48,10 @@ fn template_and_effect<'a>((outline, removal): &'a Sought) -> Option<(&'a str, E
     let effect = match removal.kind {
         kind if kind == TargetKind::KEY => Effect::DeletesKey,
         kind if kind.only_announces => return None,
-        kind => Effect::ReachesInside { key_type: targets::key_type(kind), parts: removal.part.as_ref() },
+        kind => Effect::ReachesInside {
+            key_type: targets::key_type(kind),
+            parts: removal.part.as_ref().map(|part| (kind, part)),
+        },
     };
     Some((template_to_verify(outline, &Removal::KEY)?, effect))
 }
@@ -147,14 +150,17 @@ impl CachedKey<'_> {
         Ok(!value.is_some_and(is_not_found))
     }
 
-    async fn has_field(&self, cache: &Cache, fields: &[&Outline]) -> Result<bool, redis::Error> {
-        let matcher = compile(fields.iter().map(|outline| (*outline, ())))?;
-        let mut cursor = Cursor::fields(&self.name, matcher.common_prefix());
-        while let Some(page) = cursor.next(cache).await? {
-            if page.iter().any(|field| matcher.matches(field).next().is_some()) {
-                return Ok(true);
-            }
+    async fn has_field(
+        &self,
+        cache: &Cache,
+        fields: &[(TargetKind, &Outline)],
+    ) -> Result<bool, redis::Error> {
+        let mut is_found = false;
+        for &(kind, outline) in fields {
+            let matcher = compile([(outline, ())])?;
+            let mut visit = |field: &[u8]| is_found |= matcher.matches(field).next().is_some();
+            targets::list(kind, cache, &self.name, None, &mut visit).await?;
         }
-        Ok(false)
+        Ok(is_found)
     }
 }

@@ -27,7 +27,8 @@ impl Refill {
         let narrowed = config.rules.iter().filter_map(|(id, rule)| {
             let targets = rule.targets.iter().filter(|target| target.kind.sweeps_by_reading_rows);
             let targets = Vec::from_iter(targets.cloned());
-            (!targets.is_empty()).then(|| (id, Rule { targets, on: vec![ChangeKind::Insert], ..rule.clone() }))
+            (!targets.is_empty())
+                .then(|| (id, Rule { targets, on: vec![ChangeKind::Insert], ..rule.clone() }))
         });
         Self { mysql: config.mysql.clone(), rules: narrowed.collect() }
     }
@@ -52,7 +53,8 @@ impl Refill {
             pass.tally.refusal.get_or_insert("to be filled from a table that is locked".into());
         }
         let tables = Vec::from_iter(catalog.mapped().cloned());
-        let (mut session, mut buffers, mut stale) = (catalog.into_session(), Buffers::default(), Stale::default());
+        let (mut session, mut buffers, mut stale) =
+            (catalog.into_session(), Buffers::default(), Stale::default());
         for table in tables {
             let each = async |row: &Row| {
                 let insert = Change { kind: ChangeKind::Insert, row, updated: None, touched: None };

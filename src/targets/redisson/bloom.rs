@@ -95,8 +95,13 @@ struct Layout {
 
 impl Layout {
     /// Those of the filters that exist.
-    async fn read_all<'a>(cache: &Cache, filters: BTreeSet<&'a [u8]>) -> Result<BTreeMap<&'a [u8], Self>, Error> {
-        let read = |filter: &&[u8]| redis::cmd("HMGET").arg(config_key(filter)).arg("size").arg("hashIterations").take();
+    async fn read_all<'a>(
+        cache: &Cache,
+        filters: BTreeSet<&'a [u8]>,
+    ) -> Result<BTreeMap<&'a [u8], Self>, Error> {
+        let read = |filter: &&[u8]| {
+            redis::cmd("HMGET").arg(config_key(filter)).arg("size").arg("hashIterations").take()
+        };
         let replies = cache.send_all::<[Option<Vec<u8>>; 2]>(filters.iter().map(read)).await?;
         let layouts = replies.into_iter().map(|reply| {
             let [size, hashes] = reply.ok()?;

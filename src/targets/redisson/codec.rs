@@ -113,7 +113,8 @@ mod tests {
     use crate::targets::named;
 
     fn texts() -> impl Strategy<Value = String> {
-        let number = (any::<i64>(), 0..64_u32).prop_map(|(number, shift): (i64, u32)| (number >> shift).to_string());
+        let number =
+            (any::<i64>(), 0..64_u32).prop_map(|(number, shift): (i64, u32)| (number >> shift).to_string());
         prop_oneof![number, "(?s).{0,80}", "[\\x00-\\x7f]{0,70}"]
     }
 

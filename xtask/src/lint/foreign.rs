@@ -44,8 +44,9 @@ fn java() -> Result<()> {
     )?;
 
     // One class path serves all, since nothing is run.
-    let libraries =
-        [install::jedis(), install::spring(), install::redisson_and_jetcache()].into_iter().chain(JAVA_PEERS.iter().map(|peer| peer.jars()));
+    let libraries = [install::jedis(), install::spring(), install::redisson_and_jetcache()]
+        .into_iter()
+        .chain(JAVA_PEERS.iter().map(|peer| peer.jars()));
     let path =
         std::env::join_paths(libraries.map(|jars| Ok(jars?.folder.join("*"))).collect::<Result<Vec<_>>>()?)?;
     for folder in folders(&files) {
