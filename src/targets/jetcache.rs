@@ -69,6 +69,7 @@ impl Kind for JetCache {
     });
     /// A local copy can outlive its key.
     const KEY_TYPE: Option<KeyType> = None;
+    const CLEARS_LOCAL_COPIES: bool = true;
     const TRIAL_COMMANDS: &[&str] = &["TYPE KEY", "PUBLISH KEY nothing"];
 
     async fn delete(kind: TargetKind, cache: &Cache, keys: &Keys, _: Round) -> Result<Deleted, Error> {

@@ -55,8 +55,8 @@ pub enum Need {
     ExistingKey(Vec<u8>),
 }
 
-/// All that a kind of target has to define. Only the checks have defaults, so a kind that leaves out any
-/// of its work does not compile. Each `kind` is [`Self::KIND`] with the options of one target.
+/// All that a kind of target has to define. Only what few kinds need has a default, so a kind that
+/// leaves out a piece does not compile. Each `kind` is [`Self::KIND`] with the options of one target.
 trait Kind: 'static {
     /// Its settings, its stored code, and how it is scheduled and shown.
     const KIND: TargetKind;
@@ -67,6 +67,10 @@ trait Kind: 'static {
 
     /// Commands with which `check` tests the user's rights. See [`Cache::refused_commands`].
     const TRIAL_COMMANDS: &[&str];
+
+    /// Whether it also has applications drop copies of their own. A sweep's second round then gets the keys
+    /// of the first again, with no parts, even if they are no longer in Redis.
+    const CLEARS_LOCAL_COPIES: bool = false;
 
     /// Invalidates a batch of entries that rows have given. An entry is a key, or a [`Keys::pair`] if the
     /// kind has a part. Each entry comes at least once in each round.
@@ -103,6 +107,7 @@ type ListFn = for<'a> fn(TargetKind, &'a Cache, &'a [u8], Option<&'a [u8]>, Visi
 struct Registration {
     kind: TargetKind,
     key_type: Option<KeyType>,
+    clears_local_copies: bool,
     trial_commands: &'static [&'static str],
     delete: for<'a> fn(TargetKind, &'a Cache, &'a Keys, Round) -> Reply<'a, Deleted>,
     sweep: for<'a> fn(TargetKind, &'a mut SweepPass<'_>, Vec<SweptKey<'a>>) -> Reply<'a, ()>,
@@ -115,6 +120,7 @@ const fn register<K: Kind>() -> Registration {
     Registration {
         kind: K::KIND,
         key_type: K::KEY_TYPE,
+        clears_local_copies: K::CLEARS_LOCAL_COPIES,
         trial_commands: K::TRIAL_COMMANDS,
         delete: |kind, cache, entries, round| Box::pin(K::delete(kind, cache, entries, round)),
         sweep: |kind, pass, keys| Box::pin(K::sweep(kind, pass, keys)),
@@ -169,6 +175,11 @@ pub fn needs(target: &Target) -> Vec<Need> {
 /// See [`Kind::TRIAL_COMMANDS`].
 pub fn trial_commands(kind: TargetKind) -> &'static [&'static str] {
     registration(kind).trial_commands
+}
+
+/// See [`Kind::CLEARS_LOCAL_COPIES`].
+pub fn clears_local_copies(kind: TargetKind) -> bool {
+    registration(kind).clears_local_copies
 }
 
 /// See [`Kind::KEY_TYPE`].

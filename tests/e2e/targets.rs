@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use redis::TypedCommands;
+use xtask::PATIENCE;
 
 use crate::support::*;
 
@@ -75,7 +76,7 @@ fn a_channel_is_told_twice(extra_config: &str) -> Result<()> {
     let _daemon = world.running(&(rule(keys, "300ms") + "encoding = \"java\"\n" + extra_config))?;
     let mut subscriber = world.cache.as_pubsub();
     subscriber.subscribe(&["a", "b"])?;
-    subscriber.set_read_timeout(Some(std::time::Duration::from_secs(60)))?;
+    subscriber.set_read_timeout(Some(PATIENCE))?;
     for (change, [a, b]) in
         [("INSERT INTO t VALUES (7, 0)", ["a t/7", "b 7"]), ("TRUNCATE t", ["a t/*", "b all"])]
     {
@@ -94,6 +95,28 @@ fn a_channel_is_told_twice(extra_config: &str) -> Result<()> {
 #[test]
 fn a_channel_is_told_twice_embedded() -> Result<()> {
     a_channel_is_told_twice("")
+}
+
+/// A slow reader may have put a stale value into its local cache, where no search can find it.
+#[test]
+fn a_sweep_announces_last_and_repeats_the_keys_that_it_has_deleted() -> Result<()> {
+    let mut world = World::new()?;
+    let keys =
+        r#"{ publish = "app", message = "t/{id}" }, { jetcache = "t:{id}", name = "t:", channel = "app" }"#;
+    let _daemon = world.running(&rule(keys, "300ms"))?;
+    world.put(&["t:123456"])?;
+    let mut subscriber = world.cache.as_pubsub();
+    subscriber.subscribe("app")?;
+    subscriber.set_read_timeout(Some(PATIENCE))?;
+    world.sql.run("TRUNCATE t")?;
+    let mut heard = Vec::new();
+    while heard.len() < 4 {
+        let message = subscriber.get_message()?.get_payload_bytes().escape_ascii().to_string();
+        heard.extend(["123456", "t/*"].into_iter().filter(|text| message.contains(text)));
+    }
+    assert_eq!(heard[..2], ["123456", "t/*"]);
+    assert!(heard[2..].contains(&"123456"), "{heard:?}");
+    Ok(())
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod cascade;
 mod key_types;
+mod local_copies;
 mod log;
 mod refill;
 mod search;
@@ -18,7 +19,9 @@ use tokio::time::Instant;
 use self::cascade::CascadeCandidates;
 use self::key_types::Spared;
 pub use self::key_types::{KeyTypes, Verdict};
+use self::local_copies::LocalCopies;
 pub(super) use self::log::SweepLog;
+use self::refill::Refill;
 pub use self::search::{Search, literal_length, template_to_verify};
 pub use self::sought::{Sought, sought_by, sweeps_by_db};
 use super::Error;
@@ -41,7 +44,8 @@ pub struct Sweeper {
     name: String,
     pace: SweepPace,
     mysql: Reconnecting,
-    refill: refill::Refill,
+    refill: Refill,
+    local_copies: LocalCopies,
     pub key_types: KeyTypes,
     spared_logged_at: RefCell<BTreeMap<(String, KeyType), Instant>>,
     /// Counts the keys that are sent to be deleted.
@@ -57,7 +61,8 @@ impl Sweeper {
             name: config.name.clone(),
             pace: SweepPace::new(config.sweep_keys_per_second),
             mysql: Reconnecting::new(&config.mysql),
-            refill: refill::Refill::new(config),
+            refill: Refill::new(config),
+            local_copies: LocalCopies::new(&config.rules),
             progress: ProgressBar::hidden(),
         }
     }
@@ -73,6 +78,7 @@ impl Sweeper {
             SweepPass { cache, round, pace: &self.pace, progress: &self.progress, tally: Tally::default() };
         let mut pass = Pass { sweeper: self, redis, candidates: CascadeCandidates::default() };
         pass.run(&patterns, sweep.may_follow_removed_rows()).await?;
+        self.local_copies.repeat_due(&mut pass.redis).await?;
         self.refill.run(sweep, &mut pass.redis).await?;
         Ok(pass.redis.tally)
     }
@@ -97,9 +103,10 @@ struct Pass<'a> {
 impl<'a> Pass<'a> {
     async fn run(&mut self, patterns: &'a [Pattern], rows_may_be_gone: bool) -> Result<(), Error> {
         // A key with no holes needs no search.
-        let mut by_name = BTreeMap::<_, Vec<_>>::new();
+        let (mut by_name, mut announcements) = <(BTreeMap<_, Vec<_>>, BTreeMap<_, _>)>::default();
         for pattern in patterns.iter().filter(|pattern| pattern.key.rest.is_empty()) {
-            by_name.entry(pattern.key.prefix.clone()).or_default().push(&pattern.removal);
+            let named = if pattern.removal.kind.only_announces { &mut announcements } else { &mut by_name };
+            named.entry(pattern.key.prefix.clone()).or_default().push(&pattern.removal);
         }
         self.remove(by_name).await?;
 
@@ -110,7 +117,9 @@ impl<'a> Pass<'a> {
             self.remove(hits.into_iter().map(|hit| (hit.key, hit.labels))).await?;
         }
         search.spared.iter().for_each(|spared| self.sweeper.log_spared(spared));
-        self.check_candidates().await
+        self.check_candidates().await?;
+        // Last, so that whoever hears of the sweep finds no stale key to refill from.
+        self.remove(announcements).await
     }
 
     async fn remove(
@@ -143,6 +152,7 @@ impl<'a> Pass<'a> {
         // Lists come last, since they may be long.
         let (lists, others): (Vec<_>, Vec<_>) = by_kind.into_iter().partition(|(kind, _)| kind.lists_keys);
         for (kind, keys) in others.into_iter().chain([(TargetKind::KEY, whole_keys)]).chain(lists) {
+            self.sweeper.local_copies.note(&self.redis, kind, &keys);
             targets::sweep(kind, &mut self.redis, keys).await?;
         }
         if self.candidates.len() >= CANDIDATES_PER_QUERY {

@@ -48,6 +48,7 @@ impl Kind for Map {
     });
     /// Local copies can outlive the hash.
     const KEY_TYPE: Option<KeyType> = None;
+    const CLEARS_LOCAL_COPIES: bool = true;
     const TRIAL_COMMANDS: &[&str] = &["TYPE KEY", "HSCAN KEY 0", "ZREM KEY m", "PUBLISH KEY nothing"];
 
     async fn delete(kind: TargetKind, cache: &Cache, entries: &Keys, _: Round) -> Result<Deleted, Error> {
@@ -64,7 +65,7 @@ impl Kind for Map {
     async fn sweep(kind: TargetKind, pass: &mut SweepPass<'_>, maps: Vec<SweptKey<'_>>) -> Result<(), Error> {
         let is_cluster = pass.cache.redis.map().await?.is_cluster();
         for SweptKey { key: map, parts } in maps {
-            if pass.cache.is_of_type(&map, KeyType::Hash).await? {
+            if !parts.is_empty() && pass.cache.is_of_type(&map, KeyType::Hash).await? {
                 let matcher = compile(parts.into_iter().map(|outline| (outline, ())))?;
                 let mut cursor = Cursor::fields(&map, b"");
                 while let Some(fields) = pass.next_page(&mut cursor).await? {
