@@ -11,20 +11,24 @@ use crate::targets;
 
 const PLAIN: u8 = 1;
 const WITH_OPTIONS: u8 = 2;
+/// In the place of a kind's code: the keys are those whose other spellings are to be deleted.
+const SPELLINGS: u8 = 255;
 
 pub fn encode(record: &Record) -> Vec<u8> {
-    let Op::Delete(kind) = record.op else {
-        unreachable!("the engine keeps lookups and refreshes in memory")
+    let (code, options) = match record.op {
+        Op::Delete(kind) => (kind.code, targets::stored_options(kind)),
+        Op::Spellings => (SPELLINGS, String::new()),
+        _ => unreachable!("the engine keeps other work in memory"),
     };
-    let (version, options) = match targets::stored_options(kind) {
-        options if options.is_empty() => (PLAIN, Vec::new()),
-        options => (WITH_OPTIONS, Keys::pair(options.as_bytes(), b"")),
+    let (version, options) = match options.as_bytes() {
+        [] => (PLAIN, Vec::new()),
+        options => (WITH_OPTIONS, Keys::pair(options, b"")),
     };
     [
         &[version][..],
         &(record.due.as_millis() as u64).to_le_bytes(),
         &record.db.to_le_bytes(),
-        &[kind.code],
+        &[code],
         &options,
         &record.keys.0,
     ]
@@ -44,7 +48,10 @@ pub fn decode(value: &[u8]) -> Option<Record> {
     Some(Record {
         due: Duration::from_millis(u64::from_le_bytes(*due)),
         db: u32::from_le_bytes(*db),
-        op: Op::Delete(targets::with_stored_options(targets::with_code(*code)?, options)?),
+        op: match *code {
+            SPELLINGS => Op::Spellings,
+            code => Op::Delete(targets::with_stored_options(targets::with_code(code)?, options)?),
+        },
         keys: Arc::new(PackedKeys(keys.to_vec())),
     })
 }

@@ -1,5 +1,7 @@
 //! Strings and numbers as Java serializes them, which is what an unconfigured `RedisTemplate` writes.
 
+use std::borrow::Cow;
+
 /// The stream's magic number and version.
 pub const STREAM_HEADER: [u8; 4] = [0xAC, 0xED, 0x00, 0x05];
 const NULL: u8 = 0x70;
@@ -198,4 +200,13 @@ pub fn read_chars(bytes: &[u8]) -> String {
         bytes[1..].iter().fold(u16::from(lead), |unit, tail| unit << 6 | u16::from(tail & 0x3F))
     };
     String::from_utf16_lossy(&Vec::from_iter(bytes.chunk_by(|_, next| next & 0xC0 == 0x80).map(unit)))
+}
+
+/// The text of any key that [`serialize`] could have made, as plain UTF-8.
+pub(super) fn plain_text(key: &[u8]) -> Option<Cow<'_, [u8]>> {
+    let text = Some(without_header(key)).filter(|text| text.len() < key.len())?;
+    if str::from_utf8(text).is_ok() {
+        return Some(text.into());
+    }
+    Some(read_chars(text).into_bytes().into())
 }
