@@ -91,8 +91,10 @@ impl<'a> Census<'a> {
     /// A key with no holes needs no search.
     async fn count_named(&mut self) -> Result<(), Error> {
         let mut named = BTreeMap::<&[u8], Vec<usize>>::new();
-        for (place, (key, _)) in self.sought.iter().enumerate().filter(|(_, (key, _))| key.rest.is_empty()) {
-            named.entry(&key.prefix).or_default().push(place);
+        for (place, (key, removal)) in self.sought.iter().enumerate() {
+            if key.rest.is_empty() && !removal.kind.only_announces {
+                named.entry(&key.prefix).or_default().push(place);
+            }
         }
         let types = self.cache.types(&Vec::from_iter(named.keys())).await?;
         for ((key, places), kind) in named.into_iter().zip(types) {
