@@ -143,7 +143,8 @@ fn column_of(column: &mysql_async::Column) -> Column {
     // Bytes, and text with a binary collation, have the flag. The server says no more of the collation.
     let loose_collation =
         column.column_type().is_character_type() && !column.flags().contains(ColumnFlags::BINARY_FLAG);
-    Column { loose_collation, ..Column::new(column.name_str(), kind_of(column)) }
+    let is_timestamp = column.column_type() == Wire::MYSQL_TYPE_TIMESTAMP;
+    Column { loose_collation, is_timestamp, ..Column::new(column.name_str(), kind_of(column)) }
 }
 
 fn kind_of(column: &mysql_async::Column) -> ColumnKind {

@@ -11,6 +11,7 @@ mod frameworks;
 mod groups;
 mod guarded_sweeps;
 mod key_index;
+mod language;
 mod large_events;
 mod local_caches;
 mod monitoring;

@@ -39,8 +39,12 @@ pub fn quote_wanted(table: &TableRules) -> Vec<String> {
 
 impl Catalog {
     /// Binds all that applies to the table, and tells the shared bindings.
-    pub(super) async fn bind(&mut self, schema: TableSchema) -> Result<Table, Error> {
+    pub(super) async fn bind(&mut self, mut schema: TableSchema) -> Result<Table, Error> {
         self.read_collations(&schema).await?;
+        if self.owners_of(schema.name()).into_iter().any(|owner| self.rules.converts_time_zones(owner)) {
+            self.encodings.read_zone(&mut self.session).await?;
+            self.encodings.add_zone(&mut schema.columns);
+        }
         let mut rules = self.bind_owners(&schema, self.owners_of(schema.name()));
         self.use_key_index(&schema, &mut rules).await?;
         let rules = Rc::new(rules);
@@ -56,7 +60,7 @@ impl Catalog {
     }
 
     fn bind_owners(&self, schema: &TableSchema, owners: impl IntoIterator<Item = Owner>) -> TableRules {
-        let lookups = self.bindings.lookups.borrow();
+        let lookups = self.lookup_columns(schema);
         let mut rules =
             TableRules::new(&self.rules, schema.name().clone(), schema.columns.clone(), &lookups, owners);
         rules

@@ -304,6 +304,7 @@ impl Case {
 pub(super) fn keeps_letters(transforms: &[Transform]) -> bool {
     let keeps = |transform: &Transform| {
         matches!(transform, Transform::Lower | Transform::Upper | Transform::Trim | Transform::Default(_))
+            || matches!(transform, Transform::Replace(replace) if replace.keeps_letters())
     };
     transforms.iter().all(keeps)
 }
