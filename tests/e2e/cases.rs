@@ -2,12 +2,16 @@
 //! only those.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::ensure;
 use serde::Deserialize;
 use xtask::process::Signal;
 
 use crate::support::*;
+
+/// A case mostly waits for the next checkpoint, so this many run at once, each on servers of its own.
+const WORLDS: usize = 4;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -105,7 +109,7 @@ fn run_all(flavor: Flavor, options: &[&str]) -> Result<()> {
     for part in chosen.split(',') {
         ensure!(file["case"].iter().any(|case| case.name.contains(part)), "no case has {part:?} in its name");
     }
-    let mut world = World::on(flavor, options)?;
+
     let applies = |case: &&Case| {
         let needs_tags = case.before.as_ref().is_some_and(|sql| sql.contains("gtid_next"));
         let has_tags = options.contains(&Mysql::GTIDS[0]) && flavor != Flavor::Mysql("8.0");
@@ -113,11 +117,20 @@ fn run_all(flavor: Flavor, options: &[&str]) -> Result<()> {
             && case.only.as_ref().is_none_or(|only| kind.starts_with(only))
             && (has_tags || !needs_tags)
     };
-    let failures: Vec<_> = file["case"]
-        .iter()
-        .filter(applies)
-        .filter_map(|case| Some(format!("{}: {:#}", case.name, case.run(&mut world).err()?)))
-        .collect();
+    let cases = Vec::from_iter(file["case"].iter().filter(applies));
+    let next = AtomicUsize::new(0);
+    let run_some = || {
+        let mut world = World::on(flavor, options)?;
+        let cases = std::iter::from_fn(|| cases.get(next.fetch_add(1, Ordering::Relaxed)));
+        let failures =
+            cases.filter_map(|case| Some(format!("{}: {:#}", case.name, case.run(&mut world).err()?)));
+        anyhow::Ok(Vec::from_iter(failures))
+    };
+    let failures = std::thread::scope(|scope| {
+        let threads = Vec::from_iter((0..WORLDS.min(cases.len())).map(|_| scope.spawn(run_some)));
+        threads.into_iter().map(|thread| thread.join().expect("no case panics")).collect::<Result<Vec<_>>>()
+    })?
+    .concat();
     assert!(failures.is_empty(), "{} cases failed:\n{}", failures.len(), failures.join("\n\n"));
     Ok(())
 }
