@@ -75,6 +75,11 @@ impl Collation {
         text
     }
 
+    /// Whether printable ASCII folds to its lower case, as it does in most collations.
+    pub(super) fn lowers_ascii(&self) -> bool {
+        self.folding.get_or_init(|| self.folding()).lowers_ascii
+    }
+
     /// The one spelling that stands for all texts equal to this one, such as `jose` for `José`. It depends
     /// only on the text's weights. `None` if no text of single characters has those.
     pub(super) fn fold(&self, text: &[u8]) -> Option<String> {

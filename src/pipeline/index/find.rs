@@ -154,16 +154,25 @@ impl<'a> Search<'a> {
         let (layouts, db, mut fate) = (self.layouts.clone(), self.db, Fate::Done);
         for layout in layouts.that_may_fit(key).filter(|layout| layout.db == db && !layout.has_holes()) {
             let can_use = self.can_use(state, layout);
+            // In a Cluster, a primary that has yet to be noticed may have keys in any case.
+            let table = state.keys.table(layout.id).filter(|_| can_use && !self.is_cluster);
+            let has_entries = table.is_none_or(|table| !table.is_empty());
+            let is_tried = |case: &Case| {
+                table.is_none_or(|table| table.folded_cases().contains(case))
+                    && !(*case == Case::Lower && layout.is_plain_lower_case(key))
+            };
+            let cases = Vec::from_iter(Case::BOTH.into_iter().filter(is_tried));
+            if cases.is_empty() && !has_entries {
+                continue;
+            }
             for reading in layout.readings(key).unwrap_or_default() {
-                let table = state.keys.table(layout.id).filter(|_| can_use && !self.is_cluster);
-                let cases = table.map_or(&Case::BOTH[..], |table| table.folded_cases());
                 let mut folded =
                     Vec::from_iter(cases.iter().filter_map(|case| layout.folded_key(&reading, *case)));
                 folded.dedup();
                 for other in folded.iter().filter(|other| *other != key && may_delete(self.pipeline, other)) {
                     self.keys.entry(None).or_default().push(other);
                 }
-                if table.is_some_and(|table| table.is_empty()) {
+                if !has_entries {
                     continue;
                 }
                 let group = layout.group(reading.iter().map(Vec::as_slice));

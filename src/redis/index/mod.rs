@@ -69,6 +69,10 @@ impl Places {
     fn of(key: &[u8], layout: &KeyLayout) -> Self {
         let entry = |group: GroupId| [&group.to_be_bytes(), key].concat().into_boxed_slice();
         let mut places = Self::default();
+        if layout.is_plain_lower_case(key) {
+            places.folded_cases.push(Case::Lower);
+            return places;
+        }
         match layout.readings(key) {
             Err(TooAmbiguous) => places.entries.push(entry(AMBIGUOUS)),
             Ok(readings) => {

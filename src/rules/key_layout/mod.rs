@@ -216,6 +216,19 @@ impl KeyLayout {
         Some(if self.key.encoding == Encoding::Java { java::serialize(&text) } else { text })
     }
 
+    /// A quick test for the commonest kind of key. If it holds, and the key is of this layout, then the key
+    /// is its own [folded key](Self::folded_key) in lower case.
+    pub fn is_plain_lower_case(&self, key: &[u8]) -> bool {
+        let keeps_lower_case = |role: &Role| match role {
+            Role::Hole(_) => false,
+            Role::Spelled(collation, case) => *case != Some(Case::Upper) && collation.lowers_ascii(),
+            Role::Text(_) | Role::Value(_) => true,
+        };
+        let is_plain = |byte: &u8| byte.is_ascii_graphic() && !byte.is_ascii_uppercase();
+        key.get(self.outline.prefix.len()..).is_some_and(|rest| rest.iter().all(is_plain))
+            && self.roles.iter().all(keeps_lower_case)
+    }
+
     /// Every way in which the template could have given this key. There are several where a text value may
     /// contain the text that follows it.
     pub fn readings(&self, key: &[u8]) -> Result<Vec<Reading>, TooAmbiguous> {
