@@ -17,7 +17,7 @@ mod filter_text;
 mod finder;
 mod index;
 mod indexed;
-mod java;
+pub mod java;
 mod json_path;
 mod key_layout;
 mod limit;

@@ -13,6 +13,7 @@ mod guarded_sweeps;
 mod key_index;
 mod language;
 mod large_events;
+mod local_caches;
 mod monitoring;
 mod on_kafka;
 mod other_keys;
