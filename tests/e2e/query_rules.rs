@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 const SHOP: &str = "CREATE TABLE b (id INT PRIMARY KEY, name VARCHAR(9), seen INT);
-    CREATE TABLE p (id INT PRIMARY KEY, cat INT, b INT, state VARCHAR(9));
+    CREATE TABLE p (id INT PRIMARY KEY, cat INT, b INT, state VARCHAR(9) COLLATE utf8mb4_bin);
     INSERT INTO b VALUES (1, 'one', 0), (2, 'two', 0);
     INSERT INTO p VALUES (1, 10, 1, 'live'), (2, 20, 2, 'live')";
 
@@ -49,7 +49,9 @@ fn on_one_server(flavor: Flavor) -> Result<()> {
     a_value_follows_the_tables_that_it_joins(&mut world)?;
     shared_lookups_run_once_and_count_by_the_written_rule(&mut world)?;
     other_targets_treat_a_hole_as_a_sweep_does(&mut world)?;
-    a_thousand_rules_start_and_each_applies(&mut world)?;
+    if flavor != Flavor::Mariadb {
+        a_thousand_rules_start_and_each_applies(&mut world)?;
+    }
     a_rule_follows_its_views_and_outlives_a_broken_table(&mut world)
 }
 

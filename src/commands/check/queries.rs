@@ -62,9 +62,10 @@ fn what_is_uncovered(query: &DerivedQuery) -> Vec<String> {
 }
 
 fn deletes_everything(derived: &DerivedRule) -> String {
-    let templates = derived
-        .written_targets()
-        .map(|settings| Vec::from_iter(settings.into_iter().map(|(_, text)| text)).join(" "));
+    let templates = derived.written_targets().map(|settings| match &settings[..] {
+        [(_, key)] => key.clone(),
+        all => Vec::from_iter(all.iter().map(|(setting, text)| format!("{setting} {text}"))).join(" "),
+    });
     let holes = derived.holes().map(|(name, why)| format!("{{{name}}} is a hole, since {why}"));
     format!(
         "every change to `{}` that the query can see deletes all of `{}`: {}; if such changes are frequent, \

@@ -23,6 +23,7 @@ impl DerivedRule {
                 target.templates().into_iter().map(|(setting, template)| (setting, written(template))),
             );
             settings[0].0 = target.kind.setting(target.key.is_pattern() || target.key.has_hole());
+            settings.extend(target.kind.given_options().map(|(setting, value)| (setting, value.to_owned())));
             settings
         })
     }
