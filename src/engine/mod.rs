@@ -260,7 +260,7 @@ impl Engine {
                 self.visibility.extend(self.ready.deleted(ticket, refused, now))
             }
             Outcome::Found { ticket, result } => {
-                self.visibility.extend(self.ready.found(ticket, result, now))
+                self.visibility.extend(self.ready.found(ticket, *result, now))
             }
             Outcome::LookedUp { ticket, found } => self.ready.looked_up(ticket, found),
             Outcome::Swept { ticket, complete } => {

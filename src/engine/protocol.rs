@@ -68,7 +68,7 @@ pub enum Outcome {
     },
     Found {
         ticket: Ticket,
-        result: FindResult,
+        result: Box<FindResult>,
     },
     Swept {
         ticket: Ticket,
@@ -104,6 +104,8 @@ pub struct FindResult {
     pub done: Keys,
     /// Those to be tried again, because Redis refused a key or the index is not ready.
     pub postponed: Keys,
+    /// Keys of theirs that are not plain keys, and have yet to go through both rounds.
+    pub found: Stale,
     /// Stands for the rest, which have to do without the index.
     pub sweep: Sweep,
     /// Whether entries were postponed for a build of the index, which ends by itself.

@@ -205,13 +205,12 @@ impl Ready {
     /// Queues the keys that a lookup found, with the resume point of the rows that it was for.
     pub fn looked_up(&mut self, ticket: Ticket, found: Vec<Stale>) {
         if let Some((_, lookup)) = self.in_flight.remove(&ticket) {
-            self.extend(
-                found
-                    .into_iter()
-                    .flat_map(|stale| stale.jobs)
-                    .flat_map(|job| Work::of(job, lookup.resume_point.clone())),
-            );
+            found.into_iter().for_each(|stale| self.queue_found(stale, &lookup));
         }
+    }
+
+    fn queue_found(&mut self, found: Stale, cause: &Work) {
+        self.extend(found.jobs.into_iter().flat_map(|job| Work::of(job, cause.resume_point.clone())));
     }
 
     fn start_pass(&mut self) -> Action {
@@ -271,6 +270,7 @@ impl Ready {
     pub fn found(&mut self, ticket: Ticket, result: FindResult, now: Time) -> Option<Work> {
         let (queue, mut work) = self.in_flight.remove(&ticket)?;
         work.payload = Payload::Keys(Arc::new(result.done));
+        self.queue_found(result.found, &work);
         // Until the postponed work is through, new entries that find the index built say nothing about it.
         let has_retries = self.retried().any(|work| work.route.op.needs_key_index());
         self.awaits_index_build =

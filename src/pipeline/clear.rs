@@ -58,7 +58,7 @@ impl<'a> Clearer<'a> {
             }
             Action::Find { ticket, db, op, entries, round, committed } => Outcome::Found {
                 ticket,
-                result: Box::pin(self.find(db, op, &entries, round, committed)).await,
+                result: Box::pin(self.find(db, op, &entries, round, committed)).await.into(),
             },
             Action::LookUp { ticket, rule, rows, since } => {
                 Outcome::LookedUp { ticket, found: Box::pin(self.look_up(rule, &rows, since)).await }

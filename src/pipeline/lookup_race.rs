@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 
 use crate::change::{Keys, LogEnd, Position, RuleId, Stale, TemplateId};
 use crate::mysql::{Error, Session};
-use crate::rules::{Bindings, Buffers, LookupOverlaps, Rules, SharedKeys, table_of};
+use crate::rules::{Bindings, Buffers, LookupOverlaps, Rules, table_of};
 
 /// When the lookups of the rules that share a template last ended.
 pub(super) struct LookupRaces {
@@ -22,7 +22,7 @@ pub(super) struct LookupRaces {
 struct State {
     /// Where the log ended early in this term. An earlier leader's lookups ended before that.
     term_began: Option<LogEnd>,
-    latest: BTreeMap<SharedKeys, BTreeMap<RuleId, EndedLookup>>,
+    latest: BTreeMap<TemplateId, EndedLookup>,
 }
 
 struct EndedLookup {
@@ -73,20 +73,19 @@ impl LookupRaces {
             Some((table, joined))
         }));
         let State { term_began, latest } = &mut *self.state.borrow_mut();
-        for (target, shared) in self.overlaps.of_rule(rule) {
-            let (template, latest) = (TemplateId { rule, target }, latest.entry(shared).or_default());
+        for (&template, others) in self.overlaps.of_rule(rule) {
             let mixes_values = rows.iter().any(|(table, _)| table.mixes_values(template));
-            let has_raced = |(other, lookup): (&RuleId, &EndedLookup)| {
-                *other != rule && (mixes_values || lookup.mixes_values) && !precedes_changes(&lookup.log_end)
+            let has_raced = |lookup: &EndedLookup| {
+                (mixes_values || lookup.mixes_values) && !precedes_changes(&lookup.log_end)
             };
-            if latest.iter().any(has_raced)
+            if others.iter().filter_map(|other| latest.get(other)).any(has_raced)
                 || mixes_values && !term_began.as_ref().is_some_and(precedes_changes)
             {
                 for (table, joined) in &rows {
                     table.add_for_any_result(template, joined, &mut buffers, &mut missed);
                 }
             } else {
-                latest.insert(rule, EndedLookup { log_end: log_end.clone(), mixes_values });
+                latest.insert(template, EndedLookup { log_end: log_end.clone(), mixes_values });
             }
         }
         Ok(missed)

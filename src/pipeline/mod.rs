@@ -132,6 +132,7 @@ impl Pipeline {
     pub fn successor(&self, config: PipelineConfig) -> Result<Self, Problems> {
         Ok(Self {
             catch_up: self.catch_up.clone(),
+            index: self.index.successor(),
             ..Self::new(config, self.id.clone(), self.status.clone())?
         })
     }

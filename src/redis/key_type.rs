@@ -19,7 +19,7 @@ impl KeyType {
         [Self::String, Self::Hash, Self::List, Self::Set, Self::SortedSet, Self::Stream];
 
     /// From the reply to `TYPE`. `None` if there is no such key.
-    pub(super) fn parse(name: &str) -> Option<Self> {
+    pub fn parse(name: &str) -> Option<Self> {
         let built_in = Self::BUILT_IN.into_iter().find(|key_type| key_type.name() == name);
         built_in.or((name != "none").then_some(Self::Other))
     }

@@ -283,6 +283,16 @@ fn parse_migrations(text: &str, source: &Address) -> Option<Vec<(String, Address
 }
 
 impl Cache {
+    /// The primaries, and in a Cluster also the nodes that a slot is moving to, which may have none yet.
+    pub async fn nodes_with_keys(&self) -> Result<BTreeSet<Address>, Error> {
+        let map = self.redis.map().await?;
+        let mut nodes = BTreeSet::from_iter(map.nodes.iter().map(|node| node.address.clone()));
+        for node in map.nodes.iter().filter(|_| map.is_cluster()) {
+            nodes.extend(migrations(self, &node.address).await?.into_iter().map(|(_, to)| to));
+        }
+        Ok(nodes)
+    }
+
     /// `None` for a key that is gone. Fails if any `TYPE` is refused.
     pub async fn types_or_refusal(&self, keys: &[&[u8]]) -> Result<Vec<Option<KeyType>>, Error> {
         let names =

@@ -65,14 +65,15 @@ impl Collation {
         !name.contains("_0900_") && !name.contains("_nopad_")
     }
 
-    /// Drops the spaces at the end, if the collation ignores them.
-    pub(super) fn without_padding<'a>(&self, mut text: &'a [u8]) -> &'a [u8] {
-        while let [rest @ .., b' '] = text
-            && Self::pads(&self.name)
-        {
-            text = rest;
+    /// Drops the spaces at the end, of any width, if the collation ignores them.
+    pub(super) fn without_padding<'a>(&self, text: &'a [u8]) -> &'a [u8] {
+        let is_padding = |c: char| {
+            (c as usize) < SLOTS && [self.weight(' ' as usize), &[]].contains(&self.weight(c as usize))
+        };
+        if text.last().is_none_or(u8::is_ascii_graphic) || !Self::pads(&self.name) {
+            return text;
         }
-        text
+        str::from_utf8(text).map_or(text, |text| text.trim_end_matches(is_padding).as_bytes())
     }
 
     /// Whether printable ASCII folds to its lower case, as it does in most collations.

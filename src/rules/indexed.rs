@@ -42,8 +42,10 @@ impl TableRules {
             let is_exact = rules.rules[rule.id].exact_spelling;
             let collation_at = |slot| collation_of(self.spelled_column(rule, slot).filter(|_| !is_exact)?);
             let layouts_of = |target: &BoundTarget| {
+                // Other spellings are deleted as plain keys.
+                let collation_at = |slot| collation_at(slot).filter(|_| target.kind == TargetKind::KEY);
                 let mut hole_sets = vec![Vec::new()];
-                let is_shared = overlaps.of_rule(rule.id).any(|(place, _)| place == target.index);
+                let is_shared = overlaps.of_rule(rule.id).any(|(id, _)| id.target == target.index);
                 if let Some(join) = rule.join.as_ref().filter(|join| is_shared && join.mixes(target.slots()))
                 {
                     hole_sets.push(target.slots().filter(|&slot| join.is_output(slot)).collect());
@@ -80,7 +82,7 @@ impl TableRules {
     }
 }
 
-/// The index has only the names of keys, so the other kinds of target go on being swept.
+/// The kinds of target that can be a pattern. The others work inside their keys, and go on being swept.
 fn whole_keys(rule: &BoundRule) -> impl Iterator<Item = &BoundTarget> {
-    rule.targets.iter().filter(|target| target.kind == TargetKind::KEY)
+    rule.targets.iter().filter(|target| target.kind.pattern_setting.is_some())
 }

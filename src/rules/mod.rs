@@ -57,7 +57,7 @@ pub use indexed::SpelledColumn;
 pub use java::{deserialize as java_text, without_header as key_text};
 pub use key_layout::{Case, GroupEntry, GroupId, KeyLayout, KeyLayouts, LayoutId, TooAmbiguous};
 pub use lookup_keys::LookupKeys;
-pub use lookup_overlap::{LookupOverlaps, SharedKeys};
+pub use lookup_overlap::LookupOverlaps;
 pub use matcher::Matcher;
 
 pub use row_keys::{RowKeys, SplitKey, TemplateName};

@@ -171,15 +171,20 @@ pub(super) fn fit(
         format!("{need}, which `{name}` in {template} is not; remove the filter or name another column")
     };
     let mut fitted = transforms.to_vec();
-    match transforms.first() {
+    // `default` leaves the column's values as they are, so the transform after it has to fit them.
+    let first = transforms.iter().take_while(|transform| matches!(transform, Transform::Default(_))).count();
+    let is_default = |value: &str| transforms[..first].contains(&Transform::Default(value.to_owned()));
+    match transforms.get(first) {
         Some(Transform::Tz(zone)) => {
-            fitted[0] = Transform::Tz(zone.fit(column).ok_or_else(|| misfit("`tz` needs a TIMESTAMP"))?)
+            fitted[first] = Transform::Tz(zone.fit(column).ok_or_else(|| misfit("`tz` needs a TIMESTAMP"))?)
         }
         Some(Transform::Map(map)) => {
             let is_bits = column.kind == ColumnKind::Bits;
             let shape = if is_bits { Shape::integer() } else { Shape::of(&column.kind) };
             // Such an entry is a slip, and the value that it was meant for would give the wrong key.
-            if let Some(value) = map.values().find(|value| !shape.is_free() && !shape.matches(value)) {
+            if let Some(value) =
+                map.values().find(|value| !shape.is_free() && !shape.matches(value) && !is_default(value))
+            {
                 let fix = match &column.kind {
                     ColumnKind::Labels(labels) => suggest(value, labels),
                     _ => "write it as SELECT prints it, with 1 and 0 for true and false".into(),
@@ -188,11 +193,22 @@ pub(super) fn fit(
                     "`{name}` can never be {value:?}, which `map` in {template} lists; {fix}"
                 ));
             }
+            if column.zerofill || column.kind == ColumnKind::Decimal {
+                return Err(format!(
+                    "`map` in {template} compares text, and `{name}` prints its numbers with zeros added; \
+                     use `replace`, or a rule with `when` for each value"
+                ));
+            }
             if is_bits {
                 fitted.insert(0, Transform::BitsAsNumber);
             }
         }
-        Some(first) if let Some(need) = first.needs_instead_of(&column.kind) => return Err(misfit(need)),
+        Some(other)
+            if first == 0
+                && let Some(need) = other.needs_instead_of(&column.kind) =>
+        {
+            return Err(misfit(need));
+        }
         _ => {}
     }
     Ok(fitted)

@@ -108,7 +108,29 @@ fn without_the_index_patterns_scan_and_spellings_are_caught_up() -> Result<()> {
     expect_cleared(&mut world, &cache, &daemon, 5)?;
     assert_eq!(cache.cached(&pages)?.len(), 1000);
     world.change(99)?;
-    wait_for_metric(&daemon, "index_ready", 1.0)
+    wait_for_metric(&daemon, "index_ready", 1.0)?;
+
+    // What the spellings miss in an overflow is made up for after a reload with more memory.
+    cache.put(&Vec::from_iter((1000..2000).map(|id| format!("user:Row{id}"))))?;
+    wait_for_metric(&daemon, "index_unavailable", 1.0)?;
+    world.change(1000)?;
+    daemon.run("sync")?;
+    daemon.reload(&RULES.replace("1h", "2h"), "\"reloaded\"")?;
+    world.wait_until_gone("user:Row1000")
+}
+
+#[test]
+fn another_spelling_spares_a_queue_but_not_a_type_that_rows_have() -> Result<()> {
+    let mut world = World::new()?;
+    world.sql.run("CREATE TABLE u (name VARCHAR(20) PRIMARY KEY); INSERT INTO u VALUES ('ann')")?;
+    let daemon = world.running("[[rule]]\ntable = \"c.u\"\nkeys = [\"user:{name}\", \"fans:{name}\"]")?;
+    for command in ["RPUSH user:jobs 1", "XADD user:Events * a 1", "SADD fans:ann 1", "SADD fans:Bob 1"] {
+        world.tell(command)?;
+    }
+    world.sql.run("INSERT INTO u VALUES ('Jobs'), ('events'), ('bob')")?;
+    daemon.run("sync")?;
+    assert_eq!(world.cached(&["user:jobs", "user:Events", "fans:Bob"])?, ["user:jobs", "user:Events"]);
+    Ok(())
 }
 
 #[test]
@@ -140,6 +162,10 @@ fn the_index_follows_the_primaries(topology: Topology) -> Result<()> {
         })?;
     }
 
+    if topology == Topology::Cluster {
+        a_node_that_takes_its_first_slot_is_tracked(&mut world, &redis, &daemon)?;
+    }
+
     // The new primary has keys that the index saw deleted.
     let undone = Vec::from_iter((20..30).flat_map(keys_of));
     cache.put(&undone)?;
@@ -151,6 +177,33 @@ fn the_index_follows_the_primaries(topology: Topology) -> Result<()> {
     (30..40).try_for_each(|id| expect_cleared(&mut world, &cache, &daemon, id))?;
     assert_eq!(cache.cached(&bystanders)?, bystanders);
     Ok(())
+}
+
+fn a_node_that_takes_its_first_slot_is_tracked(
+    world: &mut World,
+    redis: &Deployment,
+    daemon: &Daemon,
+) -> Result<()> {
+    let (key, new) = ("page:50:1", Redis::start(&["--cluster-enabled", "yes"])?);
+    let owns_key = |&node: &usize| redis.nodes[node].ask::<bool>(&format!("EXISTS {key}")).is_ok();
+    let old = &redis.nodes[redis.primaries().into_iter().find(owns_key).expect("one has the slot")];
+    let (slot, old_id, new_id): (u16, String, String) =
+        (old.ask(&format!("CLUSTER KEYSLOT {key}"))?, old.ask("CLUSTER MYID")?, new.ask("CLUSTER MYID")?);
+    new.ask::<()>(&format!("CLUSTER MEET 127.0.0.1 {}", old.port))?;
+    wait_for("the new node to know the slots", || {
+        Ok(new.ask::<String>("CLUSTER INFO")?.contains("cluster_state:ok"))
+    })?;
+    wait_for("the nodes to meet", || {
+        Ok(new.ask::<()>(&format!("CLUSTER SETSLOT {slot} IMPORTING {old_id}")).is_ok()
+            && old.ask::<()>(&format!("CLUSTER SETSLOT {slot} MIGRATING {new_id}")).is_ok())
+    })?;
+    let mut write = redis::pipe();
+    write.cmd("ASKING").set(key, "cached");
+    wait_for("the new node to take the key", || Ok(write.exec(&mut new.connect()?).is_ok()))?;
+    world.change(50)?;
+    daemon.run("sync")?;
+    wait_for("the key to go", || Ok(new.ask::<u64>("DBSIZE")? == 0))?;
+    old.ask(&format!("CLUSTER SETSLOT {slot} STABLE"))
 }
 
 #[test]

@@ -342,7 +342,7 @@ impl World {
                         result.awaits_build = self.rng.bool();
                     }
                 }
-                Outcome::Found { ticket, result }
+                Outcome::Found { ticket, result: result.into() }
             }
             Action::LookUp { ticket, rule, rows, .. } => {
                 let mut found = Stale::default();

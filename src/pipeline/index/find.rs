@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::{Outlook, State, may_delete};
-use crate::change::{Cause, Keys, Op, Pattern, Removal, RuleId, Sweep};
+use crate::change::{Cause, Keys, Op, Pattern, Removal, Route, RuleId, Stale, Sweep, TargetKind};
 use crate::engine::FindResult;
 use crate::pipeline::Pipeline;
 use crate::redis::Cache;
@@ -31,10 +31,27 @@ struct Search<'a> {
     /// Whether the index has heard of every change to a key before the search began.
     is_current: bool,
     is_cluster: bool,
+    /// The groups of plain keys that have been searched.
     groups: HashSet<(LayoutId, GroupId)>,
-    /// By the template that their Redis types have to fit, where a hole takes any text.
-    keys: BTreeMap<Option<String>, Keys>,
+    keys: BTreeMap<Handling, Keys>,
+    /// The keys of other kinds of target, which the engine has to delete.
+    found: Stale,
     sweep: Sweep,
+}
+
+/// What is done with some keys that have been found.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Handling {
+    /// See [`KeyLayout::typed_template`].
+    typed_template: Option<String>,
+    /// Set unless they are plain keys.
+    other_kind: Option<(RuleId, Route)>,
+}
+
+impl Handling {
+    fn of_plain_keys(layout: &KeyLayout) -> Self {
+        Self { typed_template: layout.typed_template.clone(), other_kind: None }
+    }
 }
 
 /// `delete` deletes whole keys, and returns whether Redis refused none.
@@ -56,7 +73,7 @@ pub async fn find_and_delete(
     };
     let is_deleted = search.delete(delete).await;
 
-    let mut result = FindResult { sweep: search.sweep, ..FindResult::default() };
+    let mut result = FindResult { sweep: search.sweep, found: search.found, ..FindResult::default() };
     result.awaits_build =
         fates.contains(&Fate::Postponed) && pipeline.index.state.borrow().outlook == Outlook::Soon;
     for (entry, fate) in entries.iter().zip(fates) {
@@ -72,7 +89,7 @@ pub async fn find_and_delete(
 /// Deletes the groups that these layouts missed while the index did not have them.
 pub(super) async fn delete_missed(pipeline: &Pipeline, layouts: &[Rc<KeyLayout>]) {
     for layout in layouts {
-        if !pipeline.index.state.borrow().missed.by_layout.contains_key(&layout.id) {
+        if !pipeline.index.missed.borrow().by_layout.contains_key(&layout.id) {
             continue;
         }
         let mut search = Search::begin(pipeline, layout.db).await;
@@ -81,8 +98,9 @@ pub(super) async fn delete_missed(pipeline: &Pipeline, layouts: &[Rc<KeyLayout>]
             if !search.can_use(state, layout) {
                 continue;
             }
-            for group in state.missed.by_layout.get(&layout.id).cloned().unwrap_or_default() {
-                search.add_members(state, layout, group, None, None);
+            for group in pipeline.index.missed.borrow().by_layout.get(&layout.id).cloned().unwrap_or_default()
+            {
+                search.add_members(state, (layout, group), Handling::of_plain_keys(layout), None, None);
             }
         }
         let cache = pipeline.redis.db(layout.db);
@@ -92,7 +110,7 @@ pub(super) async fn delete_missed(pipeline: &Pipeline, layouts: &[Rc<KeyLayout>]
             deleted.refusal.is_none()
         };
         if search.delete(delete).await {
-            pipeline.index.state.borrow_mut().missed.take(layout.id);
+            pipeline.index.missed.borrow_mut().take(layout.id);
         }
     }
 }
@@ -101,7 +119,7 @@ impl<'a> Search<'a> {
     async fn begin(pipeline: &'a Pipeline, db: u32) -> Self {
         let is_current = pipeline.index.catch_up(pipeline).await;
         let is_cluster = is_current && pipeline.redis.redis.map().await.is_ok_and(|map| map.is_cluster());
-        let (groups, keys, sweep) = Default::default();
+        let (groups, keys, found, sweep) = Default::default();
         Self {
             pipeline,
             db,
@@ -110,6 +128,7 @@ impl<'a> Search<'a> {
             is_cluster,
             groups,
             keys,
+            found,
             sweep,
         }
     }
@@ -128,23 +147,29 @@ impl<'a> Search<'a> {
             return Fate::Swept;
         };
         let group = layout.group(entry.values());
+        let written = &self.pipeline.config.rules.rules[entry.template.rule];
+        let kind = written.targets[entry.template.target].kind;
         if self.can_use(state, &layout) {
             let is_whole = state.keys.table(layout.id).is_some_and(|table| !table.has_ambiguous_keys());
             // Any text may be the name of a key that is no copy, which only a sweep's checks can tell.
-            let is_safe = text_template(&layout).is_none()
+            let is_safe = layout.typed_template.is_none()
                 || state.may_ask_types && self.pipeline.shape_guard.has_passed(entry.template);
             if is_whole && is_safe {
-                self.add_members(state, &layout, group, rule, None);
+                let route = Route { op: Op::Delete(kind), ..written.route };
+                let other_kind = (kind != TargetKind::KEY).then_some((entry.template.rule, route));
+                let handling = Handling { other_kind, ..Handling::of_plain_keys(&layout) };
+                self.add_members(state, (&layout, group), handling, rule, None);
                 return Fate::Done;
             }
         } else if state.outlook == Outlook::Soon {
             self.pipeline.index.upkeep_needed.notify_one();
             return Fate::Postponed;
         } else if layout.has_spellings() {
-            state.missed.insert(layout.id, group);
+            self.pipeline.index.remember_missed(layout.id, group);
         }
         let wider = self.pipeline.bindings.shapes(entry.template).pop_first().map(Arc::new);
-        let pattern = Pattern { key: layout.outline_for(entry.values()), removal: Removal::KEY, wider };
+        let pattern =
+            Pattern { key: layout.outline_for(entry.values()), removal: Removal::new(kind, None), wider };
         self.sweep.add(entry.template.rule, pattern, Cause::Pattern);
         Fate::Swept
     }
@@ -170,15 +195,21 @@ impl<'a> Search<'a> {
                     Vec::from_iter(cases.iter().filter_map(|case| layout.folded_key(&reading, *case)));
                 folded.dedup();
                 for other in folded.iter().filter(|other| *other != key && may_delete(self.pipeline, other)) {
-                    self.keys.entry(None).or_default().push(other);
+                    self.keys.entry(Handling::of_plain_keys(layout)).or_default().push(other);
                 }
                 if !has_entries {
                     continue;
                 }
                 let group = layout.group(reading.iter().map(Vec::as_slice));
                 match state.outlook {
-                    _ if can_use => self.add_members(state, layout, group, None, Some(key)),
-                    Outlook::Unavailable(_) => state.missed.insert(layout.id, group),
+                    _ if can_use => self.add_members(
+                        state,
+                        (layout, group),
+                        Handling::of_plain_keys(layout),
+                        None,
+                        Some(key),
+                    ),
+                    Outlook::Unavailable(_) => self.pipeline.index.remember_missed(layout.id, group),
                     Outlook::Soon | Outlook::Interrupted => fate = Fate::Postponed,
                 }
             }
@@ -189,22 +220,23 @@ impl<'a> Search<'a> {
     fn add_members(
         &mut self,
         state: &mut State,
-        layout: &KeyLayout,
-        group: GroupId,
+        (layout, group): (&KeyLayout, GroupId),
+        handling: Handling,
         rule: Option<RuleId>,
         spared: Option<&[u8]>,
     ) {
-        // Two spellings of one key are both entries, and each has to delete the other.
-        if !self.groups.insert((layout.id, group)) && spared.is_none() {
-            return;
-        }
-        if self.is_cluster {
-            state.recent[0].insert(layout.id, group);
+        if handling.other_kind.is_none() {
+            // Two spellings of one key are both entries, and each has to delete the other.
+            if !self.groups.insert((layout.id, group)) && spared.is_none() {
+                return;
+            }
+            if self.is_cluster {
+                state.recent[0].insert(layout.id, group);
+            }
         }
         let members = state.keys.table(layout.id).into_iter().flat_map(|table| table.members(group));
-        for key in members.filter(|key| Some(*key) != spared) {
-            self.keys.entry(text_template(layout).map(str::to_owned)).or_default().count_for(rule).push(key);
-        }
+        let keys = self.keys.entry(handling).or_default().count_for(rule);
+        members.filter(|key| Some(*key) != spared).for_each(|key| keys.push(key));
     }
 
     /// Returns whether Redis refused no key.
@@ -212,14 +244,17 @@ impl<'a> Search<'a> {
         let cache = self.pipeline.redis.db(self.db);
         cache.overtake_loads_of(|key| self.has_group_of(key));
         let mut is_deleted = true;
-        for (template, keys) in std::mem::take(&mut self.keys) {
+        for (Handling { typed_template, other_kind }, keys) in std::mem::take(&mut self.keys) {
             for chunk in Vec::from_iter(keys.with_rules()).chunks(KEYS_PER_DELETE) {
-                let is_copy = self.are_copies(&cache, template.as_deref(), chunk).await;
+                let is_copy = self.are_copies(&cache, typed_template.as_deref(), chunk).await;
                 let mut copies = Keys::default();
                 for ((rule, key), _) in chunk.iter().zip(is_copy).filter(|(_, is_copy)| *is_copy) {
                     copies.count_for(*rule).push(key);
                 }
-                is_deleted &= copies.is_empty() || delete(&copies).await;
+                match other_kind {
+                    Some((rule, route)) => self.found.keys_of(rule, route).append(&copies),
+                    None => is_deleted &= copies.is_empty() || delete(&copies).await,
+                }
             }
         }
         is_deleted
@@ -246,9 +281,4 @@ impl<'a> Search<'a> {
         let ask = async || self.pipeline.sweeper.takes_by_type(cache, template, &keys).await;
         self.pipeline.retry(Component::Redis, ask).await
     }
-}
-
-/// The template that its keys' Redis types have to fit, if one of its holes takes any text.
-fn text_template(layout: &KeyLayout) -> Option<&str> {
-    layout.outline.text_holes.as_ref()?.template.as_deref()
 }

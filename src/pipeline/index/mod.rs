@@ -24,6 +24,9 @@ pub(super) struct LiveIndex {
     state: RefCell<State>,
     /// Tells the upkeep that a delete has found the index out of date.
     upkeep_needed: Notify,
+    /// Groups that were deleted without the index, and whose other spellings are deleted once it is back.
+    /// They outlast terms and reloads, since it may take a reload to give the index more memory.
+    missed: Rc<RefCell<Groups>>,
 }
 
 #[derive(Default)]
@@ -34,8 +37,6 @@ struct State {
     outlook: Outlook,
     /// Whether the Redis user may run `TYPE`. A sweep can do without.
     may_ask_types: bool,
-    /// Groups that were deleted without the index, and whose other spellings are deleted once it is back.
-    missed: Groups,
     /// In a Cluster, the groups that were deleted in this period and the one before it. A primary that has
     /// just joined may have had keys of theirs before it was noticed.
     recent: [Groups; 2],
@@ -93,12 +94,33 @@ impl State {
 }
 
 impl LiveIndex {
+    /// For the pipeline that takes this one's place in a reload.
+    pub fn successor(&self) -> Self {
+        Self { missed: self.missed.clone(), ..Self::default() }
+    }
+
+    fn remember_missed(&self, layout: LayoutId, group: GroupId) {
+        let mut missed = self.missed.borrow_mut();
+        let had_room = missed.count < MAX_REMEMBERED;
+        missed.insert(layout, group);
+        if had_room && missed.count == MAX_REMEMBERED {
+            tracing::warn!(
+                "too many rows have changed without the key index to catch up on their other spellings; run `unstale sweep` once it is back"
+            );
+        }
+    }
+
     /// Takes in every change that Redis has made so far. Returns whether that worked, so that the index's
     /// tables lack no key.
     async fn catch_up(&self, pipeline: &Pipeline) -> bool {
         let Some(tracking) = self.state.borrow().tracking.clone() else { return false };
         let has_caught_up = tracking.catch_up().await.is_ok()
-            && pipeline.redis.redis.map().await.is_ok_and(|map| tracking.covers(&map));
+            && pipeline
+                .redis
+                .redis
+                .map()
+                .await
+                .is_ok_and(|map| tracking.covers(map.nodes.iter().map(|node| &node.address)));
         let mut state = self.state.borrow_mut();
         while state.is_tracked_by(&tracking)
             && let Some(notification) = tracking.try_next()

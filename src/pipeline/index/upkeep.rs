@@ -14,10 +14,10 @@ use crate::redis::{Error, KeyIndex, Scan, Tracking};
 use crate::rules::{KeyLayout, KeyLayouts};
 use crate::telemetry::IndexReport;
 
-/// How often the layouts and the primaries are compared with those of the index, and checks are begun.
+/// How often the layouts are compared with those of the index, and checks are begun.
 const POLL: Duration = Duration::from_millis(100);
-/// A connection that hangs shows no other way while no change needs the index.
-const PING_INTERVAL: Duration = Duration::from_secs(2);
+/// How often the connections are tried, and a Cluster is asked for nodes that are taking their first slots.
+const PING_INTERVAL: Duration = Duration::from_secs(1);
 /// Far longer than it takes to notice a new primary.
 const RECENT_PERIOD: Duration = Duration::from_secs(5);
 /// A check keeps deletes waiting for as long as it takes, so it is small.
@@ -117,11 +117,9 @@ async fn maintain(pipeline: &Pipeline, layouts: &Rc<KeyLayouts>, was_built: &mut
         Err(error) = fill_and_refill(pipeline, was_built) => Err(error),
         Err(error) = shed_absent_keys(pipeline) => Err(error),
     };
-    if redis.redis.map().await.is_ok_and(|map| !tracking.covers(&map)) {
-        let State { recent, missed, .. } = &mut *index.state.borrow_mut();
-        for (layout, groups) in std::mem::take(recent).into_iter().flat_map(|groups| groups.by_layout) {
-            groups.into_iter().for_each(|group| missed.insert(layout, group));
-        }
+    let recent = std::mem::take(&mut index.state.borrow_mut().recent);
+    for (layout, groups) in recent.into_iter().flat_map(|groups| groups.by_layout) {
+        groups.into_iter().for_each(|group| index.remember_missed(layout, group));
     }
     ending
 }
@@ -145,11 +143,12 @@ async fn watch(pipeline: &Pipeline, layouts: &Rc<KeyLayouts>, tracking: &Rc<Trac
         }
         if pinged_at.elapsed() > PING_INTERVAL {
             index.catch_up(pipeline).await;
+            if !tracking.covers(&pipeline.redis.nodes_with_keys().await?) {
+                return Err(lost());
+            }
             pinged_at = Instant::now();
         }
-        if !tracking.covers(&*pipeline.redis.redis.map().await?)
-            || !index.state.borrow().is_tracked_by(tracking)
-        {
+        if !index.state.borrow().is_tracked_by(tracking) {
             return Err(lost());
         }
         if period_began.elapsed() > RECENT_PERIOD {

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use crate::config::PipelineConfig;
 use crate::mysql::{Error, Reconnecting, Session};
+use crate::pipeline;
 use crate::pipeline::row_keys::{RowChoice, row_keys};
 use crate::redis::{Cache, KeyType, fingerprint};
 use crate::rules::{Bindings, RowKeys, Rules, TemplateName, key_text, readable};
@@ -150,6 +151,28 @@ impl KeyTypes {
             evidence.proven.extend(are_copies.then_some(key_type));
             are_copies
         }))
+    }
+
+    /// Whether Redis has a key of this type for one of a few rows, which proves that the template has such keys.
+    pub(super) async fn do_rows_show_type(
+        &self,
+        cache: &Cache,
+        template: &str,
+        key_type: KeyType,
+    ) -> Result<bool, pipeline::Error> {
+        let is_wanted =
+            |db, text: &str| db == cache.db_number() && text == template && key_type != KeyType::Stream;
+        for table in
+            RowKeys::by_template(&self.rules, &self.bindings, is_wanted).into_values().flatten().take(1)
+        {
+            let read = async |session: &mut Session| row_keys(session, &table, RowChoice::Any, SAMPLE).await;
+            let types = cache.types(&self.mysql.with(read).await?.unwrap_or_default()).await?;
+            if types.iter().flatten().any(|name| KeyType::parse(name) == Some(key_type)) {
+                self.with_evidence(cache, template, |evidence| evidence.proven.insert(key_type));
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Whether a row of these tables gives one of the keys, which are plain text.

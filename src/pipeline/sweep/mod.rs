@@ -83,7 +83,7 @@ impl Sweeper {
         Ok(pass.redis.tally)
     }
 
-    /// For each of a template's keys, whether a sweep would take it, to judge by its Redis type.
+    /// For each of a template's keys, whether it may be a copy, to judge by its Redis type.
     pub(super) async fn takes_by_type(
         &self,
         cache: &Cache,
@@ -91,15 +91,22 @@ impl Sweeper {
         keys: &[&[u8]],
     ) -> Result<Vec<bool>, Error> {
         let mut by_type = BTreeMap::<_, Vec<_>>::new();
-        for (place, name) in cache.types_or_refusal(keys).await?.into_iter().enumerate() {
-            name.into_iter().for_each(|key_type| by_type.entry(key_type).or_default().push(place));
-        }
         let mut takes = vec![false; keys.len()];
+        for (place, name) in cache.types(keys).await?.into_iter().enumerate() {
+            match name {
+                Some(name) => KeyType::parse(&name)
+                    .into_iter()
+                    .for_each(|key_type| by_type.entry(key_type).or_default().push(place)),
+                // If its node is down, the delete is refused too, and tried again.
+                None => takes[place] = true,
+            }
+        }
         for (key_type, places) in by_type {
             let keys = Vec::from_iter(places.iter().map(|&place| keys[place]));
             let unproven = UnprovenKeys { template, key_type, keys: &keys, rows_may_be_gone: true };
             if self.key_types.takes_at_once(cache, template, key_type)
                 || self.key_types.are_copies(cache, &unproven).await?
+                || self.key_types.do_rows_show_type(cache, template, key_type).await?
             {
                 places.into_iter().for_each(|place| takes[place] = true);
             } else {

@@ -9,7 +9,7 @@ use redis::aio::MultiplexedConnection;
 use redis::{PushInfo, PushKind, Value};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::timeout;
-use unstale_client::deployment::{Address, Map};
+use unstale_client::deployment::Address;
 
 use crate::redis::{Cache, Error, probe_key};
 
@@ -38,24 +38,19 @@ impl Tracking {
         let mut options = vec![&b"BCAST"[..]];
         options.extend(prefixes.iter().flat_map(|prefix| [b"PREFIX", &prefix[..]]));
         let (sender, notifications) = unbounded_channel();
-        let map = cache.redis.refresh().await?;
-        let connect = |node: &unstale_client::deployment::Node| {
-            connect(cache, node.address.clone(), &options, sender.clone())
-        };
-        let connections = try_join_all(map.nodes.iter().map(connect)).await?;
+        cache.redis.refresh().await?;
+        let nodes = cache.nodes_with_keys().await?.into_iter();
+        let connections =
+            try_join_all(nodes.map(|address| connect(cache, address, &options, sender.clone()))).await?;
         let tracking = Self { connections, notifications: notifications.into() };
         tracking.catch_up().await?;
         cache.require::<bool>(redis::Cmd::exists(probe_key(name))).await?;
         Ok(tracking)
     }
 
-    /// Whether these are still the primaries.
-    pub fn covers(&self, map: &Map) -> bool {
-        map.nodes.len() == self.connections.len()
-            && map
-                .nodes
-                .iter()
-                .all(|node| self.connections.iter().any(|(address, _)| *address == node.address))
+    /// Whether each of these nodes is tracked.
+    pub fn covers<'a>(&self, nodes: impl IntoIterator<Item = &'a Address>) -> bool {
+        nodes.into_iter().all(|node| self.connections.iter().any(|(address, _)| address == node))
     }
 
     /// Returns once every change that Redis made before the call is waiting in [`Self::try_next`].

@@ -36,6 +36,9 @@ pub struct KeyLayout {
     pub db: u32,
     /// Matches all of its keys.
     pub outline: Outline,
+    /// The template that the Redis types of its keys have to fit, where any text in it could make the name of
+    /// a key that is no copy.
+    pub typed_template: Option<String>,
     key: Renderer,
     /// One for each of the renderer's pieces.
     roles: Vec<Role>,
@@ -99,9 +102,7 @@ impl KeyLayout {
             match piece {
                 Piece::Field { slot, transforms, .. } if !holes.contains(slot) => {
                     match collation_of(*slot).filter(|_| keeps_letters(transforms)) {
-                        Some(collation) => {
-                            Role::Spelled(collation, transforms.iter().rev().find_map(Case::of))
-                        }
+                        Some(collation) => Role::Spelled(collation, Case::fixed_by(transforms)),
                         None => Role::Value(regex),
                     }
                 }
@@ -110,13 +111,16 @@ impl KeyLayout {
         };
         let roles = Vec::from_iter(key.pieces.iter().map(role));
         let outline = key.outline(&Row::default(), &[]);
-        let mut layout = Self { id: 0, db, outline, key: key.clone(), roles, lengths: None };
+        let mut layout =
+            Self { id: 0, db, outline, typed_template: None, key: key.clone(), roles, lengths: None };
         if !layout.has_holes() && !layout.has_spellings() {
             return None;
         }
-        // Only the columns that are holes limit a key's length and type.
-        layout.outline.text_holes = layout.outline_for(std::iter::repeat(&b""[..])).text_holes;
-        let lengths = layout.outline.text_holes.as_ref().and_then(|holes| holes.lengths.as_deref());
+        // Only the columns that are holes limit a key's length.
+        let of_holes = layout.outline_for(std::iter::repeat(&b""[..])).text_holes;
+        let typed = if layout.has_holes() { &of_holes } else { &layout.outline.text_holes };
+        layout.typed_template = typed.as_ref().and_then(|holes| holes.template.clone());
+        let lengths = of_holes.as_ref().and_then(|holes| holes.lengths.as_deref());
         layout.lengths = lengths.map(LazyRegex::new);
         layout.id = layout.fingerprint();
         Some(layout)
@@ -125,6 +129,7 @@ impl KeyLayout {
     fn fingerprint(&self) -> LayoutId {
         let mut hasher = DefaultHasher::new();
         (self.db, &self.outline.prefix, self.lengths.as_ref().map(|regex| &regex.0)).hash(&mut hasher);
+        self.typed_template.is_some().hash(&mut hasher);
         for role in &self.roles {
             std::mem::discriminant(role).hash(&mut hasher);
             match role {
@@ -300,8 +305,9 @@ impl Role {
 impl Case {
     pub const BOTH: [Self; 2] = [Self::Lower, Self::Upper];
 
-    fn of(transform: &Transform) -> Option<Self> {
-        match transform {
+    /// The case of all that the transforms give. A later one than `lower` or `upper` may add text in another.
+    fn fixed_by(transforms: &[Transform]) -> Option<Self> {
+        match transforms.iter().rfind(|transform| **transform != Transform::Trim)? {
             Transform::Lower => Some(Self::Lower),
             Transform::Upper => Some(Self::Upper),
             _ => None,
