@@ -152,3 +152,15 @@ fn a_misplaced_or_too_wide_except_is_refused() {
     assert!(load_with(GOOD, &[("UNSTALE_EXCEPT", "s:*")]).is_err());
     assert!(load_with(&format!("except = [\"product:??\", \"product:1*\"]\n{GOOD}"), &[]).is_ok());
 }
+
+#[test]
+fn a_jetcache_name_without_its_separator_is_odd() {
+    let warnings = |name: &str| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let target = format!("{{ jetcache = 'product:{{id}}', name = '{name}', channel = 'c' }}");
+        std::fs::write(&file, format!("[[rule]]\ntable = 'c.t'\nkeys = [{target}]")).unwrap();
+        Config::load_offline(file.path()).unwrap().config.pipeline.odd_templates().to_string()
+    };
+    assert!(warnings("product").contains("name = \"product:\""));
+    assert_eq!(warnings("product:"), "");
+}

@@ -93,6 +93,16 @@ impl Cache {
         self.require(redis::cmd("PUBLISH").arg(channel).arg(message).take()).await
     }
 
+    /// False if that can't be told: Redis may refuse to say, and a node of a Cluster knows only its own.
+    pub async fn has_no_subscriber(&self, channel: &[u8]) -> Result<bool, Error> {
+        if self.redis.map().await?.is_cluster() {
+            return Ok(false);
+        }
+        let count =
+            self.send_all::<(Vec<u8>, u64)>([redis::cmd("PUBSUB").arg("NUMSUB").arg(channel).take()]).await?;
+        Ok(matches!(count[..], [Ok((_, 0))]))
+    }
+
     /// Calls `heard` for each message on the channel, until the subscription fails.
     pub async fn listen(&self, channel: &str, heard: impl Fn(&[u8])) -> Result<(), Error> {
         let (mut commands, mut messages) = self.redis.subscriber().await?.split();

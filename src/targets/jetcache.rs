@@ -35,7 +35,7 @@ const DELETE_AND_PUBLISH: &str = "\
     redis.call('PUBLISH', ARGV[1], ARGV[2]) \
     return found";
 
-/// Tells JetCache that Java's serialization follows. It reads that whatever its own `valueEncoder` is.
+/// Tells JetCache that Java's serialization follows. It reads that under its `java` and `kryo` decoders.
 const JAVA_ENCODING: [u8; 4] = [0x4A, 0x95, 0x3A, 0x80];
 const TYPE_REMOVE_ALL: i32 = 4;
 const CACHE_MESSAGE: Class = Class {
@@ -128,8 +128,18 @@ impl Kind for JetCache {
         ))
     }
 
+    fn oddity(Target { kind, key, .. }: &Target) -> Option<String> {
+        let name = kind.option(&NAME)?;
+        let rest = key.literals().find_map(|text| Some(text.rsplit_once(name)?.1))?;
+        let separator = rest.chars().next().filter(|c| ":._-".contains(*c))?;
+        Some(format!(
+            "in {key}, a `{separator}` follows the cache's name; if the application's `name` ends in it, write \
+             name = \"{name}{separator}\", or its local copies will stay stale"
+        ))
+    }
+
     fn needs(target: &Target) -> Vec<Need> {
-        vec![Need::Channel(channel(target.kind).into())]
+        vec![Need::Channel(channel(target.kind).into()), Need::Subscriber(channel(target.kind).into())]
     }
 }
 
@@ -167,6 +177,7 @@ fn local_keys<'a>(key: &'a [u8], name: &[u8]) -> impl Iterator<Item = Object<'a>
         // With no `keyConvertor`, the local key is the number itself, and Redis's has its class in front.
         let long = text.strip_prefix(b"Long").and_then(parse_number).map(Object::Long);
         let integer = text.strip_prefix(b"Integer").and_then(parse_number).map(Object::Integer);
-        [Object::String(text)].into_iter().chain(long).chain(integer)
+        // If only the remote cache has a convertor, a number is in Redis's key as its digits.
+        Object::all_printing_as(text).chain(long).chain(integer)
     })
 }

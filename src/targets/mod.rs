@@ -49,6 +49,8 @@ type Visitor<'a> = &'a mut dyn FnMut(&[u8]);
 pub enum Need {
     /// A channel that it publishes on.
     Channel(Vec<u8>),
+    /// A channel that the application subscribes to while it runs.
+    Subscriber(Vec<u8>),
     /// Another key that it reads or changes.
     Key(Vec<u8>),
     /// A key that the application creates, and without which the target does nothing.
@@ -94,6 +96,11 @@ trait Kind: 'static {
         Ok(())
     }
 
+    /// Why the target is probably not what was meant, though it could be.
+    fn oddity(_: &Target) -> Option<String> {
+        None
+    }
+
     /// What the target uses beside its keys, as far as the config tells.
     fn needs(_: &Target) -> Vec<Need> {
         Vec::new()
@@ -113,6 +120,7 @@ struct Registration {
     sweep: for<'a> fn(TargetKind, &'a mut SweepPass<'_>, Vec<SweptKey<'a>>) -> Reply<'a, ()>,
     list: ListFn,
     validate: fn(&Target) -> Result<(), String>,
+    oddity: fn(&Target) -> Option<String>,
     needs: fn(&Target) -> Vec<Need>,
 }
 
@@ -126,6 +134,7 @@ const fn register<K: Kind>() -> Registration {
         sweep: |kind, pass, keys| Box::pin(K::sweep(kind, pass, keys)),
         list: |kind, cache, key, only_part, visit| Box::pin(K::list(kind, cache, key, only_part, visit)),
         validate: K::validate,
+        oddity: K::oddity,
         needs: K::needs,
     }
 }
@@ -165,6 +174,11 @@ pub fn named(stored: &str) -> Option<TargetKind> {
 /// See [`Kind::validate`].
 pub fn validate(target: &Target) -> Result<(), String> {
     (registration(target.kind).validate)(target)
+}
+
+/// See [`Kind::oddity`].
+pub fn oddity(target: &Target) -> Option<String> {
+    (registration(target.kind).oddity)(target)
 }
 
 /// See [`Kind::needs`].

@@ -142,9 +142,10 @@ async fn idle_part(
                 kind.name
             );
         }
+        let settings = if kind.follows_encoding { "`encoding`" } else { "the target's other settings" };
         format!(
             "none of {} sampled {setting}s of {name} matches `{}`{}; \
-             if the application has cached some, compare the spelling and `encoding`",
+             if the application has cached some, compare the spelling and {settings}",
             parts.len(),
             readable(&sketch(part)),
             though_there_is(nearest(&parts, part).or(parts.first()))

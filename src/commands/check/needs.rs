@@ -20,6 +20,14 @@ pub async fn inspect(config: &PipelineConfig, cache: &Cache, findings: &mut Find
                     Need::Channel(channel) if cache.is_channel_off_limits(&channel).await? => {
                         missing.push(format!("&{}", readable(&channel)))
                     }
+Need::Subscriber(channel) if cache.has_no_subscriber(&channel).await? => findings.warnings.add(
+    place,
+    format!(
+        "nothing is subscribed to `{}`, so no local copy would be cleared now; if the application is running, \
+         compare its `broadcastChannel`, and see that `syncLocal` is on",
+        readable(&channel)
+    ),
+),
                     Need::Key(key) if cache.are_off_limits(std::slice::from_ref(&key)).await?[0] => {
                         missing.push(format!("~{}", readable(&key)))
                     }
