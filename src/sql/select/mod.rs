@@ -6,6 +6,7 @@
 mod clauses;
 mod expression;
 mod model;
+mod subqueries;
 mod table_lists;
 mod tokens;
 
@@ -62,7 +63,7 @@ impl FromStr for Select {
 
 fn parse(sql: &str) -> Result<Select, SyntaxError> {
     let mut select = Select { text: sql.trim().trim_end_matches(';').to_owned(), ..Select::default() };
-    let tokens = table_lists::respell(&tokens::read(sql, &mut select)?, &mut select);
+    let tokens = table_lists::respell(&subqueries::respell(&tokens::read(sql, &mut select)?), &mut select);
     let end = tokens.last().map(|last| last.span.end);
     let mut parser =
         Parser::new(&MySqlDialect {}).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(tokens);
