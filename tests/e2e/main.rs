@@ -14,6 +14,7 @@ mod key_index;
 mod language;
 mod large_events;
 mod monitoring;
+mod never_stale;
 mod on_kafka;
 mod other_keys;
 mod ownership;
