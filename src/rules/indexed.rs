@@ -68,15 +68,20 @@ impl TableRules {
 
     fn spelled_column(&self, rule: &BoundRule, slot: usize) -> Option<SpelledColumn> {
         let is_words = |column: &Column| matches!(column.kind, ColumnKind::Free | ColumnKind::Labels(_));
+        // A query also finds `a ` by `a` where its collation tells cases apart, as `utf8mb4_bin` does.
+        let pads = |column: &Column| {
+            rule.derived.is_some() && column.collation.as_deref().is_some_and(Collation::pads)
+        };
+        let has_spellings = |column: &Column| column.loose_collation || pads(column);
         let own_slot = match &rule.join {
             Some(join) if let Some(column) = join.output_column(slot) => {
-                return (column.loose_collation).then(|| SpelledColumn::OfLookup(column.collation.clone()));
+                return has_spellings(column).then(|| SpelledColumn::OfLookup(column.collation.clone()));
             }
             Some(join) => join.own_slot(slot)?,
             None => slot,
         };
         let (place, column) = (self.wanted[own_slot], &self.columns[self.wanted[own_slot]]);
-        (column.loose_collation && is_words(column)).then_some(SpelledColumn::OfTable(place))
+        (has_spellings(column) && is_words(column)).then_some(SpelledColumn::OfTable(place))
     }
 }
 

@@ -208,6 +208,9 @@ impl KeyLayout {
                 Role::Hole(_) => return None,
                 Role::Text(literal) => text.extend_from_slice(literal),
                 Role::Value(_) => text.extend_from_slice(values.next()?),
+                Role::Spelled(collation, None) if collation.weigh(b"a") != collation.weigh(b"A") => {
+                    text.extend_from_slice(collation.without_padding(values.next()?))
+                }
                 Role::Spelled(collation, fixed) => {
                     text.extend(fixed.unwrap_or(case).apply(&collation.fold(values.next()?)?).into_bytes())
                 }

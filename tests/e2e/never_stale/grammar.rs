@@ -139,8 +139,11 @@ pub fn choices(name: &str) -> Choices {
             (3, "(SELECT COUNT(*) FROM {table} s WHERE s.ref = {number column})"),
             (1, "(SELECT MAX(s.v) FROM {table} s WHERE s.tag = {text column})"),
             (1, "(SELECT SUM(s.v) FROM {table} s WHERE s.ref = {:i})"),
-            (1, "(SELECT g.v FROM (SELECT tag, SUM(v) v FROM {table} GROUP BY tag) g WHERE g.tag = {:t} \
-                 ORDER BY 1 LIMIT 1)"),
+            (
+                1,
+                "(SELECT g.v FROM (SELECT tag, SUM(v) v FROM {table} GROUP BY tag) g WHERE g.tag = {:t} \
+                 ORDER BY 1 LIMIT 1)",
+            ),
             (3, "(({rows}) ORDER BY 1 LIMIT 1)"),
             (1, "EXISTS ({rows})"),
             (2, "({n} IN ({numbers}))"),

@@ -70,7 +70,10 @@ impl<'a> Round<'a> {
     fn add_view(&mut self, name: &str, relations: &[Relation]) -> Result<Relation> {
         let attempt = |_| {
             let (view, create) = Writer::new(&mut self.draw, relations).view(name);
-            self.world.sql.run(&format!("DROP VIEW IF EXISTS {name}; {create}; SELECT * FROM {name}")).ok()?;
+            self.world
+                .sql
+                .run(&format!("DROP VIEW IF EXISTS {name}; {create}; SELECT * FROM {name}"))
+                .ok()?;
             self.definitions.push(create);
             Some(view)
         };
@@ -81,9 +84,11 @@ impl<'a> Round<'a> {
         let prefix = format!("q{}", self.rules.len() + 1);
         let attempt = |_| {
             let rule = Rule::draw(&mut self.draw, relations, &prefix);
-            let answers = (rule.entries.len() <= MOST_KEYS_OF_A_RULE).then(|| answers(&rule, self.world))?.ok()?;
+            let answers =
+                (rule.entries.len() <= MOST_KEYS_OF_A_RULE).then(|| answers(&rule, self.world))?.ok()?;
             // A query that finds nothing now will seldom find anything later.
-            (answers.iter().any(|answer| !answer.is_empty()) || self.draw.chance(20)).then_some((rule, answers))
+            (answers.iter().any(|answer| !answer.is_empty()) || self.draw.chance(20))
+                .then_some((rule, answers))
         };
         let rule = (0..ATTEMPTS).find_map(attempt).context("the server refused every query")?;
         self.rules.push(rule);
@@ -91,7 +96,8 @@ impl<'a> Round<'a> {
     }
 
     pub fn run(mut self, counts: &mut Counts) -> Result<()> {
-        let rules: String = self.rules.iter().map(|(rule, _)| format!("[[rule]]\n{}\n", rule.config)).collect();
+        let rules: String =
+            self.rules.iter().map(|(rule, _)| format!("[[rule]]\n{}\n", rule.config)).collect();
         let config = format!("{SETTINGS}{rules}");
         let mut daemon = self.world.running(&config).map_err(|error| with_lines(error, &config))?;
         daemon.run("sync").map_err(|error| with_lines(error, &config))?;
@@ -119,14 +125,17 @@ impl<'a> Round<'a> {
     }
 
     fn rows(&mut self) -> Result<String> {
-        let line = |table| Ok(format!("{table}: {}\n", answer(&mut self.world.sql, &format!("SELECT * FROM {table}"))?));
+        let line = |table| {
+            Ok(format!("{table}: {}\n", answer(&mut self.world.sql, &format!("SELECT * FROM {table}"))?))
+        };
         TABLES.iter().map(line).collect()
     }
 
     /// Commits one transaction, or several while the daemon is frozen. Returns the statements that took effect,
     /// and the tables that they name.
     fn change(&mut self, daemon: &mut Daemon) -> Result<(Vec<String>, BTreeSet<&'static str>)> {
-        let (transactions, writes) = self.draw.weighted(&[(10, (1, 1)), (4, (1, 2)), (1, (1, 4)), (3, (2, 1)), (1, (3, 2))]);
+        let (transactions, writes) =
+            self.draw.weighted(&[(10, (1, 1)), (4, (1, 2)), (1, (1, 4)), (3, (2, 1)), (1, (3, 2))]);
         let (mut statements, mut written) = (Vec::new(), BTreeSet::new());
         if transactions > 1 {
             daemon.process().signal(Signal::STOP)?;
@@ -168,7 +177,8 @@ impl<'a> Round<'a> {
     fn compare(&mut self, written: &BTreeSet<&str>, counts: &mut Counts) -> Result<Vec<String>> {
         let mut stale = Vec::new();
         for (rule, last_answers) in &mut self.rules {
-            let cached = self.world.cache.mget(Vec::from_iter(rule.entries.iter().map(|entry| &entry.key)))?;
+            let cached =
+                self.world.cache.mget(Vec::from_iter(rule.entries.iter().map(|entry| &entry.key)))?;
             let before = std::mem::replace(last_answers, answers(rule, self.world)?);
             if written.iter().any(|table| rule.config.contains(table)) {
                 for ((before, now), cached) in before.iter().zip(&*last_answers).zip(&cached) {

@@ -143,7 +143,8 @@ impl<'a> Writer<'a> {
             ending if ending.contains("{group}") => (group.as_str(), ending),
             ending => ("{aggregate}", ending),
         };
-        let output = |(index, column)| format!("{} AS {column}", if index == 0 { first } else { "{aggregate}" });
+        let output =
+            |(index, column)| format!("{} AS {column}", if index == 0 { first } else { "{aggregate}" });
         let outputs = Vec::from_iter(columns.iter().enumerate().map(output)).join(", ");
         self.fill(&format!("SELECT {outputs} {rows}{}", ending.replace("{group}", &group)), scope)
     }
@@ -205,7 +206,9 @@ impl<'a> Writer<'a> {
                 let is_bare = self.draw.chance(if own.len() == 1 { 20 } else { 4 });
                 column.split_once('.').filter(|_| is_bare).map_or(column.as_str(), |(_, bare)| bare).into()
             }
-            "other n" | "other s" => self.column(if other.is_empty() { own } else { other }, name == "other s"),
+            "other n" | "other s" => {
+                self.column(if other.is_empty() { own } else { other }, name == "other s")
+            }
             ":i" | ":t" | ":skip" if !self.has_parameters => {
                 self.draw.one_of(if name == ":t" { WORDS } else { &NUMBERS[..2] }).into()
             }

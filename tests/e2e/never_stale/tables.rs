@@ -12,7 +12,8 @@ const ACTIONS: &[&str] = &["CASCADE", "CASCADE", "SET NULL", "RESTRICT"];
 
 /// The statements that create the tables.
 pub fn create(draw: &mut Draw, flavor: Flavor) -> Vec<String> {
-    let newest = if flavor == Flavor::Mariadb { "utf8mb4_unicode_520_nopad_ci" } else { "utf8mb4_0900_ai_ci" };
+    let newest =
+        if flavor == Flavor::Mariadb { "utf8mb4_unicode_520_nopad_ci" } else { "utf8mb4_0900_ai_ci" };
     let collation = draw.one_of(&["utf8mb4_general_ci", "utf8mb4_unicode_ci", newest, newest]);
     let usual_text = format!("VARCHAR(8) COLLATE {collation}");
     let texts = [
