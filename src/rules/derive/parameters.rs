@@ -102,7 +102,11 @@ impl Parameters {
             Given::Constant(Constant::Number(number)) => {
                 Shape::new(format!(r"(?:{WORD}|{}(?:\.0*)?)", escape(number.as_bytes())))
             }
-            Given::Constant(Constant::Text(text)) => Shape::new(format!("(?i:{})", escape(text.as_bytes()))),
+            // The session's collation compares the two, and it usually ignores case and accents.
+            Given::Constant(Constant::Text(text)) => {
+                let compared = Column { loose_collation: true, ..Column::new("", ColumnKind::Free) };
+                Shape::like(text.as_bytes(), &compared).unwrap_or_else(Shape::anything)
+            }
             Given::List => match self.plain_shape(name) {
                 item if item.is_free() => Shape::new(r"(?:.*[,|].*|\[.*\])"),
                 Shape(item) => {
