@@ -9,6 +9,7 @@ mod key_index;
 mod latency;
 mod memory;
 pub mod peers;
+mod queries;
 pub mod reader;
 mod sweep;
 
@@ -34,6 +35,7 @@ pub struct Options {
 enum Part {
     Backlog,
     Rules,
+    Queries,
     Features,
     Cluster,
     Latency,
@@ -65,6 +67,9 @@ pub fn run(options: Options) -> Result<()> {
     }
     if wanted(Part::Rules) {
         backlog::run(&bench, backlog::of_rules(options.scale))?;
+    }
+    if wanted(Part::Queries) {
+        queries::run(&bench, options.scale)?;
     }
     if wanted(Part::Features) {
         features::run(&bench, options.scale)?;
