@@ -23,7 +23,8 @@ impl<'a> RuleTemplate<'a> {
         let templates = Vec::from_iter(templates.map(|(setting, template)| (setting, normalized(template))));
         let lookup = lookup.as_ref().map(Query::normalized);
         let query = query.as_ref().map(Queries::normalized);
-        format!("{:?}", (table.as_name(), route.db, encoding, lookup, query, templates))
+        let options = Vec::from_iter(self.target.kind.given_options());
+        format!("{:?}", (table.as_name(), route.db, encoding, lookup, query, templates, options))
     }
 
     /// Whether its rule fires on every change that the other's does.

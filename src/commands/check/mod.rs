@@ -5,6 +5,7 @@ mod fit;
 mod index;
 mod kafka;
 mod mark;
+mod needs;
 mod parts;
 mod queries;
 mod replication;
