@@ -45,6 +45,15 @@ pub(super) fn respell(tokens: &[TokenWithSpan], select: &mut Select) -> Vec<Toke
                     out.remove(start);
                     continue;
                 }
+                // After a JOIN with no ON, the parser adds a pair of its own, and so one pair is disregarded.
+                let is_joined = |&start: &usize| is_any(out[..start].last(), "JOIN STRAIGHT_JOIN");
+                if let Some(start) = closed.table_list_at.filter(is_joined)
+                    && closed.has_join
+                    && !is_any(tokens.get(at + 1), "ON USING")
+                {
+                    out.insert(start, out[start].clone());
+                    out.push(token.clone());
+                }
             }
             Token::Comma if level.is_in_from && level.table_list_at.is_some() => {
                 (level.has_comma, level.has_join) = (true, true);
