@@ -69,9 +69,8 @@ impl TableRules {
     fn spelled_column(&self, rule: &BoundRule, slot: usize) -> Option<SpelledColumn> {
         let is_words = |column: &Column| matches!(column.kind, ColumnKind::Free | ColumnKind::Labels(_));
         // A query also finds `a ` by `a` where its collation tells cases apart, as `utf8mb4_bin` does.
-        let pads = |column: &Column| {
-            rule.derived.is_some() && column.collation.as_deref().is_some_and(Collation::pads)
-        };
+        let has_query = rule.derived.is_some() || rule.targets.iter().any(|target| target.value.is_some());
+        let pads = |column: &Column| has_query && column.collation.as_deref().is_some_and(Collation::pads);
         let has_spellings = |column: &Column| column.loose_collation || pads(column);
         let own_slot = match &rule.join {
             Some(join) if let Some(column) = join.output_column(slot) => {
