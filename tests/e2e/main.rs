@@ -15,6 +15,7 @@ mod language;
 mod large_events;
 mod local_caches;
 mod monitoring;
+mod never_stale;
 mod on_kafka;
 mod other_keys;
 mod ownership;
