@@ -41,6 +41,28 @@ pub const GROUPINGS: Choices = &[
 pub const RECURSION: &str = "WITH RECURSIVE tree AS (SELECT id, ref, v FROM {table} WHERE id = {:i} UNION \
                              SELECT r.id, r.ref, r.v FROM {table} r JOIN tree ON {step}) ";
 
+/// Short queries of the kinds for which rules are easily too narrow. Long random ones hide that, since some
+/// other part of them mostly widens the delete. `{n}` is of `x`, `{other n}` of `y`, and `{same}` is one table.
+pub const PITFALLS: &[&str] = &[
+    "SELECT x.id FROM {table} x WHERE x.id = :i AND x.id NOT IN (SELECT y.ref FROM {table} y WHERE y.v > 1)",
+    "SELECT x.id, x.ref IN (SELECT y.v FROM {table} y WHERE y.id > 2) FROM {table} x WHERE x.ref = :i",
+    "SELECT x.id FROM {table} x WHERE NOT EXISTS (SELECT 1 FROM {table} y WHERE y.id = :i AND y.id = {n})",
+    "SELECT x.id FROM {table} x LEFT JOIN {table} y ON y.id = {n} AND y.id = :i WHERE y.id IS NULL",
+    "SELECT x.v, y.v FROM {table} x LEFT JOIN {table} y ON {link} AND {n} = {number} WHERE {tie}",
+    "SELECT x.id FROM (SELECT * FROM {table} ORDER BY v, id, ref LIMIT 2) x WHERE {n} = :i",
+    "SELECT x.total FROM (SELECT id, ref, v, SUM(v) OVER () total FROM {table}) x WHERE {n} = :i",
+    "SELECT x.total FROM (SELECT ref, SUM(v) total FROM {table} GROUP BY ref WITH ROLLUP) x WHERE x.ref <=> :i",
+    "WITH RECURSIVE tree AS (SELECT id, ref FROM {same} WHERE v > 2 UNION SELECT r.id, r.ref FROM {same} r \
+     JOIN tree ON {step}) SELECT * FROM tree WHERE id = :i",
+    "SELECT x.id, y.id FROM {same} x JOIN {same} y ON x.ref = y.ref WHERE x.v = :i AND y.id = :j",
+    "SELECT x.v FROM {table} x JOIN {table} y ON x.ref = y.id WHERE x.id = :i AND y.v = :j",
+    "SELECT y.v FROM {table} x JOIN {table} y ON {s} = {other s} WHERE {s} = :t",
+    "SELECT x.v FROM {table} x JOIN {table} y ON {s} = {other n} WHERE {other n} = :i",
+    "SELECT y.v FROM {table} x JOIN {table} y ON {n} = {other n} WHERE {s} = :t",
+    "SELECT x.id FROM {table} x WHERE {tie} {operator} {filter}",
+    "SELECT x.id FROM {table} x WHERE x.id >= :i ORDER BY x.v, x.id",
+];
+
 pub fn choices(name: &str) -> Choices {
     match name {
         "step" => &[(1, "r.id = tree.ref"), (1, "r.ref = tree.id")],

@@ -2,7 +2,8 @@
 //! the answer of its query.
 //!
 //! A round draws tables, views, rules and writes from its seed. `SEED=n` runs that round alone, and `ROUNDS=n`
-//! runs that many, from `SEED` on.
+//! runs that many, from `SEED` on. The usual seeds are fixed, because about one round in twenty finds a query to
+//! which the server itself gives a wrong answer. So check a failure's rows by hand first.
 
 mod draw;
 mod grammar;

@@ -12,6 +12,7 @@ use super::select::{Relation, Writer};
 use super::tables::{self, TABLES, Write};
 use crate::support::*;
 
+const VIEWS: &[&str] = &["view1", "view2", "view3"];
 const RULES: usize = 60;
 const MOST_KEYS_OF_A_RULE: usize = 24;
 const STEPS: usize = 25;
@@ -23,7 +24,7 @@ const SETTINGS: &str = "delete.delay = \"1h\"\nsweep.keys_per_second = 1000000\n
 /// Keys, summed over all steps.
 #[derive(Debug, Default)]
 pub struct Counts {
-    /// Those whose query names a table that the step wrote.
+    /// Those whose query reads a table that the step wrote, or may have by a cascade.
     pub exposed: usize,
     /// Those of them whose answer changed.
     pub changed: usize,
@@ -51,7 +52,7 @@ impl<'a> Round<'a> {
             round.fill(table)?;
         }
         let mut relations = Vec::from_iter(TABLES.repeat(4).into_iter().map(Relation::table));
-        for name in ["view1", "view2", "view3"] {
+        for name in VIEWS {
             relations.push(round.add_view(name, &relations)?);
         }
         (0..RULES).try_for_each(|_| round.add_rule(&relations))?;
@@ -106,7 +107,7 @@ impl<'a> Round<'a> {
             let rows = self.rows()?;
             let (statements, written) = self.change(&mut daemon)?;
             daemon.run("sync")?;
-            let stale = self.compare(&written, counts)?;
+            let stale = self.compare(&self.with_dependents(written), counts)?;
             ensure!(
                 stale.is_empty(),
                 "step {step} left stale keys.\n{}\nThe schema:\n{}\nThe rows before:\n{rows}The step:\n{}",
@@ -173,14 +174,25 @@ impl<'a> Round<'a> {
         }
     }
 
-    /// Runs every query again, and describes the first stale key of each rule.
-    fn compare(&mut self, written: &BTreeSet<&str>, counts: &mut Counts) -> Result<Vec<String>> {
+    /// Adds the tables whose foreign keys lead to these, and the views that read any of them.
+    fn with_dependents(&self, mut names: BTreeSet<&'static str>) -> BTreeSet<&'static str> {
+        // A definition mentions only itself and earlier ones.
+        for (name, definition) in TABLES.iter().chain(VIEWS).zip(&self.definitions) {
+            if names.iter().any(|name| definition.contains(name)) {
+                names.insert(name);
+            }
+        }
+        names
+    }
+
+    /// Runs the queries that name one of these tables or views again, and describes the first stale key of each rule.
+    fn compare(&mut self, names: &BTreeSet<&str>, counts: &mut Counts) -> Result<Vec<String>> {
         let mut stale = Vec::new();
         for (rule, last_answers) in &mut self.rules {
             let cached =
                 self.world.cache.mget(Vec::from_iter(rule.entries.iter().map(|entry| &entry.key)))?;
-            let before = std::mem::replace(last_answers, answers(rule, self.world)?);
-            if written.iter().any(|table| rule.config.contains(table)) {
+            if names.iter().any(|name| rule.config.contains(name)) {
+                let before = std::mem::replace(last_answers, answers(rule, self.world)?);
                 for ((before, now), cached) in before.iter().zip(&*last_answers).zip(&cached) {
                     counts.exposed += 1;
                     counts.changed += usize::from(before != now);

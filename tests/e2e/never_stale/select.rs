@@ -54,6 +54,11 @@ impl<'a> Writer<'a> {
 
     /// A query whose parameters are among `:i`, `:j`, `:t`, `:skip` and `?`.
     pub fn query(mut self) -> String {
+        if self.draw.chance(35) {
+            let pitfall = self.draw.one_of(PITFALLS).replace("{same}", self.draw.one_of(TABLES));
+            let (own, other) = (&[Relation::table("x")], &[Relation::table("y")]);
+            return self.fill(&pitfall, Scope { own, other, depth: 0 });
+        }
         let with = if self.draw.chance(15) { self.with() } else { String::new() };
         let columns = self.draw.one_of::<&[_]>(&[&["v"], &["id"], &["id", "v"], &["ref", "code"]]);
         let depth = self.draw.weighted(&[(3, 0), (5, 1), (1, 2)]);

@@ -36,6 +36,9 @@ pub fn create(draw: &mut Draw, flavor: Flavor) -> Vec<String> {
         ]);
         keys.extend(own_keys.iter().map(|&key| (table, key, if key == "id" { id } else { code })));
         let (mut reference, mut tag) = (draw.one_of(&["INT", "TINYINT"]), draw.weighted(&texts));
+        if draw.chance(15) {
+            tag = "ENUM('a', 'b', '01')";
+        }
         let mut foreign_key = String::new();
         if !keys.is_empty() && draw.chance(40) {
             let (parent, key, kind) = draw.one_of(&keys);
