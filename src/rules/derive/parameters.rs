@@ -95,6 +95,17 @@ impl Parameters {
         }
     }
 
+    /// The same where no `=` holds for it, so that a result can change though the value is no label of an ENUM.
+    pub fn untied_hole(&self, name: &str) -> Hole {
+        let has_labels = |used: &Use| matches!(used, Use::Equal(typed) if matches!(typed.column.kind, ColumnKind::Labels(_)));
+        let hole = self.hole(name);
+        if self.uses(name).iter().any(has_labels) {
+            Hole::of(hole.shape.or(&Shape::new("[^:]*")))
+        } else {
+            hole
+        }
+    }
+
     /// Matches the values of the parameter for which `given` holds.
     pub fn shape_if(&self, name: &str, given: &Given) -> Shape {
         match given {
@@ -102,11 +113,7 @@ impl Parameters {
             Given::Constant(Constant::Number(number)) => {
                 Shape::new(format!(r"(?:{WORD}|{}(?:\.0*)?)", escape(number.as_bytes())))
             }
-            // The session's collation compares the two, and it usually ignores case and accents.
-            Given::Constant(Constant::Text(text)) => {
-                let compared = Column { loose_collation: true, ..Column::new("", ColumnKind::Free) };
-                Shape::like(text.as_bytes(), &compared).unwrap_or_else(Shape::anything)
-            }
+            Given::Constant(Constant::Text(text)) => shape_like(text),
             Given::List => match self.plain_shape(name) {
                 item if item.is_free() => Shape::new(r"(?:.*[,|].*|\[.*\])"),
                 Shape(item) => {
@@ -162,11 +169,19 @@ fn union(shapes: impl Iterator<Item = Shape>) -> Shape {
     distinct.into_iter().reduce(|all, next| all.or(&next)).unwrap_or_else(Shape::anything)
 }
 
+/// A value that equals this text, where case, accents and spaces at the end are ignored.
+fn shape_like(text: &str) -> Shape {
+    let compared = Column { loose_collation: true, ..Column::new("", ColumnKind::Free) };
+    let in_any_case = || Shape::new(format!("(?i:{}) *", escape(text.as_bytes())));
+    Shape::like(text.as_bytes(), &compared).unwrap_or_else(in_any_case)
+}
+
 /// A value that equals one of the column's.
 fn shape_of_equal(kind: &ColumnKind) -> Shape {
     match kind {
         ColumnKind::Integer | ColumnKind::Date => Shape::of(kind),
-        ColumnKind::Labels(_) | ColumnKind::Uuid => Shape::new(format!("(?i:{})", Shape::of(kind).0)),
+        ColumnKind::Labels(labels) => union(labels.iter().map(String::as_str).chain([""]).map(shape_like)),
+        ColumnKind::Uuid => Shape::new(format!("(?i:{})", Shape::of(kind).0)),
         _ => shape_of_bound(kind),
     }
 }

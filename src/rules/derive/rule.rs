@@ -254,7 +254,9 @@ impl Writer<'_> {
                     .to_owned()
             }
         };
-        Fill::Hole { hole: self.parameters.hole(name), is_whole: true, why }
+        let is_tied = graph.equalities.iter().any(|set| set.has_parameter(name));
+        let hole = if is_tied { self.parameters.hole(name) } else { self.parameters.untied_hole(name) };
+        Fill::Hole { hole, is_whole: true, why }
     }
 
     fn conditions(&self, graph: &JoinGraph, own: usize) -> Vec<Condition> {

@@ -26,7 +26,7 @@ impl Fill {
     /// Whether it gives every key that the other does.
     pub fn covers(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Hole { is_whole: true, .. }, _) => true,
+            (Self::Hole { is_whole: true, .. }, Self::Column(_) | Self::Hole { is_whole: false, .. }) => true,
             (Self::Hole { hole, .. }, Self::Hole { hole: other, .. }) => hole == other,
             _ => self == other,
         }
