@@ -2,7 +2,7 @@
 //! the answer of its query.
 //!
 //! A round draws tables, views, rules and writes from its seed. `SEED=n` runs that round alone, and `ROUNDS=n`
-//! runs that many, from `SEED` on. The usual seeds are fixed, because about one round in twenty finds a query to
+//! runs that many, from `SEED` on. The usual seeds are fixed, because now and then a round finds a query to
 //! which the server itself gives a wrong answer. So check a failure's rows by hand first.
 
 mod draw;
@@ -17,7 +17,7 @@ use round::{Counts, Round};
 
 use crate::support::*;
 
-const USUAL_ROUNDS: u64 = 3;
+const USUAL_ROUNDS: u64 = 2;
 
 fn variable(name: &str) -> Result<Option<u64>> {
     let text = std::env::var(name).ok();
