@@ -125,6 +125,9 @@ pub async fn serve(
                     pipeline.redis.overtake_loads(&batch.stale);
                 }
                 engine.read(step);
+                if coverage.has_new_sweep() {
+                    coverage.advance(&mut engine);
+                }
                 source.note_edge(engine.edge());
             }
             () = hurry.notified() => engine.hurry_barrier(),

@@ -27,6 +27,8 @@ pub struct Bindings {
     unbound: RefCell<Unbound>,
     /// The rules whose tables can change with no rows in the log under their names: views and MERGE tables.
     unlogged: RefCell<BTreeSet<RuleId>>,
+    /// For each template with a query, a digest of the columns that the query reads.
+    reads: RefCell<BTreeMap<TemplateId, u32>>,
     /// Set if rules are to be bound for the key index, as a leader's are.
     pub key_index: Option<LookupOverlaps>,
     /// The layouts of `tables`. `None` since one of those changed.
@@ -147,7 +149,21 @@ impl Bindings {
         self.unlogged.borrow().contains(&rule)
     }
 
-    /// Grows whenever [`Self::shapes`] or [`Self::is_unlogged`] changes.
+    pub fn set_reads(&self, template: TemplateId, digest: u32) {
+        let has_changed = self.reads.borrow_mut().insert(template, digest) != Some(digest);
+        self.revision.update(|count| count + u64::from(has_changed));
+    }
+
+    /// A digest of the columns that the template's query reads, once rules have been derived from it.
+    pub fn reads(&self, template: TemplateId) -> Option<u32> {
+        self.reads.borrow().get(&template).copied()
+    }
+
+    pub fn forget_reads(&self) {
+        self.reads.take();
+    }
+
+    /// Grows whenever [`Self::shapes`], [`Self::is_unlogged`] or [`Self::reads`] changes.
     pub fn revision(&self) -> u64 {
         self.revision.get()
     }

@@ -26,7 +26,8 @@ pub use lexer::{Lexer, Mode, Token};
 pub use mentions::Mentions;
 pub use query::Query;
 pub use select::{
-    Block, Body, Comparison, Constant, Expr, Factor, Item, Join, JoinKind, JoinOn, Joined, Select, Subquery,
+    Block, Body, Comparison, Constant, Expr, Factor, Item, Join, JoinKind, JoinOn, Joined, ResultType,
+    Select, Subquery,
 };
 pub use statement::{Statement, TableChange};
 

@@ -32,6 +32,8 @@ struct State {
 
 impl<'a> CoverageKeeper<'a> {
     pub fn new(pipeline: &'a Pipeline, coverage: Coverage) -> Self {
+        // A standby's are as old as its start. The term's reader derives them again.
+        pipeline.bindings.forget_reads();
         let mut to_sweep = BTreeMap::new();
         for (id, _, state) in coverage.templates() {
             pipeline.bindings.add_recorded_shapes(id, &state.shapes);
@@ -53,6 +55,13 @@ impl<'a> CoverageKeeper<'a> {
         let state = &mut *self.state.borrow_mut();
         self.record_bindings(state);
         state.encoded.is_none()
+    }
+
+    /// Whether [`Self::advance`] has a sweep to begin, which the next barrier has to wait for.
+    pub fn has_new_sweep(&self) -> bool {
+        let state = &mut *self.state.borrow_mut();
+        self.record_bindings(state);
+        !state.to_sweep.is_empty()
     }
 
     /// For the mark that is about to be written.
@@ -111,6 +120,13 @@ impl<'a> CoverageKeeper<'a> {
             }
             recorded.shapes.extend(learned);
             recorded.is_unlogged = bindings.is_unlogged(id.rule);
+            if let Some(reads) = bindings.reads(id)
+                && recorded.reads.replace(reads).is_some_and(|before| before != reads)
+            {
+                recorded.needs_sweep = true;
+                state.sweeping.remove(&id);
+                state.to_sweep.insert(id, Cause::Reload);
+            }
         }
     }
 

@@ -48,6 +48,8 @@ pub struct TemplateState {
     pub needs_sweep: bool,
     /// Whether its table can change without the daemon seeing it.
     pub is_unlogged: bool,
+    /// See [`Bindings::reads`]. A replay can't tell from a statement alone what a `*` stood for before it.
+    pub reads: Option<u32>,
 }
 
 /// Templates that left the config together. They still apply to the log between two positions.
@@ -108,8 +110,17 @@ impl Coverage {
     pub fn of(config: &PipelineConfig, bindings: &Bindings) -> Self {
         let record = |((id, rule), written): ((_, &Rule), &Rc<str>)| {
             let state = |target| {
-                let shapes = bindings.shapes(TemplateId { rule: id, target });
-                (target, TemplateState { shapes, needs_sweep: false, is_unlogged: bindings.is_unlogged(id) })
+                let template = TemplateId { rule: id, target };
+                let (shapes, reads) = (bindings.shapes(template), bindings.reads(template));
+                (
+                    target,
+                    TemplateState {
+                        shapes,
+                        needs_sweep: false,
+                        is_unlogged: bindings.is_unlogged(id),
+                        reads,
+                    },
+                )
             };
             RecordedRule {
                 written: written.clone(),
@@ -239,6 +250,8 @@ impl Coverage {
         for RecordedRule { rule, templates, .. } in &mut self.rules {
             for (&target, state) in templates {
                 let alike = index.like(RuleTemplate::of(rule, target)).iter();
+                state.reads =
+                    index.covering(RuleTemplate::of(rule, target)).find_map(|old| old.reads).or(state.reads);
                 state.shapes.extend(alike.flat_map(|(_, old)| old.shapes.iter().cloned()));
             }
         }

@@ -45,6 +45,8 @@ struct StoredRule {
 struct StoredTemplate {
     needs_sweep: bool,
     unlogged: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    reads: Option<u32>,
     shapes: Vec<StoredShape>,
 }
 
@@ -147,7 +149,15 @@ impl Adoption {
 fn store_rules(rules: &[RecordedRule]) -> Vec<StoredRule> {
     let template = |(&target, state): (&usize, &TemplateState)| {
         let shapes = state.shapes.iter().map(store_shape).collect();
-        (target, StoredTemplate { needs_sweep: state.needs_sweep, unlogged: state.is_unlogged, shapes })
+        (
+            target,
+            StoredTemplate {
+                needs_sweep: state.needs_sweep,
+                unlogged: state.is_unlogged,
+                reads: state.reads,
+                shapes,
+            },
+        )
     };
     let rule = |recorded: &RecordedRule| StoredRule {
         rule: RawValue::from_string(recorded.written.to_string()).expect("it was written as JSON"),
@@ -160,7 +170,15 @@ fn store_rules(rules: &[RecordedRule]) -> Vec<StoredRule> {
 fn load_rules(rules: Vec<StoredRule>) -> Vec<RecordedRule> {
     let template = |(target, stored): (usize, StoredTemplate)| {
         let shapes = stored.shapes.into_iter().map(load_shape).collect();
-        (target, TemplateState { shapes, needs_sweep: stored.needs_sweep, is_unlogged: stored.unlogged })
+        (
+            target,
+            TemplateState {
+                shapes,
+                needs_sweep: stored.needs_sweep,
+                is_unlogged: stored.unlogged,
+                reads: stored.reads,
+            },
+        )
     };
     let rule = |stored: StoredRule| {
         let rule = read_written_rule(stored.rule.get())?;

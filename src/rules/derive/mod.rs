@@ -104,6 +104,15 @@ impl Derivation {
         }
     }
 
+    /// A checksum of [`Self::reads`] that is the same in every release, for the mark.
+    pub fn digest_of_reads(&self) -> u32 {
+        let mut hasher = crc32fast::Hasher::new();
+        for (table, columns) in &self.reads {
+            columns.iter().for_each(|column| hasher.update(format!("{table}.{column}\0").as_bytes()));
+        }
+        hasher.finalize()
+    }
+
     /// Whether both read the same columns, and reach the same keys in the same way.
     pub fn has_same_effect(&self, other: &Self) -> bool {
         let alike = |(own, other): (&Rc<DerivedRule>, &Rc<DerivedRule>)| own.has_same_effect(other);

@@ -1,6 +1,7 @@
 //! What a parameter's value can look like in a key, going by how the queries use it.
 
 use std::collections::BTreeMap;
+use std::mem::discriminant;
 
 use super::formula::Given;
 use super::schema::TypedColumn;
@@ -8,8 +9,8 @@ use crate::change::{Column, ColumnKind};
 use crate::rules::shape::{Shape, escape};
 use crate::sql::Constant;
 
-/// How applications write a missing value or a flag: `null`, `None`, `all`, `true`, or nothing.
-const WORD: &str = "[A-Za-z_]{0,9}|-";
+/// How applications write a missing value or a flag. Any other word may be the name of a key that is no copy.
+const WORD: &str = "(?i:null|nil|none|undefined|empty|all|any|default|true|false)|-|";
 /// A date or a time, in any of the numeric forms that MySQL compares with one.
 const MOMENT: &str = "-?[0-9][0-9TZ:. +/-]*";
 
@@ -22,6 +23,8 @@ pub(super) enum Use {
     /// In a `LIMIT`.
     RowCount,
     Number,
+    /// Compared with a function that gives a date or a time.
+    Moment,
     Given(Given),
     Other,
 }
@@ -62,6 +65,16 @@ impl Parameters {
 
     pub fn may_be_list(&self, name: &str) -> bool {
         self.source(name).is_none()
+    }
+
+    /// Whether the parameter has the column's very value where the two are equal. A `value` query may compare
+    /// a column of text, such as `01`, with a number.
+    pub fn may_tie(&self, name: &str, column: &Column) -> bool {
+        let class = |column: &Column| match &column.kind {
+            ColumnKind::Labels(_) => discriminant(&ColumnKind::Free),
+            kind => discriminant(kind),
+        };
+        self.source(name).is_none_or(|source| class(source) == class(column) && !source.zerofill)
     }
 
     fn source(&self, name: &str) -> Option<&Column> {
@@ -130,6 +143,7 @@ impl Parameters {
             Use::Unequal(typed) => Some(shape_of_bound(&typed.column.kind)),
             Use::RowCount => Some(Shape::integer()),
             Use::Number => Some(Shape::of(&ColumnKind::Float)),
+            Use::Moment => Some(Shape::new(MOMENT)),
             Use::Other => Some(Shape::anything()),
             Use::Given(_) => None,
         }))
@@ -146,7 +160,7 @@ impl Parameters {
                 Some(format!("it is compared with `{}`, but not by `=`", typed.column.name))
             }
             Use::RowCount => Some("it is in a LIMIT".to_owned()),
-            Use::Number | Use::Given(_) | Use::Other => {
+            Use::Number | Use::Moment | Use::Given(_) | Use::Other => {
                 Some("no `=` compares it with a plain column".to_owned())
             }
         };

@@ -50,10 +50,10 @@ impl<'a> Converter<'a> {
         let first = self.select.ctes.len();
         self.select.ctes.resize(first + with.cte_tables.len(), Cte::default());
         let named = || with.cte_tables.iter().map(|cte| cte.alias.name.value.clone()).zip(first..);
-        if with.recursive {
-            self.ctes.extend(named());
-        }
+
         for (cte, (name, place)) in with.cte_tables.iter().zip(named()) {
+            // Even under RECURSIVE, a query can't see those after it.
+            self.ctes.extend(with.recursive.then(|| (name.clone(), place)));
             self.select.ctes[place] = Cte { columns: columns_of(&cte.alias), query: self.query(&cte.query)? };
             self.ctes.push((name, place));
         }
@@ -161,7 +161,10 @@ impl<'a> Converter<'a> {
 
     fn factor(&mut self, factor: &ast::TableFactor) -> Result<Factor, SyntaxError> {
         Ok(match factor {
-            ast::TableFactor::Table { name, alias, args: None, .. } => {
+            ast::TableFactor::Table { name, alias, args: None, partitions, .. } => {
+                if !partitions.is_empty() {
+                    self.select.doubt = Some("any column may move a row into or out of its `PARTITION`");
+                }
                 self.named(&parts_of(name), name_of(alias)).ok_or_else(|| unsupported(factor))?
             }
             ast::TableFactor::Table { name, alias, args: Some(arguments), .. }

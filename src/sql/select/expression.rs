@@ -9,7 +9,7 @@ use sqlparser::ast::{self, BinaryOperator, Visit, Visitor};
 
 use super::clauses::{Converter, parts_of};
 use super::tokens::UNCLEAR_OPERATOR;
-use super::{Comparison, Constant, Expr, SyntaxError};
+use super::{Comparison, Constant, Expr, ResultType, SyntaxError};
 use crate::sql::Token;
 
 /// A chain such as `a OR b OR c` is as deep as it is long.
@@ -21,7 +21,12 @@ const AGGREGATES: &str = "avg bit_and bit_or bit_xor count group_concat json_arr
 const VOLATILE_WORDS: &str = "current_date current_time current_timestamp current_user current_role localtime \
     localtimestamp utc_date utc_time utc_timestamp";
 const VOLATILE_FUNCTIONS: &str = "now curdate curtime sysdate rand random_bytes uuid uuid_short uuid_v4 uuid_v7 \
-    sys_guid connection_id last_insert_id found_rows row_count user session_user system_user";
+    sys_guid connection_id last_insert_id found_rows row_count user session_user system_user default";
+
+const GIVING_NUMBERS: &str = "year quarter month week yearweek weekday day dayofmonth dayofweek dayofyear hour \
+    minute unix_timestamp datediff timestampdiff extract length char_length abs round floor ceil ceiling mod";
+const GIVING_MOMENTS: &str =
+    "date time timestamp last_day from_unixtime convert_tz date_add date_sub adddate subdate";
 
 impl Converter<'_> {
     /// The outermost expressions in any part of the syntax tree.
@@ -124,6 +129,9 @@ impl Converter<'_> {
             () if function.over.is_some() => Expr::Window(operands),
             () if is_any(AGGREGATES) => Expr::Aggregate(operands),
             () if is_any("match") => Expr::FullText(operands),
+            () if is_any(GIVING_NUMBERS) => Expr::Typed(ResultType::Number, operands),
+            () if is_any(GIVING_MOMENTS) => Expr::Typed(ResultType::Moment, operands),
+            () if is_any("cast convert") => Expr::Typed(ResultType::OfContext, operands),
             () if is_any("row") => Expr::Row(operands),
             () => Expr::Other(operands),
         };

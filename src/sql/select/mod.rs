@@ -14,8 +14,8 @@ use std::collections::BTreeSet;
 use std::str::FromStr;
 
 pub use model::{
-    Block, Body, Comparison, Constant, Cte, Expr, Factor, Item, Join, JoinKind, JoinOn, Joined, Subquery,
-    TableRef,
+    Block, Body, Comparison, Constant, Cte, Expr, Factor, Item, Join, JoinKind, JoinOn, Joined, ResultType,
+    Subquery, TableRef,
 };
 use sqlparser::dialect::MySqlDialect;
 use sqlparser::parser::{Parser, ParserError};

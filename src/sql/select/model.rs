@@ -171,8 +171,20 @@ pub enum Expr {
     FullText(Vec<Expr>),
     /// An operator that takes numbers.
     Arithmetic(Vec<Expr>),
+    /// A call whose type is known, with its arguments.
+    Typed(ResultType, Vec<Expr>),
     /// Anything else, with the expressions in it.
     Other(Vec<Expr>),
+}
+
+/// What a function gives, which shows what a parameter that is compared with it can look like.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ResultType {
+    Number,
+    /// A date or a time.
+    Moment,
+    /// It is a conversion, presumably to the type of what it is compared with.
+    OfContext,
 }
 
 /// An operator that compares two values.

@@ -138,13 +138,22 @@ impl Respeller<'_> {
     fn step(&mut self) {
         let (token, next) = (self.rest.first(), self.rest.get(1));
         let is_qualified = is(self.out.last(), &Token::Period) || is(next, &Token::Period);
-        let starts_options = self.option_starts.last().is_some_and(|words| is_any(token, words));
+        // These words can be a part of the operand too.
+        let is_operand = is_any(token, "AT") && !is_any(next, "TIME")
+            || is_any(token, "NULL ERROR") && !is_any(next, "ON");
+        let starts_options =
+            !is_operand && self.option_starts.last().is_some_and(|words| is_any(token, words));
         match (&self.rest[0].token, next.map(|next| &next.token)) {
             _ if starts_options && !is_qualified && !is(self.out.last(), &Token::LParen) => {
                 self.skip_options()
             }
             (Token::LParen, _) => self.open(),
-            (Token::RParen, _) => {
+            // An ODBC escape, such as `{fn NOW()}`, means what is in it.
+            (Token::LBrace, Some(Token::Word(_))) => {
+                self.replace(1, []);
+                self.open_with("");
+            }
+            (Token::RParen | Token::RBrace, _) => {
                 self.option_starts.pop();
                 self.replace(1, [Token::RParen]);
             }
@@ -174,6 +183,17 @@ impl Respeller<'_> {
             () if is_one_of("MOD") && !(is_call && self.awaits_operand()) => self.replace(1, [Token::Mod]),
             // As operators go, these read what they should, and narrow nothing.
             () if is_one_of("BINARY") => self.replace(1, [Token::Tilde]),
+            // MySQL leaves the parentheses out of a view's definition.
+            () if is_one_of("MATCH")
+                && !is_call
+                && let Some(end) = (0..self.rest.len()).find(|&at| is_any(self.rest.get(at), "AGAINST")) =>
+            {
+                let columns = Vec::from_iter(self.rest[1..end].iter().map(|token| token.token.clone()));
+                self.replace(
+                    end,
+                    [name("match", None), Token::LParen].into_iter().chain(columns).chain([Token::RParen]),
+                );
+            }
             () if is_one_of("AGAINST") && is_call => {
                 self.replace(1, [Token::Caret]);
                 self.open_with(option_starts(token));

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::super::Catalog;
 use super::{DerivedQuery, Outcome, columns};
-use crate::change::{RuleId, TableName};
+use crate::change::{RuleId, TableName, TemplateId};
 use crate::mysql::{Obstacle, TableSchema};
 use crate::rules::{Derivation, Named, Schema, TablePattern, TypedColumn, suggest};
 
@@ -49,6 +49,12 @@ impl Catalog {
                 rules.insert(query.rule);
             }
             query.outcome = outcome;
+            if let Some(digest) = query.derivation().map(Derivation::digest_of_reads) {
+                let targets = 0..self.rules.rules[query.rule].targets.len();
+                for target in targets.filter(|target| query.target.is_none_or(|only| only == *target)) {
+                    self.bindings.set_reads(TemplateId { rule: query.rule, target }, digest);
+                }
+            }
         }
         let others = self
             .tables

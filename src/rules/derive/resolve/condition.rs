@@ -5,13 +5,17 @@ use super::scope::{self, Term};
 use crate::rules::derive::formula::{Fact, Formula, Given, Test};
 use crate::rules::derive::parameters::Use;
 use crate::rules::derive::schema::ColumnRef;
-use crate::sql::{Comparison, Constant, Expr, Subquery};
+use crate::sql::{Comparison, Constant, Expr, ResultType, Subquery};
 
 /// One side of a comparison.
 enum Operand {
     Term(Term),
     /// One that some key needs.
     Parameter(String),
+    /// Such a parameter within a conversion, as in `CAST(:id AS UNSIGNED)`.
+    Converted(String),
+    /// An expression of which only the type is known, by how a parameter beside it is used.
+    Computed(Use),
     Constant(Constant),
     Row(Vec<Operand>),
 }
@@ -78,9 +82,11 @@ impl Resolver<'_> {
                 }
             }
             Expr::Arithmetic(parts) => parts.iter().try_for_each(|part| self.operand(part, Use::Number))?,
-            Expr::And(parts) | Expr::Or(parts) | Expr::Row(parts) | Expr::Other(parts) => {
-                self.values(parts)?
-            }
+            Expr::And(parts)
+            | Expr::Or(parts)
+            | Expr::Row(parts)
+            | Expr::Typed(_, parts)
+            | Expr::Other(parts) => self.values(parts)?,
         }
         Ok(Term::default())
     }
@@ -146,6 +152,16 @@ impl Resolver<'_> {
             Expr::Parameter(Some(name)) if self.parameters.is_needed(name) => {
                 Operand::Parameter(name.clone())
             }
+            Expr::Typed(ResultType::OfContext, parts)
+                if let [Expr::Parameter(Some(name))] = &parts[..]
+                    && self.parameters.is_needed(name) =>
+            {
+                Operand::Converted(name.clone())
+            }
+            Expr::Typed(ResultType::Moment, _) => self.value(expr).map(|_| Operand::Computed(Use::Moment))?,
+            Expr::Typed(ResultType::Number, _) | Expr::Arithmetic(_) => {
+                self.value(expr).map(|_| Operand::Computed(Use::Number))?
+            }
             Expr::Constant(constant) => Operand::Constant(constant.clone()),
             Expr::DoubleQuoted(text)
                 if scope::find(&mut self.scopes, std::slice::from_ref(text)).is_err() =>
@@ -176,7 +192,11 @@ impl Resolver<'_> {
             (_, Operand::Constant(_), Operand::Term(_) | Operand::Parameter(_))
             | (_, Operand::Parameter(_), Operand::Term(_)) => self.compare(comparison, right, left),
             (Equal, Operand::Term(term), Operand::Parameter(name)) => {
-                about(term, |column| Fact::Tied(column, name.clone()))
+                let may_tie = |column: &ColumnRef| {
+                    self.parameters.may_tie(name, &column.within(&self.resolved.occurrences).column)
+                };
+                let tied = term.columns.iter().copied().filter(may_tie);
+                Formula::all(tied.map(|column| Formula::Fact(Fact::Tied(column, name.clone()))))
             }
             (NullSafeEqual, Operand::Term(_), Operand::Parameter(_)) => {
                 let both_null = Formula::all([self.is_null(left, false), self.is_null(right, false)]);
@@ -196,10 +216,15 @@ impl Resolver<'_> {
     fn note_use(&mut self, operand: &Operand, comparison: Comparison, other: &Operand) {
         let is_order = comparison == Comparison::Order;
         match (operand, other) {
-            (Operand::Parameter(name), Operand::Term(term)) if !term.columns.is_empty() => {
+            (Operand::Parameter(name) | Operand::Converted(name), Operand::Term(term))
+                if !term.columns.is_empty() =>
+            {
                 for column in &term.columns {
                     let column = Box::new(column.within(&self.resolved.occurrences).clone());
-                    let is_equality = matches!(comparison, Comparison::Equal | Comparison::NullSafeEqual);
+                    let is_equality = matches!(
+                        (operand, comparison),
+                        (Operand::Parameter(_), Comparison::Equal | Comparison::NullSafeEqual)
+                    );
                     self.parameters
                         .note(name, if is_equality { Use::Equal(column) } else { Use::Unequal(column) });
                 }
@@ -210,11 +235,16 @@ impl Resolver<'_> {
             (Operand::Parameter(name), Operand::Constant(Constant::Number(_))) => {
                 self.parameters.note(name, Use::Number)
             }
-            (Operand::Parameter(name), _) => self.parameters.note(name, Use::Other),
+            (Operand::Parameter(name) | Operand::Converted(name), Operand::Computed(used)) => {
+                self.parameters.note(name, used.clone())
+            }
+            (Operand::Parameter(name) | Operand::Converted(name), _) => {
+                self.parameters.note(name, Use::Other)
+            }
             (Operand::Row(parts), _) => {
                 parts.iter().for_each(|part| self.note_use(part, comparison, &Operand::Term(Term::default())))
             }
-            (Operand::Term(_) | Operand::Constant(_), _) => {}
+            (Operand::Term(_) | Operand::Computed(_) | Operand::Constant(_), _) => {}
         }
     }
 
@@ -259,6 +289,10 @@ impl Resolver<'_> {
             Operand::Parameter(name) => {
                 self.parameters.note(name, Use::Given(Given::Null));
                 if is_negated { Formula::TRUE } else { Formula::Fact(Fact::Given(name.clone(), Given::Null)) }
+            }
+            Operand::Converted(name) => {
+                self.parameters.note(name, Use::Given(Given::Null));
+                Formula::TRUE
             }
             _ => Formula::TRUE,
         }
