@@ -143,9 +143,8 @@ impl Catalog {
                 answers.definitions[&view.db].iter().find(|(own, _)| own == view).map_or("", |(_, sql)| sql);
             if sql.is_empty() {
                 return Ok(Err(format!(
-                    "this account can't see what the view {:?} reads; GRANT SHOW VIEW ON {}.* TO it",
-                    view.to_string(),
-                    quote(&view.db).escape_debug()
+                    "this account can't see what the view {:?} reads; GRANT SHOW VIEW ON *.* TO it",
+                    view.to_string()
                 )));
             }
             // The server writes each name with its database. With the wildcard instead, shards' views are equal.
