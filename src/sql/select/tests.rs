@@ -105,10 +105,7 @@ fn the_clauses_that_applications_write_are_read() {
             "t",
         ),
         ("SELECT /*!40001 SQL_NO_CACHE */ DISTINCTROW a FROM t x FORCE INDEX FOR ORDER BY (i) # end", "t"),
-        (
-            "SELECT STRAIGHT_JOIN a FROM t PARTITION (p0) STRAIGHT_JOIN u IGNORE KEY (i) ON 1 FOR UPDATE",
-            "t u",
-        ),
+        ("SELECT STRAIGHT_JOIN a FROM t STRAIGHT_JOIN u IGNORE KEY (i) ON 1 FOR UPDATE", "t u"),
         ("select a from t where b=? order by a offset ? rows fetch first ? rows only", "t"),
         ("SELECT `t`.* FROM `t` WHERE `t`.`a` = :a LIMIT 1 OFFSET :n LOCK IN SHARE MODE", "t"),
         ("SELECT a FROM t FOR SHARE SKIP LOCKED", "t"),
@@ -140,6 +137,12 @@ fn the_clauses_that_applications_write_are_read() {
         );
         assert_eq!(select.doubt, None, "{sql}");
     }
+}
+
+#[test]
+fn a_partition_leaves_the_conditions_in_doubt() {
+    let select = parse("SELECT a FROM t PARTITION (p0) JOIN u ON 1");
+    assert!(select.tables.len() == 2 && select.doubt.is_some_and(|why| why.contains("PARTITION")));
 }
 
 #[test]
