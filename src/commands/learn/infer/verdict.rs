@@ -5,6 +5,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::fmt;
 
+use super::Verdict;
 use super::content::Evidence;
 use super::family::{Family, Look};
 use super::parameters::Parameters;
@@ -160,12 +161,8 @@ impl Values {
     }
 }
 
-/// Whether a family whose fills run queries may have a rule.
-pub fn by_values(
-    family: &Family,
-    parameters: &Parameters,
-    values: &Values,
-) -> Result<(), Result<NotCopy, Doubt>> {
+/// Why a family whose fills run queries may not have a rule, if there is a reason.
+pub fn by_values(family: &Family, parameters: &Parameters, values: &Values) -> Option<Verdict> {
     let holes = Vec::from_iter(
         family
             .free_variables()
@@ -174,18 +171,17 @@ pub fn by_values(
     );
     let in_key = |look| holes.iter().any(|variable| variable.look == look && !variable.is_in_field);
     if in_key(Look::Token) && (parameters.by_variable.is_empty() || !values.are_shown()) {
-        return Err(if values.are_shown() { Err(Doubt::RandomName) } else { Ok(NotCopy::RandomName) });
+        return Some(match values.are_shown() {
+            true => Verdict::Unknown(Doubt::RandomName),
+            false => Verdict::NotCopy(NotCopy::RandomName),
+        });
     }
     if values.count(Evidence::Contradicted) * 2 > values.evidence.len() || values.are_marks_or_codes() {
-        return Err(Err(Doubt::OtherValues));
+        return Some(Verdict::Unknown(Doubt::OtherValues));
     }
     let is_untied = parameters.by_variable.is_empty()
         && holes.iter().any(|variable| !variable.is_in_field && variable.only_value.is_none());
-    if is_untied
-        && (values.count(Evidence::Shown) == 0
-            || values.with_state * 2 > values.evidence.len() && !in_key(Look::Digest))
-    {
-        return Err(Err(Doubt::NoEvidence));
-    }
-    Ok(())
+    let lacks_evidence = values.count(Evidence::Shown) == 0
+        || values.with_state * 2 > values.evidence.len() && !in_key(Look::Digest);
+    (is_untied && lacks_evidence).then_some(Verdict::Unknown(Doubt::NoEvidence))
 }

@@ -12,6 +12,8 @@ use crate::rules::{Except, Rules};
 pub struct Exceptions<'a> {
     /// Each glob with its reason. Those of the starting config have none.
     globs: Vec<(String, Option<String>)>,
+    /// All of `globs`, compiled.
+    all: Except,
     /// The config's rules and the learned ones.
     rules: [&'a Rules; 2],
     /// The entries that are copies, or may be.
@@ -20,7 +22,8 @@ pub struct Exceptions<'a> {
 
 impl<'a> Exceptions<'a> {
     pub fn new(written: &[String], rules: [&'a Rules; 2], copies: Vec<&'a Entry>) -> Self {
-        Self { globs: written.iter().map(|glob| (glob.clone(), None)).collect(), rules, copies }
+        let globs = written.iter().map(|glob| (glob.clone(), None)).collect();
+        Self { globs, all: Except::new(written).unwrap_or_default(), rules, copies }
     }
 
     /// Without the new ones that others make needless.
@@ -31,19 +34,19 @@ impl<'a> Exceptions<'a> {
         self.globs.iter().filter(|(glob, reason)| reason.is_none() || !is_covered(glob)).cloned().collect()
     }
 
-    pub fn all(&self) -> Except {
-        Except::new(&Vec::from_iter(self.globs.iter().map(|(glob, _)| glob))).unwrap_or_default()
+    pub fn all(&self) -> &Except {
+        &self.all
     }
 
     /// Returns false if no glob names the family's keys without naming copies too.
     pub fn add_family(&mut self, family: &Family, why: &NotCopy) -> bool {
-        let (shape, known) = (family.shape().0, self.all());
+        let shape = family.shape().0;
         let general = match why {
             NotCopy::Bookkeeping(glob, _) => Some((*glob).to_owned()),
             // What follows such a word may be a user's name, or a piece of a token.
             _ => up_to_state_word(&shape, family),
         };
-        family.entries.iter().all(|entry| known.matches(&entry.key))
+        family.entries.iter().all(|entry| self.all.matches(&entry.key))
             || general.into_iter().chain([shape]).any(|glob| self.add(&glob, &why.to_string()))
     }
 
@@ -57,6 +60,8 @@ impl<'a> Exceptions<'a> {
         let is_added = glob.contains(char::is_alphabetic) && Except::new(&[&glob]).is_ok_and(is_safe);
         if is_added && self.globs.iter().all(|(known, _)| *known != glob) {
             self.globs.push((glob, Some(reason.to_owned())));
+            self.all =
+                Except::new(&Vec::from_iter(self.globs.iter().map(|(glob, _)| glob))).unwrap_or_default();
         }
         is_added
     }

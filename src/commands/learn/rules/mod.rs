@@ -174,7 +174,7 @@ pub async fn report<'a>(
 
     // The cache may have keys that the traffic did not touch, and for which the daemon would refuse to start.
     let with_exceptions = PipelineConfig {
-        redis: config::Redis { except: exceptions.all(), ..config.redis.clone() },
+        redis: config::Redis { except: exceptions.all().clone(), ..config.redis.clone() },
         ..learned.config.clone()
     };
     for glob in preflight::globs_for_other_shapes(
