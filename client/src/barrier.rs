@@ -1,13 +1,18 @@
 //! Waiting for the daemon to catch up with MySQL.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
 use redis::{Cmd, FromRedisValue, ParsingError, RedisResult, Value};
+use tokio::sync::Semaphore;
 
 use crate::deployment::{Link, Node};
 use crate::{Redis, mark};
 
+/// A barrier usually passes sooner than a timer can fire, so the mark is polled without a pause for this long.
+const EAGER_TIME: Duration = Duration::from_millis(2);
+/// Only a few waits of a process do that at once, so that a crowd of them does not burden Redis.
+static EAGER_WAITS: Semaphore = Semaphore::const_new(3);
 const MAX_PAUSE: Duration = Duration::from_millis(10);
 /// After this many polls without a barrier, check that the server is still a primary.
 const POLLS_PER_CHECK: u32 = 100;
@@ -83,8 +88,13 @@ pub(crate) async fn wait(
         let _ = redis
             .ask::<()>(link, redis::cmd("PUBLISH").arg(mark::barrier_channel(name)).arg("").take())
             .await;
-        for polls in 0.. {
-            tokio::time::sleep(MAX_PAUSE.min(Duration::from_micros(100) * polls)).await;
+        let (mut eager, asked, mut pauses) = (EAGER_WAITS.try_acquire().ok(), Instant::now(), 0);
+        loop {
+            eager = eager.filter(|_| asked.elapsed() < EAGER_TIME);
+            if eager.is_none() {
+                tokio::time::sleep(MAX_PAUSE.min(Duration::from_micros(100) * pauses)).await;
+                pauses += 1;
+            }
             let reading: Reading = redis.ask(link, read.clone()).await?;
             if reading.has_passed_since(&start) {
                 return Ok(start);
@@ -94,7 +104,7 @@ pub(crate) async fn wait(
                 start = reading;
                 break;
             }
-            if polls % POLLS_PER_CHECK == POLLS_PER_CHECK - 1
+            if pauses % POLLS_PER_CHECK == POLLS_PER_CHECK - 1
                 && redis.refresh().await.is_ok_and(|map| !map.nodes.contains(node))
             {
                 return Err((redis::ErrorKind::Io, "the primaries have changed").into());

@@ -145,8 +145,10 @@ impl Stale {
 
     #[inline(always)]
     fn job(&mut self, route: Route) -> &mut Job {
-        let index =
-            self.jobs.iter().position(|job| job.route == route).unwrap_or_else(|| self.add_job(route));
+        let index = match self.jobs.first() {
+            Some(first) if first.route == route => 0,
+            _ => self.jobs.iter().position(|job| job.route == route).unwrap_or_else(|| self.add_job(route)),
+        };
         &mut self.jobs[index]
     }
 
@@ -182,6 +184,8 @@ pub struct Batch {
     pub stale: Stale,
     /// Set if the changes belong to an XA transaction, which may commit much later or never.
     pub xa: Option<Xid>,
+    /// Whether the changes all belong to one long transaction, which later commits may overtake.
+    pub is_bulk: bool,
     pub progress: Progress,
 }
 

@@ -40,7 +40,7 @@ impl Keys {
     }
 
     /// Adds what `write` appends, if it returns true.
-    #[inline]
+    #[inline(always)]
     pub fn push_with(&mut self, write: impl FnOnce(&mut Vec<u8>) -> bool) {
         let start = self.bytes.len();
         self.bytes.extend_from_slice(&[0; LENGTH_BYTES]);

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use glob::{MatchOptions, Pattern};
+use glob::{GlobError, Pattern};
 
 use super::document::{self, Content, Node};
 use super::{Problems, folder_of};
@@ -62,11 +62,12 @@ fn matches(pattern: &str, folder: &Path) -> Result<Vec<PathBuf>, String> {
     if whole.is_dir() || pattern.is_empty() {
         return Err(format!("{pattern:?} is a folder, and names no files; {EXAMPLE}"));
     }
-    // Editors keep their drafts under hidden names, and a mounted ConfigMap a second copy of each file.
-    let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
-    let found = glob::glob_with(&whole.to_string_lossy(), options)
+    let found = glob::glob(&whole.to_string_lossy())
         .map_err(|error| format!("{pattern:?} is not a pattern: {}; {EXAMPLE}", error.msg))?;
-    let files = found.filter(|found| !found.as_ref().is_ok_and(|path| path.is_dir())).take(MAX_FILES + 1);
+    let files = found
+        .filter(|found| !is_hidden(found.as_deref().unwrap_or_else(GlobError::path), &whole))
+        .filter(|found| !found.as_ref().is_ok_and(|path| path.is_dir()))
+        .take(MAX_FILES + 1);
     match files.collect::<Result<Vec<_>, _>>() {
         Ok(files) if files.len() > MAX_FILES => {
             Err(format!("{pattern:?} matches more than {MAX_FILES} files; narrow it"))
@@ -78,4 +79,16 @@ fn matches(pattern: &str, folder: &Path) -> Result<Vec<PathBuf>, String> {
             error.error()
         )),
     }
+}
+
+/// Whether a wildcard has matched the dot that hides a name. Editors keep their drafts under such names, and a
+/// mounted ConfigMap a second copy of each file. The library's option for this panics on names that are not UTF-8.
+fn is_hidden(path: &Path, pattern: &Path) -> bool {
+    let dotted = |path: &Path| {
+        Vec::from_iter(
+            path.iter().map(|part| part.to_string_lossy().into_owned()).filter(|part| part.starts_with('.')),
+        )
+    };
+    let named = Vec::from_iter(dotted(pattern).iter().filter_map(|part| Pattern::new(part).ok()));
+    dotted(path).iter().any(|part| !named.iter().any(|named| named.matches(part)))
 }

@@ -97,7 +97,9 @@ pub(super) fn read(node: &Node, default: Route, problems: &mut Problems) -> Opti
         )?;
         Some((target, node.place.clone()))
     };
-    let (mut targets, mut places) = keys.iter().filter_map(read_target).unzip();
+    let mut read = (Vec::with_capacity(keys.len()), Vec::with_capacity(keys.len()));
+    read.extend(keys.iter().filter_map(read_target));
+    let (mut targets, mut places) = read;
     let db = section.value("db", problems, |text| {
         text.parse().map_err(|_| "`db` must be the number of a Redis database, such as 0".into())
     });

@@ -9,8 +9,9 @@ use std::time::Duration;
 use super::{Action, BEAT, BarrierState, Time};
 use crate::change::{LogEnd, Position, Progress};
 
-/// However many readers ask, MySQL is asked no more often than this.
-const MIN_INTERVAL: Duration = Duration::from_millis(5);
+/// A request that comes while a barrier is under way is one of a crowd. The next barrier then begins this long
+/// after that one, so that the crowd shares it, and MySQL is not asked without pause.
+const CROWD_INTERVAL: Duration = Duration::from_millis(5);
 /// The most barriers that may wait at once, as during a long sweep. Past this, a new one replaces the newest,
 /// whose commits it also covers.
 const MAX_WAITING: usize = 64;
@@ -76,8 +77,8 @@ pub struct Barriers {
     stage: Stage,
     /// When the newest barrier began.
     began: Time,
-    /// Whether the next barrier should begin without waiting for [`BEAT`].
-    hurried: bool,
+    /// How soon after that the next one should begin, if it is not to wait for [`BEAT`].
+    hurried: Option<Duration>,
     for_deletes: WaitingBarriers,
     for_filters: WaitingBarriers,
     /// `None` without tracked reads.
@@ -96,7 +97,7 @@ impl Barriers {
             state: BarrierState::default(),
             stage: Stage::Idle,
             began: Time::ZERO,
-            hurried: false,
+            hurried: None,
             for_deletes: WaitingBarriers::default(),
             for_filters: WaitingBarriers::default(),
             for_stamps: has_stamps.then(WaitingBarriers::default),
@@ -119,13 +120,13 @@ impl Barriers {
     }
 
     pub fn hurry(&mut self) {
-        self.hurried = true;
+        let is_alone = matches!(self.stage, Stage::Idle);
+        self.hurried.get_or_insert(if is_alone { Duration::ZERO } else { CROWD_INTERVAL });
     }
 
     /// When the next barrier may begin, or `None` while the newest has yet to reach its end of the log.
     pub fn begin_at(&self) -> Option<Time> {
-        let interval = if self.hurried { MIN_INTERVAL } else { BEAT };
-        matches!(self.stage, Stage::Idle).then(|| self.began + interval)
+        matches!(self.stage, Stage::Idle).then(|| self.began + self.hurried.unwrap_or(BEAT))
     }
 
     /// Begins a barrier, or asks for its end of the log. `marked` is what the mark is known to say.
@@ -141,7 +142,7 @@ impl Barriers {
                 self.state.begun += 1;
                 self.stage = Stage::Announcing;
                 self.began = now;
-                self.hurried = false;
+                self.hurried = None;
             }
             Stage::Announcing if marked.begun == self.state.begun => {
                 self.stage = Stage::Asking { read_to: progress.map(|progress| progress.edge.clone()) };
@@ -170,7 +171,9 @@ impl Barriers {
             }
             Some(read_to) if read_to.file.server == end.server => Stage::Reading(end),
             _ => {
-                self.hurried |= read_to.is_none() && progress.is_some();
+                if read_to.is_none() && progress.is_some() {
+                    self.hurried = Some(CROWD_INTERVAL);
+                }
                 Stage::Idle
             }
         };
@@ -185,7 +188,7 @@ impl Barriers {
             Stage::Asking { read_to } => *read_to = None,
             Stage::Reading(_) | Stage::LogWasReset | Stage::Idle => {
                 self.stage = Stage::Idle;
-                self.hurried = true;
+                self.hurried = Some(CROWD_INTERVAL);
             }
             Stage::Announcing => {}
         }

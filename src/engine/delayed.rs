@@ -6,10 +6,13 @@ use std::time::Duration;
 use super::kafka_backlog::KafkaBacklog;
 use super::ready::LostDeletes;
 use super::work::{Work, WorkQueue};
-use super::{Action, Fetched, OffsetRange, Record, Time};
+use super::{Action, BEAT, Fetched, OffsetRange, Record, Time};
 use crate::change::Op;
 
 const RECORDS_PER_STORE: usize = 64;
+/// Records are stored once for each checkpoint, or as soon as this many bytes wait. Storing them sooner would not
+/// move the checkpoint sooner, and each request takes the processor from first deletes.
+const STORE_BYTES: usize = 256 << 10;
 /// How long Kafka is left alone after it failed to take records.
 const STORE_PAUSE: Duration = Duration::from_secs(1);
 
@@ -39,6 +42,7 @@ struct TopicQueue {
     in_memory: BTreeMap<Slot, Work>,
     /// The work that is being stored. It stays in memory until Kafka has acknowledged it.
     storing: Vec<Slot>,
+    last_store: Time,
     /// Set while Kafka fails to take records: when to try again.
     store_at: Option<Time>,
     kafka: KafkaBacklog,
@@ -112,6 +116,7 @@ impl Delayed {
                 && !topic.in_memory.is_empty()
                 && topic.kafka.takes_records()
                 && topic.store_at.is_none_or(|at| at <= now)
+                && (topic.last_store + BEAT <= now || self.size >= STORE_BYTES.min(self.pack_above))
             {
                 let record = |(slot, work): (&Slot, &mut Work)| {
                     Some((
@@ -121,7 +126,7 @@ impl Delayed {
                 };
                 let oldest = topic.in_memory.iter_mut().take(RECORDS_PER_STORE);
                 let (slots, records) = oldest.filter_map(record).unzip();
-                topic.storing = slots;
+                (topic.storing, topic.last_store) = (slots, now);
                 actions.push(Action::Store { delay, records });
             }
             if let Some(offset) = topic.kafka.fetch() {

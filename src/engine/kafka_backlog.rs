@@ -113,6 +113,7 @@ impl KafkaBacklog {
             resume_point: ResumePoint::Kafka { delay, offset },
             route: Route { db: record.db, delay, op: record.op },
             round: Round::Second,
+            is_bulk: false,
             rules: BTreeSet::new(),
             payload: Payload::Packed { keys: record.keys, count },
         };

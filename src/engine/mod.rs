@@ -58,7 +58,7 @@ pub struct Settings {
     pub filters: usize,
     /// Whether second deletes wait in Kafka instead of in memory.
     pub kafka: bool,
-    /// Bytes of keys that may wait for their second delete.
+    /// Bytes of keys that may wait for their second delete, or in bulk for their first.
     pub memory: usize,
 }
 
@@ -165,7 +165,8 @@ impl Engine {
 
     /// Whether the next step of the log may be read.
     pub fn has_room(&self) -> bool {
-        self.ready.takes_more() && self.feed.takes_more() && self.waiting_bytes() <= self.settings.memory
+        let bytes = self.waiting_bytes() + self.ready.bulk_bytes();
+        self.ready.takes_more() && self.feed.takes_more() && bytes <= self.settings.memory
     }
 
     /// Takes in the next step of the log, and queues the work that it causes.
@@ -173,9 +174,10 @@ impl Engine {
         let resume_point = self.resume_point();
         self.step += 1;
         match step {
-            Step::Changes(Batch { stale, xa, progress }) => {
+            Step::Changes(Batch { stale, xa, is_bulk, progress }) => {
                 let resume_point = resume_point.dated(stale.committed);
-                let work = stale.jobs.into_iter().flat_map(|job| Work::of(job, resume_point.clone()));
+                let work =
+                    stale.jobs.into_iter().flat_map(|job| Work::of(job, resume_point.clone(), is_bulk));
                 match xa {
                     Some(xid) => {
                         self.prepared.add(xid, &resume_point, work, stale.additions, self.settings.memory / 4)
@@ -225,7 +227,7 @@ impl Engine {
     pub fn add(&mut self, stale: Stale) {
         let resume_point = self.resume_point();
         self.step += 1;
-        self.ready.extend(stale.jobs.into_iter().flat_map(|job| Work::of(job, resume_point.clone())));
+        self.ready.extend(stale.jobs.into_iter().flat_map(|job| Work::of(job, resume_point.clone(), false)));
         self.feed.push(&resume_point, stale.additions);
     }
 
@@ -457,6 +459,7 @@ impl Engine {
             resume_point: ResumePoint::Everything,
             route,
             round: Round::First,
+            is_bulk: false,
             rules: BTreeSet::new(),
             payload: Payload::Sweep(sweep),
         };
@@ -488,3 +491,5 @@ impl Engine {
 
 #[cfg(test)]
 mod simulation;
+#[cfg(test)]
+mod tests;

@@ -36,8 +36,8 @@ pub enum Action {
     },
     /// Find the entries' keys in the key index, and delete them. Answered by [`Outcome::Found`].
     Find { ticket: Ticket, db: u32, op: Op, entries: Arc<Keys>, round: Round, committed: Option<Time> },
-    /// Replace each key's value, or else delete the key. Answered by [`Outcome::Deleted`].
-    Refresh { ticket: Ticket, route: Route, entries: Arc<Keys>, round: Round },
+    /// Replace each key's value in time, or else delete the key. Answered by [`Outcome::Deleted`].
+    Refresh { ticket: Ticket, route: Route, entries: Arc<Keys>, round: Round, time_limit: Duration },
     /// Scan one Redis database, and delete what the sweep matches. Answered by [`Outcome::Swept`].
     Sweep { ticket: Ticket, db: u32, sweep: Sweep, round: Round },
     /// Wait until readers can see every commit that is in the log now. Answered by [`Outcome::Visible`].

@@ -11,11 +11,12 @@ use crate::change::{Keys, Op, Round, Route, RuleId, Stale, Sweep};
 
 /// Batches in flight, for each round. What arrives meanwhile merges into the next batch.
 const MAX_IN_FLIGHT: usize = 4;
-/// Once this many bytes of first deletes wait, up to [`MAX_BULK_IN_FLIGHT`] batches are sent, so that Redis
+/// Once this many bytes of first deletes wait, up to [`MAX_BACKLOG_IN_FLIGHT`] batches are sent, so that Redis
 /// stays busy while the daemon reads the log.
-const BULK_BYTES: usize = 32 << 10;
-const MAX_BULK_IN_FLIGHT: usize = 16;
-/// Bytes of keys that wait for their turn, for each round.
+const BACKLOG_BYTES: usize = 32 << 10;
+const MAX_BACKLOG_IN_FLIGHT: usize = 16;
+/// Bytes of keys that wait for their turn, for each round. Bulk work does not count here or in the next limit:
+/// the log is read on past it, to reach the commits behind.
 const MAX_QUEUED: usize = 128 << 10;
 /// The bytes of tags, or of entries for the key index, that may wait before the log is paused.
 const MAX_QUEUED_SLOW: usize = 4 << 20;
@@ -83,18 +84,27 @@ impl Ready {
         self.queues[queue as usize].size()
     }
 
+    fn queued_without_bulk(&self, queue: Queue) -> usize {
+        self.queued(queue) - self.queues[queue as usize].bulk_size()
+    }
+
     /// Whether there is room for another step of the log.
     pub fn takes_more(&self) -> bool {
-        self.queued(Queue::First) < MAX_QUEUED
-            && self.queued(Queue::Tags) < MAX_QUEUED_SLOW
-            && self.queued(Queue::FirstIndexed) < MAX_QUEUED_SLOW
+        self.queued_without_bulk(Queue::First) < MAX_QUEUED
+            && self.queued_without_bulk(Queue::Tags) < MAX_QUEUED_SLOW
+            && self.queued_without_bulk(Queue::FirstIndexed) < MAX_QUEUED_SLOW
             && !self.is_paused_for_index()
+    }
+
+    /// The memory that waiting bulk work takes.
+    pub fn bulk_bytes(&self) -> usize {
+        self.queues.iter().map(WorkQueue::bulk_size).sum()
     }
 
     /// Whether there is room for more work from the delay queue.
     pub fn takes_second_round(&self) -> bool {
         self.queued(Queue::Second) < MAX_QUEUED
-            && self.queued(Queue::Tags) < 2 * MAX_QUEUED_SLOW
+            && self.queued_without_bulk(Queue::Tags) < 2 * MAX_QUEUED_SLOW
             && self.queued(Queue::SecondIndexed) < MAX_QUEUED_SLOW
             && !self.is_paused_for_index()
     }
@@ -139,8 +149,6 @@ impl Ready {
         for work in self.refreshes.take_overdue(now) {
             self.queues[Queue::of(work.round) as usize].push(work);
         }
-        // Lookups yield more first deletes, so they pause while that queue is full.
-        let lookups = if self.queued(Queue::First) < MAX_QUEUED { MAX_IN_FLIGHT } else { 0 };
         let limits = [
             (Queue::First, MAX_IN_FLIGHT),
             (Queue::Second, MAX_IN_FLIGHT),
@@ -148,11 +156,11 @@ impl Ready {
             (Queue::SecondIndexed, MAX_IN_FLIGHT),
             (Queue::Retry, 1),
             (Queue::Tags, 2),
-            (Queue::Lookups, lookups),
+            (Queue::Lookups, MAX_IN_FLIGHT),
             (Queue::Refreshes, MAX_IN_FLIGHT),
         ];
         for (queue, limit) in limits {
-            while let Some(mut work) = self.next_of(queue, limit)
+            while let Some((mut work, time_limit)) = self.next_of(queue, limit, now)
                 && let Some(keys) = work.unpack()
             {
                 self.last_ticket += 1;
@@ -165,8 +173,8 @@ impl Ready {
                         rows: keys,
                         since: work.resume_point.position().cloned(),
                     },
-                    _ if queue == Queue::Refreshes => {
-                        Action::Refresh { ticket, route: work.route, entries: keys, round }
+                    _ if let Some(time_limit) = time_limit => {
+                        Action::Refresh { ticket, route: work.route, entries: keys, round, time_limit }
                     }
                     op if op.needs_key_index() => {
                         Action::Find { ticket, db, op, entries: keys, round, committed }
@@ -182,24 +190,31 @@ impl Ready {
         }
     }
 
-    /// Removes a queue's next batch, unless `limit` are in flight. A rule has one lookup or refresh in flight
-    /// at a time, so that a slow rule leaves room for the others.
-    fn next_of(&mut self, queue: Queue, limit: usize) -> Option<Work> {
-        let busy = || self.in_flight.values().filter(|(from, _)| *from == queue);
+    /// Removes a queue's next batch, unless `limit` are in flight. A refresh comes with its time limit.
+    fn next_of(&mut self, queue: Queue, limit: usize, now: Time) -> Option<(Work, Option<Duration>)> {
+        let busy = || self.in_flight.values().filter(|(from, _)| *from == queue).map(|(_, work)| work);
+        // A rule's queries run one batch at a time, so that a slow rule leaves room for the others. Full batches
+        // run in twos: MySQL then works on one while the daemon and Redis work on the other.
+        let may_query = |work: &Work| {
+            let own = busy().filter(|other| (other.round, other.route) == (work.round, work.route));
+            own.count() < if work.size() >= BACKLOG_BYTES { 2 } else { 1 }
+        };
         if queue == Queue::Refreshes {
-            let is_free = |round, route| {
-                busy().count() < limit
-                    && busy().all(|(_, other)| (other.round, other.route) != (round, route))
-            };
-            return self.refreshes.pop(is_free);
+            let (work, time_limit) =
+                self.refreshes.pop(|work| busy().count() < limit && may_query(work), now)?;
+            return Some((work, Some(time_limit)));
         }
-        let is_bulk = queue == Queue::First && self.queued(queue) >= BULK_BYTES;
-        let limit = if is_bulk { MAX_BULK_IN_FLIGHT } else { limit };
+        let is_backlog = queue == Queue::First && self.queued(queue) >= BACKLOG_BYTES;
+        let limit = if is_backlog { MAX_BACKLOG_IN_FLIGHT } else { limit };
         if self.queued(queue) == 0 || busy().count() >= limit {
             return None;
         }
-        self.queues[queue as usize]
-            .pop_keys(|work| queue != Queue::Lookups || busy().all(|(_, other)| other.route != work.route))
+        // Lookups yield more first deletes, so they pause while that queue is full.
+        let ahead = [self.queued_without_bulk(Queue::First), self.queued(Queue::First)];
+        let may_look_up = |work: &Work| may_query(work) && ahead[usize::from(work.is_bulk)] < MAX_QUEUED;
+        let work =
+            self.queues[queue as usize].pop_keys(|work| queue != Queue::Lookups || may_look_up(work))?;
+        Some((work, None))
     }
 
     /// Queues the keys that a lookup found, with the resume point of the rows that it was for.
@@ -210,7 +225,8 @@ impl Ready {
     }
 
     fn queue_found(&mut self, found: Stale, cause: &Work) {
-        self.extend(found.jobs.into_iter().flat_map(|job| Work::of(job, cause.resume_point.clone())));
+        let work_of = |job| Work::of(job, cause.resume_point.clone(), cause.is_bulk);
+        self.extend(found.jobs.into_iter().flat_map(work_of));
     }
 
     fn start_pass(&mut self) -> Action {
@@ -365,5 +381,5 @@ fn next_round(mut work: Work) -> Option<Work> {
     if let Payload::Keys(keys) = &mut work.payload {
         Arc::make_mut(keys).forget_templates();
     }
-    (work.round == Round::First).then_some(Work { round: Round::Second, ..work })
+    (work.round == Round::First).then_some(Work { round: Round::Second, is_bulk: false, ..work })
 }

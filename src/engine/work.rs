@@ -90,6 +90,8 @@ pub struct Work {
     pub resume_point: ResumePoint,
     pub route: Route,
     pub round: Round,
+    /// Whether it is in its first round and comes from a long transaction, so that other work may overtake it.
+    pub is_bulk: bool,
     /// The rules that made the keys, to be swept if the keys must be dropped. Empty for work from Kafka.
     pub rules: BTreeSet<RuleId>,
     pub payload: Payload,
@@ -97,11 +99,12 @@ pub struct Work {
 
 impl Work {
     /// The first round of a job: one piece for its keys and one for its sweep, where it has them.
-    pub fn of(job: Job, resume_point: ResumePoint) -> impl Iterator<Item = Self> {
+    pub fn of(job: Job, resume_point: ResumePoint, is_bulk: bool) -> impl Iterator<Item = Self> {
         let work = |rules, payload| Self {
             resume_point: resume_point.clone(),
             route: job.route,
             round: Round::First,
+            is_bulk,
             rules,
             payload,
         };
@@ -144,7 +147,9 @@ impl Work {
     /// Merges `other` into this piece, or returns it if the two can't be merged.
     pub fn absorb(&mut self, other: Self) -> Option<Self> {
         let fits = match (&self.payload, &other.payload) {
-            (Payload::Keys(keys), Payload::Keys(more)) => keys.size() + more.size() <= PIECE_BYTES,
+            (Payload::Keys(keys), Payload::Keys(more)) => {
+                keys.size() + more.size() <= PIECE_BYTES && self.is_bulk == other.is_bulk
+            }
             (Payload::Sweep(_), Payload::Sweep(_)) => true,
             _ => false,
         };
@@ -205,7 +210,10 @@ impl Work {
 pub struct WorkQueue {
     keys: VecDeque<Work>,
     sweeps: Vec<Work>,
-    key_bytes: usize,
+    /// The memory that keys take: those of small commits, and those of bulk work.
+    key_bytes: [usize; 2],
+    /// Bulk work and other work take turns, so that neither can starve the other.
+    is_turn_of_bulk: bool,
 }
 
 impl WorkQueue {
@@ -215,7 +223,12 @@ impl WorkQueue {
 
     /// The memory that its keys take.
     pub fn size(&self) -> usize {
-        self.key_bytes
+        self.key_bytes.iter().sum()
+    }
+
+    /// The part of [`Self::size`] that bulk work takes.
+    pub fn bulk_size(&self) -> usize {
+        self.key_bytes[usize::from(true)]
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Work> {
@@ -233,18 +246,24 @@ impl WorkQueue {
             }
             return;
         }
-        self.key_bytes += work.size();
+        let key_bytes = &mut self.key_bytes[usize::from(work.is_bulk)];
+        *key_bytes += work.size();
         match self.keys.iter_mut().rev().take(RECENT).try_fold(work, |work, piece| piece.absorb(work)) {
             Some(work) => self.keys.push_back(work),
-            None => self.key_bytes -= OVERHEAD_BYTES,
+            None => *key_bytes -= OVERHEAD_BYTES,
         }
     }
 
-    /// Removes the oldest piece of keys for which `wanted` holds.
+    /// Removes the oldest piece of keys for which `wanted` holds, of the kind whose turn it is if there is one.
     pub fn pop_keys(&mut self, wanted: impl Fn(&Work) -> bool) -> Option<Work> {
-        let index = self.keys.iter().position(wanted)?;
+        let oldest = |is_bulk: bool| {
+            let has_any = self.key_bytes[usize::from(is_bulk)] > 0;
+            has_any.then(|| self.keys.iter().position(|work| work.is_bulk == is_bulk && wanted(work)))?
+        };
+        let index = oldest(self.is_turn_of_bulk).or_else(|| oldest(!self.is_turn_of_bulk))?;
         let work = self.keys.remove(index)?;
-        self.key_bytes -= work.size();
+        self.key_bytes[usize::from(work.is_bulk)] -= work.size();
+        self.is_turn_of_bulk = !work.is_bulk;
         Some(work)
     }
 

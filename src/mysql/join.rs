@@ -3,6 +3,8 @@
 //! A column is not a literal: MySQL turns the literal 20300102 into a date where it meets one, and
 //! pushes it down into a view. So the server is asked first whether this query would notice.
 
+use std::time::Duration;
+
 use mysql_async::Row;
 use mysql_async::prelude::Queryable;
 
@@ -12,6 +14,11 @@ use crate::sql::Query;
 
 /// For fewer rows than this, a join gains nothing.
 const MIN_ROWS: usize = 8;
+/// How many lists of literals share a statement. A quick join may take more, up to the second limit.
+pub(super) const LISTS_PER_STATEMENT: usize = 100;
+const MAX_LISTS_PER_JOIN: usize = 1000;
+/// A join gets as many lists as should take it this long.
+const JOIN_TIME: Duration = Duration::from_millis(20);
 const TABLE: &str = "unstale_rows";
 
 /// The two sides of a join that runs a query once for each list of literals.
@@ -59,16 +66,31 @@ impl Session {
             return Ok(None);
         }
         let Some(joined) = Joined::new(query, literals) else { return Ok(None) };
-        if !self.joinable.contains_key(query) {
+        if !self.join_sizes.contains_key(query) {
             let verdict =
                 async { Ok(self.compares_integers(query).await? && self.uses_indexes(&joined).await?) };
             let verdict = match verdict.await {
                 Err(Error::Failed(_) | Error::Denied { .. }) => false,
                 other => other?,
             };
-            self.joinable.insert(query.clone(), verdict);
+            self.join_sizes.insert(query.clone(), verdict.then_some(LISTS_PER_STATEMENT));
         }
-        Ok(self.joinable[query].then_some(joined))
+        Ok(self.join_sizes[query].map(|_| joined))
+    }
+
+    /// How many lists the query's next statement should have.
+    pub(super) fn batch_size(&self, query: &Query) -> usize {
+        self.join_sizes.get(query).copied().flatten().unwrap_or(LISTS_PER_STATEMENT)
+    }
+
+    /// Adjusts [`Self::batch_size`] to the time that a statement has taken for so many lists.
+    pub(super) fn note_batch(&mut self, query: &Query, lists: usize, time: Duration) {
+        if let Some(Some(size)) = self.join_sizes.get_mut(query)
+            && lists >= LISTS_PER_STATEMENT
+        {
+            let fitting = lists as f64 * JOIN_TIME.div_duration_f64(time);
+            *size = (fitting as usize).clamp(LISTS_PER_STATEMENT, MAX_LISTS_PER_JOIN);
+        }
     }
 
     async fn compares_integers(&mut self, query: &Query) -> Result<bool, Error> {

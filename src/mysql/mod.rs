@@ -22,7 +22,7 @@ mod value;
 mod visibility;
 
 pub use binlog::{
-    ChangeBuffers, Changes, LogItem, LogReader, LoggedStatement, RawRows, RowDecoder, TableMap,
+    ChangeBuffers, Changes, Event, LogItem, LogReader, LoggedStatement, RawRows, RowDecoder, TableMap,
     current_position,
 };
 pub use error::Error;
@@ -34,7 +34,7 @@ pub use replication::{Replication, Stall};
 pub use rerun::ResultSet;
 pub use scan::ROWS_PER_SCAN;
 pub use schema::{ColumnType, Encodings, ListedTable, Obstacle, TableSchema, TableStatus};
-pub use select::Described;
+pub use select::{Described, LookupLimits};
 pub use session::{Reconnecting, Session, TIME_LIMIT};
 pub use settings::{check_settings, unlogged_replica};
 pub use survey::{Projection, Retention, TableIndex, Wanted};

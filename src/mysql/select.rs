@@ -1,12 +1,12 @@
 //! Runs `SELECT`s that come from outside the adapter, and finds out what they would return.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use mysql_async::consts::{ColumnFlags, ColumnType as Wire};
 use mysql_async::prelude::Queryable;
 use tokio::time::timeout;
 
-use super::join::Joined;
+use super::join::{Joined, LISTS_PER_STATEMENT};
 use super::session::{self, Flavor, fill_row, in_time, is_integer};
 use super::{Error, Session};
 use crate::change::{Column, ColumnKind, Row};
@@ -17,6 +17,22 @@ pub(super) const TIME_LIMIT: Duration = Duration::from_secs(5);
 const DESCRIBE_MILLIS: u32 = 250;
 /// A lock wait that timed out, a deadlock, and a statement's time limit on MariaDB and on MySQL.
 const LOCK_ERRORS: [u16; 4] = [1205, 1213, 1969, 3024];
+
+/// Where a lookup gives up.
+#[derive(Clone, Copy)]
+pub struct LookupLimits {
+    /// For each hundred lists of literals.
+    pub rows: usize,
+    /// For one statement, in whole seconds.
+    pub time: Duration,
+}
+
+impl LookupLimits {
+    /// With the usual time limit.
+    pub const fn of_rows(rows: usize) -> Self {
+        Self { rows, time: TIME_LIMIT }
+    }
+}
 
 /// A working server's answer to a statement.
 pub(super) enum Answer {
@@ -86,9 +102,34 @@ impl Session {
         })
     }
 
-    /// Runs the query for each list of literals, in one statement. `each` gets the list's number and
-    /// a row of its result, for `limit` rows in all at most. If the join fails halfway, rows come again.
+    /// Runs the query for each list of literals. `each` gets the list's number and a row of its result, and
+    /// returns whether it wants more. Returns false if it did not, or if there are too many rows.
     pub async fn look_up(
+        &mut self,
+        query: &Query,
+        columns: &[Column],
+        literals: &[Vec<String>],
+        limits: LookupLimits,
+        mut each: impl FnMut(usize, &Row) -> bool,
+    ) -> Result<bool, Error> {
+        self.limit_time(limits.time).await?;
+        let (mut done, mut wants_more) = (0, true);
+        while wants_more && let Some(batch) = literals[done..].chunks(self.batch_size(query)).next() {
+            let (limit, mut count) = (limits.rows * batch.len().div_ceil(LISTS_PER_STATEMENT), 0);
+            let each = |number, row: &Row| {
+                count += 1;
+                wants_more = wants_more && count <= limit && each(done + number, row);
+            };
+            let started = Instant::now();
+            self.look_up_batch(query, columns, batch, limit + 1, each).await?;
+            self.note_batch(query, batch.len(), started.elapsed());
+            done += batch.len();
+        }
+        Ok(wants_more)
+    }
+
+    /// Runs one statement, for `limit` rows at most. If the join fails halfway, rows come again.
+    async fn look_up_batch(
         &mut self,
         query: &Query,
         columns: &[Column],
@@ -104,7 +145,6 @@ impl Session {
                 each(number, row);
             }
         };
-        self.limit_time(TIME_LIMIT).await?;
         if let Some(joined) = self.join(query, literals).await? {
             let sql = format!("SELECT {printed}{} FROM {} LIMIT {limit}", Joined::NUMBER, joined.tables());
             match self.each_row(&sql, &mut each).await {

@@ -42,8 +42,8 @@ pub struct Session {
     statement_limit: Option<Duration>,
     /// Cached once it has been asked for.
     pub(super) lacks_commit_tracking: Option<bool>,
-    /// For the queries that have been asked about, whether they may run as a join.
-    pub(super) joinable: HashMap<Query, bool>,
+    /// For each query that has been asked about, how many rows a join should take. `None` if it may not be one.
+    pub(super) join_sizes: HashMap<Query, Option<usize>>,
 }
 
 /// The end of the log, and the filters that decide what gets into it.
@@ -73,7 +73,7 @@ impl Session {
             ignore_case: false,
             statement_limit: None,
             lacks_commit_tracking: None,
-            joinable: HashMap::new(),
+            join_sizes: HashMap::new(),
         };
         session
             .run(

@@ -50,7 +50,7 @@ pub async fn check_settings(session: &mut Session, place: &config::Mysql) -> Res
         findings.warnings.add(
             place,
             "neither GTIDs nor performance_schema show when a commit becomes visible, \
-             so on a busy server a delay may start early, and a filter be slow to build; \
+             so on a busy server a delay may start early, a filter be slow to build, and tracked reads lag; \
              turn GTIDs on, or performance_schema with its default setup, and grant SELECT on *.*",
         );
     }

@@ -6,7 +6,7 @@ use mysql_async::consts::{ColumnFlags, ColumnType as Wire};
 use mysql_async::prelude::Queryable;
 use mysql_async::{QueryResult, TextProtocol};
 
-use super::join::Joined;
+use super::join::{Joined, LISTS_PER_STATEMENT};
 use super::session::{bytes, in_time, is_integer};
 use super::{Error, Session};
 use crate::change::Row;
@@ -16,7 +16,6 @@ const MAX_VALUE_BYTES: usize = 16 << 20;
 /// Past either of these, further values are left for the next call.
 const MAX_CALL_BYTES: usize = 4 << 20;
 const MAX_CALL_TIME: Duration = Duration::from_millis(50);
-const KEYS_PER_STATEMENT: usize = 100;
 /// A value that reaches this length in a shared statement is cut off, and loaded again alone.
 const SHARED_LENGTH: usize = 32 << 10;
 
@@ -59,18 +58,19 @@ impl Session {
         // The first goes alone, and shows the type of the values, and how large and slow they are.
         let mut batch_size = 1;
         while let Some(literals) = literals[results.all.len()..].chunks(batch_size).next() {
-            let mut done = 0;
+            let (mut done, batch_started) = (0, Instant::now());
             if results.can_share() && literals.len() > 1 {
                 done = self.load_together(query, literals, &mut results).await?;
             }
-            if done < literals.len() {
-                self.load_apart(query, &literals[done..], &mut results).await?;
+            match literals[done..].chunks(LISTS_PER_STATEMENT).next() {
+                Some(rest) => self.load_apart(query, rest, &mut results).await?,
+                None => self.note_batch(query, done, batch_started.elapsed()),
             }
             // The time of one round trip may all be the network's.
             if results.bytes > MAX_CALL_BYTES || batch_size > 1 && started.elapsed() > MAX_CALL_TIME {
                 break;
             }
-            batch_size = KEYS_PER_STATEMENT;
+            batch_size = if results.can_share() { self.batch_size(query) } else { LISTS_PER_STATEMENT };
         }
         Ok(results.all)
     }

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use tokio::sync::Mutex;
 use tokio::time::Instant;
@@ -38,7 +39,7 @@ impl<'a> Clearer<'a> {
     pub fn new(pipeline: &'a Pipeline) -> Self {
         Self {
             pipeline,
-            visibility: ReadServers::new(&pipeline.config.mysql),
+            visibility: ReadServers::new(&pipeline.config),
             turn_at_primary: Mutex::default(),
             turn_at_replicas: Mutex::default(),
             spare_sessions: RefCell::default(),
@@ -66,8 +67,9 @@ impl<'a> Clearer<'a> {
             Action::LookUp { ticket, rule, rows, since } => {
                 Outcome::LookedUp { ticket, found: Box::pin(self.look_up(rule, &rows, since)).await }
             }
-            Action::Refresh { ticket, route, entries, round } => {
-                Outcome::Deleted { ticket, refused: Box::pin(self.refresh(route, &entries, round)).await }
+            Action::Refresh { ticket, route, entries, round, time_limit } => {
+                let refused = Box::pin(self.refresh(route, &entries, round, time_limit)).await;
+                Outcome::Deleted { ticket, refused }
             }
             Action::Sweep { ticket, db, mut sweep, round } => {
                 let revoked =
@@ -98,7 +100,7 @@ impl<'a> Clearer<'a> {
         match gauges.visibility_is_stuck && !stuck_visibility.is_raised_by_another() {
             true => stuck_visibility.raise(
                 "second deletes wait for a logged commit to become visible; \
-                 look for a listed replica that lags, stalled semi-sync, or a long commit",
+                 look for a server that hangs, a listed replica that lags, stalled semi-sync, or a long commit",
             ),
             false => stuck_visibility.clear(),
         }
@@ -169,12 +171,12 @@ impl<'a> Clearer<'a> {
     }
 
     /// Returns the entries that were refused.
-    async fn refresh(&self, route: Route, entries: &Keys, round: Round) -> Keys {
+    async fn refresh(&self, route: Route, entries: &Keys, round: Round, time_limit: Duration) -> Keys {
         let Pipeline { config, bindings, redis, status, .. } = self.pipeline;
         let mysql = self.spare_session();
         let servers = value::ValueSources { rules: &config.rules, bindings, mysql: &mysql, cache: redis };
         let refreshed = match servers.values(route) {
-            Some(values) => values.refresh(entries, round).await,
+            Some(values) => values.refresh(entries, time_limit).await,
             None => value::Refreshed { rest: entries.clone(), ..Default::default() },
         };
         self.spare_sessions.borrow_mut().push(mysql);

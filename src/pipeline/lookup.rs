@@ -3,13 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::change::{Cause, Keys, Row, RuleId, Stale};
-use crate::mysql::{Error, Session, wait_until_visible};
+use crate::mysql::{Error, LookupLimits, Session, wait_until_visible};
 use crate::rules::{Bindings, BoundLookup, Buffers, LookupEntry, Rules, table_of};
 use crate::sql::{Query, literal};
 
-/// How many changed rows share a statement.
-const ROWS_PER_STATEMENT: usize = 100;
-/// A lookup fails past this many rows from one statement, or this many bytes of keys from one batch.
+/// A lookup fails past this many rows for a hundred changed ones, or this many bytes of keys from one batch.
 const MAX_FOUND: usize = 100_000;
 const MAX_KEY_BYTES: usize = 16 << 20;
 const PIECE_BYTES: usize = 32 << 10;
@@ -93,27 +91,23 @@ async fn look_up(
         by_literals.entry(literals.collect()).or_default().push((lookup, row));
     }
     let (literals, rows): (Vec<_>, Vec<_>) = by_literals.into_iter().unzip();
-    for (literals, rows) in literals.chunks(ROWS_PER_STATEMENT).zip(rows.chunks(ROWS_PER_STATEMENT)) {
-        let mut count = 0;
-        let each = |number: usize, found: &_| {
-            count += 1;
-            for (lookup, joined) in rows.get(number).into_iter().flatten() {
-                if bytes > MAX_KEY_BYTES {
-                    return;
-                }
-                lookup.add_found(joined, found, &mut buffers, &mut piece);
-                if piece.size() >= PIECE_BYTES {
-                    bytes += piece.size();
-                    stale.push(std::mem::take(&mut piece));
-                }
+    let each = |number: usize, found: &_| {
+        for (lookup, joined) in rows.get(number).into_iter().flatten() {
+            lookup.add_found(joined, found, &mut buffers, &mut piece);
+            if piece.size() >= PIECE_BYTES {
+                bytes += piece.size();
+                stale.push(std::mem::take(&mut piece));
             }
-        };
-        session.look_up(query, &join.found, literals, MAX_FOUND + 1, each).await?;
-        if count > MAX_FOUND || bytes > MAX_KEY_BYTES {
-            return Err(Error::Failed(format!(
-                "it returns more than {MAX_FOUND} rows, or more than 16 MiB of keys"
-            )));
+            if bytes > MAX_KEY_BYTES {
+                return false;
+            }
         }
+        true
+    };
+    if !session.look_up(query, &join.found, &literals, LookupLimits::of_rows(MAX_FOUND), each).await? {
+        return Err(Error::Failed(format!(
+            "it returns more than {MAX_FOUND} rows, or more than 16 MiB of keys"
+        )));
     }
     stale.push(piece);
     Ok(())

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use crate::config;
-use crate::mysql::{Committed, Error, Reconnecting, wait_until_visible};
+use crate::config::PipelineConfig;
+use crate::mysql::{Committed, Error, Reconnecting, wait_until_surely_visible, wait_until_visible};
 
 const POLL: Duration = Duration::from_millis(20);
 /// While a replica lags, the primary is asked this often whether it is still the same.
@@ -15,23 +15,35 @@ const RECHECK: Duration = Duration::from_secs(1);
 pub struct ReadServers {
     primary: Reconnecting,
     pub replicas: Vec<Reconnecting>,
+    /// Stamps have no delay that would cover a wait which gave up early.
+    has_stamps: bool,
 }
 
 impl ReadServers {
-    pub fn new(config: &config::Mysql) -> Self {
+    pub fn new(config: &PipelineConfig) -> Self {
         Self {
-            primary: Reconnecting::new(config),
-            replicas: config.replicas.iter().map(Reconnecting::new).collect(),
+            primary: Reconnecting::new(&config.mysql),
+            replicas: config.mysql.replicas.iter().map(Reconnecting::new).collect(),
+            has_stamps: config.readers.is_some(),
         }
     }
 
     /// Waits for the tailed server. Returns what the replicas must apply, if any are listed.
     pub async fn wait_for_primary(&self) -> Result<Option<Committed>, Error> {
         let wait = async |session: &mut _| {
-            wait_until_visible(session).await?;
+            match self.has_stamps {
+                true => wait_until_surely_visible(session).await?,
+                false => wait_until_visible(session).await?,
+            }
             if self.replicas.is_empty() { Ok(None) } else { session.committed().await.map(Some) }
         };
         self.primary.with(wait).await
+    }
+
+    /// Waits until readers of this replica can see all that the tailed server has logged.
+    pub async fn catch_up(&self, replica: &Reconnecting) -> Result<(), Error> {
+        let Some(mut committed) = self.wait_for_primary().await? else { return Ok(()) };
+        self.wait_for_replica(replica, &mut committed).await
     }
 
     /// After a failover, it waits for what the new primary has instead.

@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::{Collation, FollowedQueries, KeyLayouts, LookupColumns, LookupOverlaps, Rules, TableRules};
 use crate::change::{Pattern, Reach, RuleId, Sweep, TableName, TemplateId};
@@ -10,7 +11,7 @@ use crate::change::{Pattern, Reach, RuleId, Sweep, TableName, TemplateId};
 /// How many names of dropped tables are remembered, so that a view which takes one is noticed.
 const MAX_DROPPED: usize = 256;
 
-type Shapes = BTreeMap<TemplateId, BTreeSet<Pattern>>;
+type Shapes = BTreeMap<TemplateId, BTreeSet<Arc<Pattern>>>;
 
 /// The rules as they are bound to today's tables, and the shapes that their keys have had.
 #[derive(Debug, Default)]
@@ -145,7 +146,7 @@ impl Bindings {
     }
 
     /// The template's widest patterns, under the definitions that this process has read.
-    pub fn shapes(&self, template: TemplateId) -> BTreeSet<Pattern> {
+    pub fn shapes(&self, template: TemplateId) -> BTreeSet<Arc<Pattern>> {
         self.widest.borrow().get(&template).cloned().unwrap_or_default()
     }
 
@@ -180,7 +181,7 @@ impl Bindings {
     }
 
     /// Has sweeps of the template's rule take these patterns too.
-    pub fn add_recorded_shapes(&self, template: TemplateId, shapes: &BTreeSet<Pattern>) {
+    pub fn add_recorded_shapes(&self, template: TemplateId, shapes: &BTreeSet<Arc<Pattern>>) {
         self.recorded.borrow_mut().entry(template).or_default().extend(shapes.iter().cloned());
     }
 
@@ -189,15 +190,15 @@ impl Bindings {
     pub fn patterns(&self, sweep: &Sweep) -> Vec<Pattern> {
         self.note_sweep(sweep);
         let (widest, recorded) = (self.widest.borrow(), self.recorded.borrow());
-        let mut all = BTreeSet::new();
+        let mut all = BTreeSet::<&Pattern>::new();
         for (&rule, reach) in &sweep.rules {
             let templates = || of_rule(&widest, rule).chain(of_rule(&recorded, rule));
             let Reach::Matching(patterns) = reach else {
-                all.extend(templates().flat_map(|(_, shapes)| shapes));
+                all.extend(templates().flat_map(|(_, shapes)| shapes).map(Arc::as_ref));
                 continue;
             };
             all.extend(patterns);
-            let is_taken = |shape: &Pattern| {
+            let is_taken = |shape: &Arc<Pattern>| {
                 patterns
                     .iter()
                     .any(|pattern| (&pattern.key, &pattern.removal) == (&shape.key, &shape.removal))
@@ -205,12 +206,17 @@ impl Bindings {
             let whole = BTreeSet::from_iter(
                 templates().filter(|(_, shapes)| shapes.iter().any(is_taken)).map(|(id, _)| id),
             );
-            all.extend(templates().filter(|(id, _)| whole.contains(id)).flat_map(|(_, shapes)| shapes));
+            all.extend(
+                templates()
+                    .filter(|(id, _)| whole.contains(id))
+                    .flat_map(|(_, shapes)| shapes)
+                    .map(Arc::as_ref),
+            );
         }
         all.into_iter().cloned().collect()
     }
 }
 
-fn of_rule(shapes: &Shapes, rule: RuleId) -> impl Iterator<Item = (&TemplateId, &BTreeSet<Pattern>)> {
+fn of_rule(shapes: &Shapes, rule: RuleId) -> impl Iterator<Item = (&TemplateId, &BTreeSet<Arc<Pattern>>)> {
     shapes.range(TemplateId { rule, target: 0 }..TemplateId { rule: rule + 1, target: 0 })
 }

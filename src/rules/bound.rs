@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::bloom::BoundBloom;
 use super::bound_derived::Derived;
@@ -110,6 +111,8 @@ impl TableRules {
                 }
             }
         }
+        // Thousands of tables may have one rule each, and a list would keep room for four.
+        bound_rules.shrink_to_fit();
         let wanted = slots.wanted;
         Self { table, columns, rules: bound_rules, blooms, wanted, mismatches }
     }
@@ -192,16 +195,16 @@ impl TableRules {
         !self.blooms.is_empty() || self.rules.iter().any(|rule| !rule.ignored.is_empty())
     }
 
-    pub fn widest_patterns(&self) -> impl Iterator<Item = (TemplateId, &Pattern)> {
+    pub fn widest_patterns(&self) -> impl Iterator<Item = (TemplateId, &Arc<Pattern>)> {
         self.rules.iter().flat_map(|rule| {
             rule.targets
                 .iter()
-                .map(|target| (TemplateId { rule: rule.id, target: target.index }, &*target.widest))
+                .map(|target| (TemplateId { rule: rule.id, target: target.index }, &target.widest))
         })
     }
 
     /// Adds to `stale` all that the change invalidates.
-    #[inline]
+    #[inline(always)]
     pub fn apply(&self, change: &Change, buffers: &mut Buffers, stale: &mut Stale) {
         self.blooms.iter().for_each(|bloom| bloom.apply(change, &mut buffers[0], &mut stale.additions));
         for rule in self.rules.iter().filter(|rule| rule.fires_on(change)) {
@@ -371,7 +374,7 @@ impl BoundRule {
                     .map_err(|message| report(Some(index), message))
                     .ok()
             };
-            Vec::from_iter(places.iter().copied().filter_map(bound))
+            Box::from_iter(places.iter().copied().filter_map(bound)).into_vec()
         };
         let (targets, join) = match rule.lookup.as_ref().map(|query| (query, lookups.get(&id))) {
             None => (bind(own), Ok(None)),
@@ -439,7 +442,7 @@ impl BoundRule {
             && (holds_for(change.row) || change.updated.is_some_and(holds_for))
     }
 
-    #[inline]
+    #[inline(always)]
     fn add(
         &self,
         table: &TableName,

@@ -33,12 +33,12 @@ pub(super) fn readable(key: &Renderer, slots: &Slots, place: usize) -> Option<Ke
 }
 
 /// The columns of the primary key, or a unique one, if the template has them in a readable form.
-pub(super) fn identity(key: &Renderer, slots: &Slots) -> Vec<KeyColumn> {
+pub(super) fn identity(key: &Renderer, slots: &Slots) -> Box<[KeyColumn]> {
     let readable = |place| readable(key, slots, place);
     let places = |wanted: fn(&Column) -> bool| {
         (0..slots.columns.len()).filter(move |&place| wanted(&slots.columns[place]))
     };
-    let primary: Option<Vec<_>> = places(|column| column.in_primary_key).map(readable).collect();
+    let primary: Option<Box<[_]>> = places(|column| column.in_primary_key).map(readable).collect();
     primary
         .filter(|columns| !columns.is_empty())
         .unwrap_or_else(|| places(|column| column.unique).find_map(readable).into_iter().collect())

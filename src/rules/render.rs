@@ -74,7 +74,8 @@ impl Renderer {
         names: &[Option<Shape>; 2],
     ) -> Result<Self, String> {
         let table = slots.table;
-        let (mut pieces, mut has_spelled_hole, mut has_text_parameter) = (Vec::new(), false, false);
+        let mut pieces = Vec::with_capacity(template.parts.len());
+        let (mut has_spelled_hole, mut has_text_parameter) = (false, false);
         for part in &template.parts {
             pieces.push(match part {
                 TemplatePart::Text(text) => Piece::Text(text.clone().into_bytes()),

@@ -27,7 +27,6 @@ struct NamePattern {
 
 impl NamePattern {
     fn new(text: &str) -> Self {
-        let text = text.trim().trim_matches('`');
         Self {
             text: text.to_owned(),
             is_plain: !text.contains(WILDCARDS),
@@ -154,9 +153,10 @@ impl FromStr for TablePattern {
     fn from_str(text: &str) -> Result<Self, String> {
         // A database whose name has a dot is written in backticks.
         let quoted = text.trim_start().strip_prefix('`').and_then(|rest| rest.split_once("`."));
+        let unquoted = |text: &str| NamePattern::new(text.trim().trim_matches('`'));
         let pattern = quoted
             .or_else(|| text.split_once('.'))
-            .map(|(db, table)| Self { db: NamePattern::new(db), table: NamePattern::new(table) });
+            .map(|(db, table)| Self { db: unquoted(db), table: unquoted(table) });
         pattern.filter(|pattern| !pattern.db.text.is_empty() && !pattern.table.text.is_empty()).ok_or_else(
             || format!("{text:?} does not name a database and a table; write it like \"shop.products\""),
         )

@@ -117,7 +117,7 @@ pub(super) struct BoundTarget {
     /// Every key that it could give, for this table or another of the rule.
     pub widest: Arc<Pattern>,
     /// The columns by which its key names one row, if it does.
-    pub identity: Vec<KeyColumn>,
+    pub identity: Box<[KeyColumn]>,
     /// A pattern for the keys whose rows no longer exist. Set only if it has an identity.
     of_deleted_rows: Option<Arc<Pattern>>,
     /// How the key index groups its keys. Empty where no index is used.
@@ -178,8 +178,11 @@ impl BoundTarget {
         let fires_always = [ChangeKind::Insert, ChangeKind::Update].iter().all(|kind| rule.on.contains(kind))
             && rule.when.is_empty()
             && rule.lookup.is_none();
-        let identity =
-            if kind == TargetKind::KEY && fires_always { finder::identity(&key, slots) } else { Vec::new() };
+        let identity = if kind == TargetKind::KEY && fires_always {
+            finder::identity(&key, slots)
+        } else {
+            Box::default()
+        };
         let check = CascadeCheck {
             table: slots.table.clone(),
             rule: id,

@@ -79,6 +79,7 @@ impl Template {
                 c => push_text(&mut parts, c),
             }
         }
+        parts.shrink_to_fit();
         Ok(Self { text: text.to_owned(), parts, tables: None })
     }
 

@@ -1,6 +1,8 @@
 //! Included files, named rules, and reloads that no signal asks for.
 
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
@@ -31,6 +33,7 @@ fn a_mounted_folder_of_rules_is_followed_without_a_signal() -> Result<()> {
     let (folder, a) = (daemon.path("rules.d"), named_rule("a"));
     fs::write(daemon.path("secret"), url::Url::parse(&world.mysql.url())?.password().unwrap_or_default())?;
     mount(&folder, "..1", &[("a.toml", &a)])?;
+    fs::write(folder.join(OsStr::from_bytes(b"caf\xe9.txt")), "a name that is not UTF-8")?;
     daemon.run("adopt")?;
     daemon.start()?;
 

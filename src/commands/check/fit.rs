@@ -368,11 +368,11 @@ impl<'a> Fit<'a> {
     fn first_start(&self) -> String {
         let rate = self.config.sweep_keys_per_second.get();
         if self.mapped == 0 {
-            return "there is no mark, so a first `run` would sweep the rules' keys, of which none was found"
+            return "no position is saved, so a first `run` would sweep the rules' keys, of which none was found"
                 .into();
         }
         format!(
-            "there is no mark, so a first `run` would sweep about {} keys, in {} at {rate} a second; \
+            "no position is saved, so a first `run` would sweep about {} keys, in {} at {rate} a second; \
              if the cache is fresh now, `unstale adopt` keeps them",
             self.mapped,
             humantime::format_duration(Duration::from_secs(self.mapped.div_ceil(rate.into())))

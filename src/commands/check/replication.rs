@@ -25,7 +25,7 @@ pub async fn inspect(config: &PipelineConfig, session: &mut Session) -> Result<F
 
 /// A replica that is unavailable holds second deletes back, which the daemon shows; it does not stop it.
 pub async fn listed_replicas(config: &PipelineConfig) -> Result<Findings, Unavailable> {
-    let (servers, mut findings) = (ReadServers::new(&config.mysql), Findings::default());
+    let (servers, mut findings) = (ReadServers::new(config), Findings::default());
     let committed = servers.wait_for_primary().await.ok().flatten();
     for (replica, place) in servers.replicas.iter().zip(&config.mysql.replicas) {
         let Some(committed) = &committed else { break };

@@ -9,7 +9,7 @@ use unstale_client::bloom::{Answer, Filter};
 use crate::change::{Column, Outline, Removal, Row, RuleId, TableName, TemplateId, Value};
 use crate::commands::census::{Census, Count};
 use crate::config::PipelineConfig;
-use crate::mysql::{self, Projection, Session, Wanted};
+use crate::mysql::{self, LookupLimits, Projection, Session, Wanted};
 use crate::pipeline::schema::Table;
 use crate::pipeline::sweep::KeyTypes;
 use crate::redis::Cache;
@@ -223,13 +223,18 @@ async fn look_up(
         (0..width).for_each(|slot| row.set(slot, found.get(slot)));
         (0..own.columns.len()).for_each(|slot| row.set(width + slot, own.row.get(slot)));
         rows.push(row);
+        true
     };
-    session.look_up(&query, &join.found, &[literals], MAX_JOINED_ROWS + 1, add).await?;
-    Ok(match rows.len() {
-        0 => Err("the lookup finds no row".into()),
-        1..=MAX_JOINED_ROWS => Ok(rows),
-        _ => Err(format!("the lookup finds more than {MAX_JOINED_ROWS} rows, too many to list")),
-    })
+    Ok(
+        match session
+            .look_up(&query, &join.found, &[literals], LookupLimits::of_rows(MAX_JOINED_ROWS), add)
+            .await?
+        {
+            true if rows.is_empty() => Err("the lookup finds no row".into()),
+            true => Ok(rows),
+            false => Err(format!("the lookup finds more than {MAX_JOINED_ROWS} rows, too many to list")),
+        },
+    )
 }
 
 fn needs(column: &str) -> String {

@@ -285,10 +285,11 @@ impl World {
             .entries_of(logged.rule, Route { op, ..self.settings.routes[&logged.rule] })
             .push(&index.to_le_bytes());
         stale.additions.to(0).hashes.push(index as u128);
+        let is_bulk = index % 3 == 0;
         Some(match logged.entry {
-            LogEntry::Commit => Step::Changes(Batch { stale, xa: None, progress }),
+            LogEntry::Commit => Step::Changes(Batch { stale, xa: None, is_bulk, progress }),
             LogEntry::Prepare => {
-                Step::Changes(Batch { stale, xa: Some(index.to_le_bytes().into()), progress })
+                Step::Changes(Batch { stale, xa: Some(index.to_le_bytes().into()), is_bulk, progress })
             }
             LogEntry::XaCommit(key) => {
                 Step::XaEnded { xid: key.to_le_bytes().into(), committed: true, progress }

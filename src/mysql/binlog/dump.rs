@@ -79,15 +79,22 @@ impl Dump {
     }
 
     /// The next event, if it has arrived and little work is left to do on it.
+    #[inline]
     pub fn arrived(&mut self) -> Result<Option<Event>, Error> {
         loop {
             if let Some(event) = self.decode_buffered()? {
                 return Ok(Some(event));
             }
-            if self.is_turn_over() || self.packets.read_more().now_or_never().transpose()?.is_none() {
+            if self.is_turn_over() || !self.read_arrived()? {
                 return Ok(None);
             }
         }
+    }
+
+    /// Returns whether the socket had more.
+    #[cold]
+    fn read_arrived(&mut self) -> Result<bool, Error> {
+        Ok(self.packets.read_more().now_or_never().transpose()?.is_some())
     }
 
     /// The next event, however long it takes, as long as bytes keep coming. Nothing is lost if it is
@@ -116,6 +123,7 @@ impl Dump {
     }
 
     /// `None` if more must be read from the socket, or the turn is over.
+    #[inline]
     fn decode_buffered(&mut self) -> Result<Option<Event>, Error> {
         while !self.is_turn_over() {
             let event = if self.decoder.has_output() {
@@ -139,6 +147,7 @@ impl Dump {
 
 impl Message {
     /// The next bytes that belong to an event. `None` if more must be read from the socket.
+    #[inline]
     fn event_bytes<'a>(
         &mut self,
         packets: &'a mut Packets,

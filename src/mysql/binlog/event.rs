@@ -132,6 +132,7 @@ impl RowsFormat {
 }
 
 impl Kind {
+    #[inline]
     pub fn of(code: u8, flags: u16) -> Self {
         let rows = |first: u8, has_extra_data, compressed| {
             let kind =

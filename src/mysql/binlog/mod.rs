@@ -17,6 +17,7 @@ mod statement;
 mod stream;
 
 pub(super) use dump::DUMP_DATABASE;
+pub use event::Event;
 pub use layout::TableMap;
 pub use reader::{LogItem, LogReader};
 pub use row_decoder::{ChangeBuffers, Changes, RowDecoder};

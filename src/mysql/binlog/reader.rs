@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use super::event::{Condition, Event, Kind, MariadbGtid, commit_time, mysql_gtid};
+use super::event::{Condition, Event, Kind, MariadbGtid, RowsFormat, commit_time, mysql_gtid};
 use super::gtid_tracker::GtidTracker;
 use super::layout::table_id;
-use super::rows::RawRows;
 use super::statement::{LoggedStatement, begins_void_alter, is_begin};
 use super::stream::{Stream, gtids_so_far};
 use crate::change::{Origin, Position, Xid};
@@ -14,7 +13,7 @@ use crate::mysql::{Encodings, Error, Session, check_settings};
 use crate::sql::Statement;
 
 /// What one event of the log means to whoever follows it.
-pub enum LogItem<'a> {
+pub enum LogItem {
     /// A transaction starts.
     Begin {
         /// When it was committed, since 1970.
@@ -23,13 +22,13 @@ pub enum LogItem<'a> {
         xa: Option<Xid>,
     },
     /// Says which table the rows with this id belong to. See [`super::TableMap::parse`].
-    TableMap { table_id: u64, data: &'a [u8] },
+    TableMap { table_id: u64 },
     /// A large row event comes next. [`LogReader::discard_rows`] saves keeping it in memory.
     RowsPreview { table_id: Option<u64> },
-    /// Changed rows of one table, for a [`super::RowDecoder`].
-    Rows { table_id: u64, rows: RawRows<'a> },
+    /// Changed rows of one table. See [`super::RawRows`].
+    Rows { table_id: u64, format: RowsFormat },
     /// SQL text, which must be passed to [`LogReader::parse_statement`].
-    Statement(LoggedStatement),
+    Statement(Box<LoggedStatement>),
     /// `LOAD DATA` that was logged without its rows.
     Load,
     /// A transaction ends. An XA transaction may only be prepared, and not yet committed.
@@ -125,7 +124,7 @@ impl LogReader {
 
     /// Moves past the event, and says what it means.
     #[inline]
-    pub fn decode<'a>(&mut self, event: &'a Event) -> Result<LogItem<'a>, Error> {
+    pub fn decode(&mut self, event: &Event) -> Result<LogItem, Error> {
         match event.condition {
             Condition::Preview => return Ok(LogItem::RowsPreview { table_id: table_id(event.data()) }),
             Condition::FailedChecksum => {
@@ -144,11 +143,11 @@ impl LogReader {
 
     /// `None` if the event can't be understood.
     #[inline]
-    fn interpret<'a>(&mut self, event: &'a Event, kind: Kind) -> Option<LogItem<'a>> {
+    fn interpret(&mut self, event: &Event, kind: Kind) -> Option<LogItem> {
         let data = event.data();
         Some(match kind {
-            Kind::Rows(format) => LogItem::Rows { table_id: table_id(data)?, rows: RawRows { data, format } },
-            Kind::TableMap => LogItem::TableMap { table_id: table_id(data)?, data },
+            Kind::Rows(format) => LogItem::Rows { table_id: table_id(data)?, format },
+            Kind::TableMap => LogItem::TableMap { table_id: table_id(data)? },
             Kind::Query { .. } if self.transaction == TransactionState::VoidStatement => {
                 self.transaction = TransactionState::Closed;
                 LogItem::Nothing
@@ -157,7 +156,9 @@ impl LogReader {
                 self.transaction = TransactionState::Open;
                 LogItem::Nothing
             }
-            Kind::Query { compressed } => LogItem::Statement(LoggedStatement::parse(event, compressed)?),
+            Kind::Query { compressed } => {
+                LogItem::Statement(LoggedStatement::parse(event, compressed)?.into())
+            }
             Kind::MysqlGtid => {
                 self.gtids.begin(mysql_gtid(event));
                 self.transaction = TransactionState::Statement;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::cursor::{Cursor, bit};
-use super::event::RowsFormat;
+use super::event::{Event, RowsFormat};
 use super::layout::{Size, StorageFormat};
 use crate::change::ChangeKind;
 
@@ -21,11 +21,15 @@ pub enum Cell<'a> {
 /// A row event as it was logged. Parsing it is put off until its table is known to be of interest.
 #[derive(Clone, Copy)]
 pub struct RawRows<'a> {
-    pub(super) data: &'a [u8],
-    pub(super) format: RowsFormat,
+    data: &'a [u8],
+    format: RowsFormat,
 }
 
 impl<'a> RawRows<'a> {
+    pub fn new(event: &'a Event, format: RowsFormat) -> Self {
+        Self { data: event.data(), format }
+    }
+
     pub fn kind(self) -> ChangeKind {
         self.format.kind
     }

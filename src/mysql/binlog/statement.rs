@@ -21,8 +21,15 @@ pub struct LoggedStatement {
 
 /// Whether the event is a plain `BEGIN`. Most query events are, and need no more parsing.
 pub fn is_begin(event: &Event) -> bool {
-    event.data().ends_with(b"\0BEGIN")
-        && event.read_event::<QueryEvent>().is_ok_and(|query| query.query_raw() == b"BEGIN")
+    /// The fixed part has the length of the database's name here, and ends with that of the status variables.
+    const NAME_LENGTH_AT: usize = 8;
+    let text = || {
+        let mut data = Cursor(event.data().get(NAME_LENGTH_AT..)?);
+        let (name_length, _error_code) = (data.byte()?, data.take(2)?);
+        data.prefixed(2)?;
+        data.take(name_length.into()).map(|_| data.0)
+    };
+    text() == Some(b"\0BEGIN")
 }
 
 impl LoggedStatement {

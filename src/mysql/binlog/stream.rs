@@ -147,6 +147,7 @@ impl Stream {
     }
 
     /// The next event, if it has arrived.
+    #[inline]
     pub fn arrived(&mut self) -> Option<Result<Event, Error>> {
         self.events.arrived().transpose()
     }
@@ -162,6 +163,7 @@ impl Stream {
     }
 
     /// Moves past an event. A compressed transaction is passed only after the events that it holds.
+    #[inline]
     pub fn pass(&mut self, event: &Event, kind: Kind) {
         let header = event.header();
         match kind {

@@ -27,11 +27,12 @@ impl Session {
     /// Whether the server itself has a function of this name. An account may not see the stored ones, so the
     /// server's answer to a call tells.
     pub async fn is_built_in(&mut self, function: &str) -> Result<bool, Error> {
-        if !function.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+        let bare = function.strip_prefix('`').and_then(|rest| rest.strip_suffix('`')).unwrap_or(function);
+        if !bare.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
             return Ok(false);
         }
         // MariaDB takes a call of POINT for its own only if it has two arguments.
-        let count = if function == "point" { 2 } else { PROBE_ARGUMENTS };
+        let count = if bare == "point" { 2 } else { PROBE_ARGUMENTS };
         let call = format!("SELECT {function}({}) LIMIT 0", vec!["NULL"; count].join(", "));
         Ok(
             !matches!(self.attempt(&call).await?, Answer::Refused { code, .. } if NOT_BUILT_IN.contains(&code)),

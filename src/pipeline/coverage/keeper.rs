@@ -3,7 +3,7 @@
 use std::cell::{Ref, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::change::{Cause, Position, Stale, TemplateId};
+use crate::change::{Cause, Pattern, Position, Stale, TemplateId};
 use crate::engine::Engine;
 use crate::pipeline::Pipeline;
 use crate::pipeline::coverage::{Coverage, RemovedRules};
@@ -93,7 +93,7 @@ impl<'a> CoverageKeeper<'a> {
         state.to_sweep.retain(|&id, &mut cause| {
             let (route, shapes) =
                 (state.coverage.rules[id.rule].rule.route, &state.coverage.state_mut(id).shapes);
-            shapes.iter().for_each(|shape| stale.sweep(route).add(id.rule, shape.clone(), cause));
+            shapes.iter().for_each(|shape| stale.sweep(route).add(id.rule, Pattern::clone(shape), cause));
             state.sweeping.extend((!shapes.is_empty()).then_some(id));
             shapes.is_empty()
         });

@@ -10,6 +10,7 @@ mod stored;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
+use std::sync::Arc;
 
 pub(super) use keeper::CoverageKeeper;
 
@@ -18,6 +19,7 @@ use crate::config::PipelineConfig;
 use crate::engine::Checkpoint;
 use crate::redis::MarkSnapshot;
 use crate::rules::{Bindings, Except, Rule, RuleTemplate};
+use crate::telemetry::Summary;
 
 /// The rules that a mark covers, and the removed ones that still have deletes to finish.
 #[derive(Clone, Default)]
@@ -43,7 +45,7 @@ pub struct RecordedRule {
 pub struct TemplateState {
     /// Together they match all of its keys, so that it can be swept once its column or table is gone.
     /// Empty until it has fitted a table.
-    pub shapes: BTreeSet<Pattern>,
+    pub shapes: BTreeSet<Arc<Pattern>>,
     /// Whether both rounds of a sweep must end before its keys can be trusted.
     pub needs_sweep: bool,
     /// Whether its table can change without the daemon seeing it.
@@ -260,17 +262,18 @@ impl Coverage {
     /// The old templates whose deletes no template of this config would repeat in a replay.
     fn removed_from(&self, old: &Self, from: Option<&Position>) -> Option<RemovedRules> {
         let index = TemplateIndex::new(self);
-        let mut rules = old.rules.clone();
-        for RecordedRule { rule, templates, .. } in &mut rules {
+        let rest_of = |old: &RecordedRule| {
+            let mut templates = old.templates.clone();
             templates.retain(|&target, state| {
-                let template = RuleTemplate::of(rule, target);
+                let template = RuleTemplate::of(&old.rule, target);
                 let alike = index.like(template);
                 // What a query has stored may never expire. Any other key of a removed template stays.
                 state.needs_sweep = template.target.has_value() && alike.is_empty();
                 !alike.iter().any(|(new, _)| new.fires_whenever(template))
             });
-        }
-        rules.retain(|rule| !rule.templates.is_empty());
+            (!templates.is_empty()).then(|| RecordedRule { templates, ..old.clone() })
+        };
+        let rules = Vec::from_iter(old.rules.iter().filter_map(rest_of));
         (!rules.is_empty()).then(|| RemovedRules { rules, from: from.cloned(), until: None })
     }
 }
@@ -289,12 +292,14 @@ pub fn describe(config: &PipelineConfig, templates: &BTreeSet<TemplateId>) -> St
     names.join(", ")
 }
 
-/// What the leader is not doing of this config, if anything: it lacks a template or a filter.
+/// What the leader is not doing of this config, if anything: it lacks a template, a filter or `[readers]`.
 pub fn lacked_by_leader(config: &PipelineConfig, mark: &MarkSnapshot) -> Option<String> {
     let missing = Coverage::of(config, &Bindings::default()).missing_from(&Coverage::recorded_in(mark));
     let mut lacked = Vec::from_iter((!missing.is_empty()).then(|| describe(config, &missing)));
     // A term's first writes still name the filters of the term before.
-    if !mark.summary().is_empty() {
+    if let Some(summary) = Summary::decode(mark.summary()) {
+        let lacks_readers = config.readers.is_some() && summary.tracked_queries.is_none();
+        lacked.extend(lacks_readers.then(|| "[readers]".to_owned()));
         let fields = mark.filter_fields();
         let filters = config.rules.blooms.iter();
         let missing =

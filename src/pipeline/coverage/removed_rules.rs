@@ -11,7 +11,7 @@ use futures_util::future::join_all;
 use tokio::time::{sleep, timeout};
 
 use super::{CoverageKeeper, RemovedRules};
-use crate::change::{Cause, Stale, TemplateId};
+use crate::change::{Cause, Pattern, Stale, TemplateId};
 use crate::engine::{BEAT, Checkpoint};
 use crate::mysql::current_position;
 use crate::pipeline::Pipeline;
@@ -88,7 +88,7 @@ fn rules_to_replay(removed: &RemovedRules) -> (Rules, Bindings, Stale) {
         for (&place, state) in &recorded.templates {
             bindings.add_recorded_shapes(TemplateId { rule: id, target: rule.targets.len() }, &state.shapes);
             for shape in state.shapes.iter().filter(|_| state.needs_sweep) {
-                stored_values.sweep(rule.route).add(id, shape.clone(), Cause::Reload);
+                stored_values.sweep(rule.route).add(id, Pattern::clone(shape), Cause::Reload);
             }
             // Nobody wants the old query's values: its keys are only deleted.
             rule.targets.push(Target { value: None, ..recorded.rule.targets[place].clone() });

@@ -148,7 +148,7 @@ impl Adoption {
 
 fn store_rules(rules: &[RecordedRule]) -> Vec<StoredRule> {
     let template = |(&target, state): (&usize, &TemplateState)| {
-        let shapes = state.shapes.iter().map(store_shape).collect();
+        let shapes = state.shapes.iter().map(|shape| store_shape(shape)).collect();
         (
             target,
             StoredTemplate {
@@ -169,7 +169,7 @@ fn store_rules(rules: &[RecordedRule]) -> Vec<StoredRule> {
 /// A rule with a setting that this release does not know is left out.
 fn load_rules(rules: Vec<StoredRule>) -> Vec<RecordedRule> {
     let template = |(target, stored): (usize, StoredTemplate)| {
-        let shapes = stored.shapes.into_iter().map(load_shape).collect();
+        let shapes = stored.shapes.into_iter().map(load_shape).map(Arc::new).collect();
         (
             target,
             TemplateState {

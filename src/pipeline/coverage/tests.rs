@@ -15,7 +15,7 @@ fn coverage(settings: &str) -> Coverage {
         let text_holes = Some(Arc::new(TextHoles { lengths: Some(".{0,9}".into()), template: None }));
         let key = Outline { prefix: b"\xff:".to_vec(), rest: ".*".into(), text_holes };
         let removal = Removal::new(crate::targets::named("hash").unwrap(), Some(key.clone()));
-        state.shapes.insert(Pattern { key, removal, wider: None });
+        state.shapes.insert(Pattern { key, removal, wider: None }.into());
     }
     coverage
 }

@@ -149,7 +149,7 @@ impl<'a> Search<'a> {
         let Some(layout) = self.layouts.get(entry.layout).cloned() else {
             // The table has changed since, so the values no longer say which keys they are.
             for shape in self.pipeline.bindings.shapes(entry.template) {
-                self.sweep.add(entry.template.rule, shape, Cause::Pattern);
+                self.sweep.add(entry.template.rule, Arc::unwrap_or_clone(shape), Cause::Pattern);
             }
             return Fate::Swept;
         };
@@ -174,7 +174,7 @@ impl<'a> Search<'a> {
         } else if layout.has_spellings() {
             self.pipeline.index.remember_missed(layout.id, group);
         }
-        let wider = self.pipeline.bindings.shapes(entry.template).pop_first().map(Arc::new);
+        let wider = self.pipeline.bindings.shapes(entry.template).pop_first();
         let pattern =
             Pattern { key: layout.outline_for(entry.values()), removal: Removal::new(kind, None), wider };
         self.sweep.add(entry.template.rule, pattern, Cause::Pattern);

@@ -5,6 +5,7 @@ mod history;
 mod review;
 mod rows;
 mod schema_change;
+mod small_commits;
 mod statement;
 mod steps;
 mod watcher;
@@ -24,11 +25,13 @@ pub use watcher::{Seen, Watcher, current_snapshot};
 use super::schema::{Catalog, Journal};
 use crate::change::{Cause, Position, Progress, Stale, Step, TableName, Xid};
 use crate::config;
-use crate::mysql::{Error, LogItem, LogReader};
+use crate::mysql::{Error, Event, LogItem, LogReader, RawRows};
 use crate::rules::{Bindings, Rules, TablePattern};
 
 /// In a backlog, the batch is sent and other tasks get their turn after this many bytes of the log.
 const BYTES_PER_TURN: usize = 1 << 20;
+/// A transaction counts as bulk from this many bytes of the log on.
+const BULK_BYTES: usize = 256 << 10;
 /// The server hands out new table ids without end. Past this many, the old ones are forgotten.
 const MAX_TABLE_IDS: usize = 20_000;
 
@@ -71,6 +74,10 @@ pub struct Reader {
     stale: Stale,
     /// Bytes of the log read since other tasks last had their turn.
     bytes_read: usize,
+    /// Bytes of the log read since the last transaction ended.
+    transaction_bytes: usize,
+    /// See [`crate::change::Batch::is_bulk`].
+    is_bulk: bool,
     /// The progress that went with the last batch.
     flushed: Option<Progress>,
     steps: Sender<Step>,
@@ -121,6 +128,8 @@ impl Reader {
             committed: None,
             stale: Stale::default(),
             bytes_read: 0,
+            transaction_bytes: 0,
+            is_bulk: false,
             flushed: None,
             steps,
             watched: None,
@@ -143,12 +152,16 @@ impl Reader {
     pub async fn run(mut self, until: Option<&Position>) -> (Result<(), Error>, Position) {
         let mut result = Ok(());
         while result.is_ok() && !until.is_some_and(|until| until.is_within(&self.progress().edge)) {
-            result = self.next().await;
+            result = match until {
+                Some(_) => self.next().await,
+                None => self.next_after_small_commits().await,
+            };
         }
         self.flush().await;
         (result, self.progress().edge)
     }
 
+    /// Deals with one event.
     async fn next(&mut self) -> Result<(), Error> {
         if self.bytes_read > BYTES_PER_TURN {
             self.end_turn().await?;
@@ -161,8 +174,21 @@ impl Reader {
                 self.log.wait().await?
             }
         };
+        let item = self.decode(&event)?;
+        self.deal_with(&event, item).await
+    }
+
+    #[inline]
+    fn decode(&mut self, event: &Event) -> Result<LogItem, Error> {
         self.bytes_read += event.data().len();
-        let item = self.log.decode(&event)?;
+        self.transaction_bytes += event.data().len();
+        self.log.decode(event)
+    }
+
+    async fn deal_with(&mut self, event: &Event, item: LogItem) -> Result<(), Error> {
+        if self.transaction_bytes > BULK_BYTES && !self.is_bulk {
+            Box::pin(self.set_bulk(true)).await;
+        }
         if let LogItem::RowsPreview { table_id } = item {
             let known = table_id.and_then(|id| self.tables.get(&id));
             if known.is_some_and(|known| known.table.is_none()) {
@@ -170,12 +196,15 @@ impl Reader {
             }
             return Ok(());
         }
-        if self.follow(item).await?.is_none() {
+        if self.follow(event, item).await?.is_none() {
             self.sweep_for_unreadable(&format!("an event of type {}", event.header().event_type_raw()));
         }
-        if self.log.ends_transaction(&event) {
-            self.log.reach_edge();
-            self.review().await?;
+        if self.log.ends_transaction(event) {
+            self.reach_edge();
+            if self.is_bulk {
+                Box::pin(self.set_bulk(false)).await;
+            }
+            self.retry_if_due().await?;
         }
         Ok(())
     }
@@ -193,10 +222,12 @@ impl Reader {
     }
 
     /// `None` if the event can't be understood.
-    async fn follow(&mut self, item: LogItem<'_>) -> Result<Option<()>, Error> {
+    async fn follow(&mut self, event: &Event, item: LogItem) -> Result<Option<()>, Error> {
         match item {
-            LogItem::Rows { table_id, rows } => return Ok(self.rows(table_id, rows).await),
-            LogItem::TableMap { table_id, data } => return self.table_map(table_id, data).await,
+            LogItem::Rows { table_id, format } => {
+                return Ok(self.rows(table_id, RawRows::new(event, format)).await);
+            }
+            LogItem::TableMap { table_id } => return self.table_map(table_id, event.data()).await,
             LogItem::Statement(logged) => Box::pin(self.logged_statement(&logged)).await?,
             LogItem::Begin { committed, xa } => {
                 self.begin_transaction(committed);

@@ -46,10 +46,16 @@ impl Reader {
         }
     }
 
-    pub(super) async fn review(&mut self) -> Result<(), Error> {
+    /// Moves the edge to the end of the transaction that has just been read.
+    pub(super) fn reach_edge(&mut self) {
+        self.log.reach_edge();
+        self.transaction_bytes = 0;
         if self.is_behind {
             self.catch_up();
         }
+    }
+
+    pub(super) async fn retry_if_due(&mut self) -> Result<(), Error> {
         // Each reading puts off the moment at which the reader has caught up.
         if !self.is_behind && self.retry_at.is_some_and(|at| at <= Instant::now()) {
             Box::pin(self.retry()).await?;

@@ -9,7 +9,7 @@ use crate::pipeline::schema::{Cascades, Catalog, Table};
 use crate::rules::{Bindings, Buffers, FollowedQueries, TableStamps};
 
 /// A batch is sent when nothing more has arrived, or at this many bytes of keys.
-const BATCH_BYTES: usize = 32 << 10;
+pub(super) const BATCH_BYTES: usize = 32 << 10;
 /// The size of the batch is checked after this many rows.
 const ROWS_PER_SIZE_CHECK: usize = 16;
 
@@ -69,14 +69,22 @@ impl MappedTable {
 impl Reader {
     /// `None` if the table map can't be understood.
     pub(super) async fn table_map(&mut self, id: u64, data: &[u8]) -> Result<Option<()>, Error> {
-        let revision = self.source.bindings.followed.as_deref().map(FollowedQueries::revision);
-        if self.tables.get(&id).is_none_or(|known| known.event != data || known.revision != revision) {
+        if !self.knows_table_map(id, data) {
+            let revision = self.revision();
             self.tables.remove(&id);
             let Some(map) = TableMap::parse(data) else { return Ok(None) };
             let table = Box::pin(self.map_table(&map)).await?;
             self.tables.insert(id, KnownTable { event: data.to_vec(), revision, table });
         }
         Ok(Some(()))
+    }
+
+    pub(super) fn knows_table_map(&self, id: u64, data: &[u8]) -> bool {
+        self.tables.get(&id).is_some_and(|known| known.event == data && known.revision == self.revision())
+    }
+
+    fn revision(&self) -> Option<u64> {
+        self.source.bindings.followed.as_deref().map(FollowedQueries::revision)
     }
 
     /// Each schema change empties [`Self::tables`], so this sees the first rows of each table after one.
@@ -106,6 +114,17 @@ impl Reader {
         if self.apply_rows(&table, rows).await.is_none() {
             self.catalog.sweep_table(&table.name, Cause::UnknownValue, &mut self.stale);
             table.cascades.follow_unknown(rows.kind(), &mut self.stale);
+        }
+        Some(())
+    }
+
+    /// Adds the keys of a few rows, however full the batch gets. `None` if some row can't be read.
+    pub(super) fn apply_few_rows(&mut self, table_id: u64, rows: RawRows<'_>) -> Option<()> {
+        let Some(mapped) = &self.tables.get(&table_id)?.table else { return Some(()) };
+        let (event, (table, decoder)) = (rows.parse()?, mapped.readable.as_ref()?);
+        let mut changes = decoder.changes(&event)?;
+        while !changes.is_done() {
+            apply_some(table, mapped, &mut changes, &mut self.scratch, &mut self.stale)?;
         }
         Some(())
     }

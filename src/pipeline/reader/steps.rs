@@ -36,6 +36,12 @@ impl Reader {
         self.send(Step::XaEnded { xid, committed, progress }).await;
     }
 
+    /// A long transaction's keys go in batches of their own, so that those of small commits can overtake them.
+    pub(super) async fn set_bulk(&mut self, is_bulk: bool) {
+        self.flush().await;
+        self.is_bulk = is_bulk;
+    }
+
     pub(super) fn progress(&mut self) -> Progress {
         let edge = self.log.edge().point();
         self.source.journal.borrow_mut().reach(edge);
@@ -58,7 +64,8 @@ impl Reader {
             self.flushed = Some(progress.clone());
             let next = Stale { committed: self.committed, ..Stale::default() };
             let stale = std::mem::replace(&mut self.stale, next);
-            self.send(Step::Changes(Batch { stale, xa: self.xa.clone(), progress })).await;
+            self.send(Step::Changes(Batch { stale, xa: self.xa.clone(), is_bulk: self.is_bulk, progress }))
+                .await;
         }
         if !must_pin && was_pinned != Some(false) {
             self.send(Step::PinCheckpoint(false)).await;

@@ -40,7 +40,7 @@ impl<'a> Answers<'a> {
             pipeline,
             followed,
             register,
-            servers: ReadServers::new(&pipeline.config.mysql),
+            servers: ReadServers::new(&pipeline.config),
             numbers: HashMap::new(),
             refused: VecDeque::new(),
             logged: BTreeSet::new(),

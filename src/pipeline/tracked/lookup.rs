@@ -1,14 +1,15 @@
 //! Finds the stamps of changed rows that need a join. Whatever goes wrong, the query's token goes instead.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
 
 use crate::change::{Keys, Row, Stale};
-use crate::mysql::{Error, Session, wait_until_visible};
+use crate::mysql::{Error, LookupLimits, Session, wait_until_surely_visible};
 use crate::rules::{FollowedQueries, StampLookup};
 
-const ROWS_PER_STATEMENT: usize = 100;
-/// Past this many rows from one statement, or bytes of stamps from one batch, revoking is cheaper.
-const MAX_FOUND: usize = 20_000;
+/// Past these, or this many bytes of stamps from one batch, revoking is cheaper. A lookup counts as lag, so it
+/// must end before readers stop using the cache.
+const LIMITS: LookupLimits = LookupLimits { rows: 20_000, time: Duration::from_secs(1) };
 const MAX_BYTES: usize = 4 << 20;
 const PIECE_BYTES: usize = 32 << 10;
 
@@ -19,7 +20,7 @@ pub async fn look_up(
     followed: &FollowedQueries,
     entries: &Keys,
 ) -> Result<Vec<Stale>, Error> {
-    wait_until_visible(session).await?;
+    wait_until_surely_visible(session).await?;
     let entries = BTreeSet::from_iter(entries.iter());
     let lookups = Vec::from_iter(entries.into_iter().filter_map(|entry| StampLookup::read(followed, entry)));
     let mut by_statement = HashMap::<_, BTreeMap<_, Vec<_>>>::new();
@@ -35,26 +36,19 @@ pub async fn look_up(
     for by_literals in by_statement.into_values() {
         let (literals, lookups): (Vec<_>, Vec<_>) = by_literals.into_iter().unzip();
         let (statement, columns) = lookups[0][0].statement();
-        for (literals, chunk) in literals.chunks(ROWS_PER_STATEMENT).zip(lookups.chunks(ROWS_PER_STATEMENT)) {
-            let (mut count, mut is_too_much) = (0, false);
-            let each = |number: usize, found: &Row| {
-                count += 1;
-                is_too_much = count > MAX_FOUND || pieces.len() * PIECE_BYTES > MAX_BYTES;
-                for lookup in chunk.get(number).into_iter().flatten().filter(|_| !is_too_much) {
-                    lookup.add_found(found, &mut piece);
-                }
-                if piece.size() >= PIECE_BYTES {
-                    pieces.push(std::mem::take(&mut piece));
-                }
-            };
-            match session.look_up(statement, columns, literals, MAX_FOUND + 1, each).await {
-                Ok(()) if !is_too_much => {}
-                Ok(()) | Err(Error::Failed(_) | Error::Denied { .. }) => {
-                    lookups.iter().flatten().for_each(|lookup| lookup.query.revoke(&mut piece));
-                    break;
-                }
-                Err(error) => return Err(error),
+        let each = |number: usize, found: &Row| {
+            lookups.get(number).into_iter().flatten().for_each(|lookup| lookup.add_found(found, &mut piece));
+            if piece.size() >= PIECE_BYTES {
+                pieces.push(std::mem::take(&mut piece));
             }
+            pieces.len() * PIECE_BYTES <= MAX_BYTES
+        };
+        match session.look_up(statement, columns, &literals, LIMITS, each).await {
+            Ok(true) => {}
+            Ok(false) | Err(Error::Failed(_) | Error::Denied { .. }) => {
+                lookups.iter().flatten().for_each(|lookup| lookup.query.revoke(&mut piece))
+            }
+            Err(error) => return Err(error),
         }
     }
     pieces.push(piece);

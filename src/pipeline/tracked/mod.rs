@@ -60,6 +60,7 @@ impl<'a> Registrar<'a> {
         followed.clear();
         pipeline.awaits_register.send_replace(true);
         pipeline.status.health.awaits(Component::Readers, true);
+        pipeline.status.show_tracked_queries(Some(0));
         Some(Self {
             pipeline,
             followed,

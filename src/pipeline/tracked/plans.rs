@@ -44,7 +44,13 @@ pub(super) async fn make(
     let mut filtered = BTreeMap::new();
     for db in Vec::from_iter(catalog.databases().into_iter().map(str::to_owned)) {
         let found = catalog.session.check_log_filters(&pipeline.config.mysql, &[db.clone()].into()).await?;
-        filtered.extend(found.problems.0.into_iter().map(|problem| (db.to_lowercase(), problem.message)));
+        for problem in found.problems.0 {
+            // A cascade is in the log only as its parent's change.
+            let in_db =
+                catalog.tables().map(|table| table.name().clone()).filter(|name| name.db == db).collect();
+            let hidden = catalog.with_descendants(in_db).into_iter();
+            filtered.extend(hidden.map(|name| (catalog.key(&name), problem.message.clone())));
+        }
     }
     let collations = bindings.collations.take();
     pipeline.bindings.collations.borrow_mut().extend(collations.clone());
@@ -55,7 +61,7 @@ pub(super) async fn make(
                 format!("it reads {:?}; add its database to `readers.databases`", name.to_string());
             return Err(Refusal { reason: "unknown_database", explanation });
         }
-        if let Some(why) = query.names().find_map(|name| filtered.get(&name.db.to_lowercase())) {
+        if let Some(why) = query.names().find_map(|name| filtered.get(&catalog.key(name))) {
             return Err(Refusal::unsupported(why));
         }
         match &query.outcome {

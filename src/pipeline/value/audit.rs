@@ -9,7 +9,7 @@ use tokio::time::timeout;
 use unstale_client::barrier::wait_for_deletes;
 use unstale_client::cache::Entry;
 
-use super::{Error, Failures, Filled, ValueSources, Values, key_of};
+use super::{Error, Failures, Filled, KEYS_PER_READ, ValueSources, Values, key_of};
 use crate::change::Route;
 use crate::redis::{self, Cache, Marks};
 
@@ -107,10 +107,10 @@ async fn read_both<'e>(
     mut each: impl FnMut(&'e [u8], CachedAndLoaded),
 ) -> Result<(), Error> {
     while !entries.is_empty() {
-        let keys = entries.iter().take(super::KEYS_PER_TRIP).map(|entry| key_of(entry));
-        let cached = values.cache.get_all(keys).await?;
+        let batch = &entries[..entries.len().min(KEYS_PER_READ)];
+        let cached = values.cache.get_all(batch.iter().map(|entry| key_of(entry))).await?;
         let loaded =
-            values.mysql.with(async |session| values.load(session, entries, QUERY_LIMIT).await).await?;
+            values.mysql.with(async |session| values.load(session, batch, QUERY_LIMIT).await).await?;
         let done;
         (done, entries) = entries.split_at(loaded.len());
         for ((entry, cached), true_value) in done.iter().zip(cached).zip(loaded) {

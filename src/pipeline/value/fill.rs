@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use super::{Error, Failures, KEYS_PER_TRIP, Values, distinct, key_of};
+use super::{Error, Failures, KEYS_PER_LOAD, KEYS_PER_READ, Values, distinct, key_of};
 use crate::change::Keys;
 use crate::mysql;
 use crate::redis::{self, StoreResult, Write};
@@ -13,6 +13,8 @@ use crate::redis::{self, StoreResult, Write};
 /// The least time that a value gets to be loaded and stored. With less, none could be.
 const MIN_LIMIT: Duration = Duration::from_millis(100);
 const MAX_LIMIT: Duration = Duration::from_secs(5);
+/// A batch whose values take no more than this is followed by a larger one.
+const SMALL_BATCH_BYTES: usize = 1 << 20;
 /// How often a single key is tried when its value reaches Redis too late.
 const MAX_TRIES: usize = 3;
 
@@ -31,12 +33,15 @@ impl Values<'_> {
     pub async fn fill(&self, entries: &Keys, filled: &mut Filled) -> Result<(), Error> {
         // Any rule may give these keys too.
         let limit = self.rules.shortest_delay().clamp(MIN_LIMIT, MAX_LIMIT);
-        let (mut open, mut most, mut tries) = (distinct(entries), KEYS_PER_TRIP, 0);
+        let (mut open, mut most, mut tries) = (distinct(entries), KEYS_PER_READ, 0);
         while !open.is_empty() {
             let mut batch = open.split_off(open.len().saturating_sub(most));
             let before = self.cache.get_all(batch.iter().map(|entry| key_of(entry))).await?;
             let deadline = self.cache.deadline(limit).await?;
             let values = self.mysql.with(async |session| self.load(session, &batch, MAX_LIMIT).await).await?;
+            let are_small =
+                values.iter().flatten().flatten().map(Vec::len).sum::<usize>() <= SMALL_BATCH_BYTES;
+            let may_grow = are_small && values.len() == batch.len() && most >= KEYS_PER_READ;
             open.extend(batch.drain(values.len()..));
 
             let (mut written, mut writes, mut empty) = (Vec::new(), Vec::new(), Keys::default());
@@ -64,8 +69,10 @@ impl Values<'_> {
             filled.empty += empty.len() as u64;
 
             let was_late = stored.contains(&StoreResult::Late);
-            (most, tries) =
-                if was_late { (most.div_ceil(4), tries + usize::from(most == 1)) } else { (most, 0) };
+            (most, tries) = match was_late {
+                true => (most.min(KEYS_PER_READ).div_ceil(4), tries + usize::from(most == 1)),
+                false => (if may_grow { KEYS_PER_LOAD } else { most.min(KEYS_PER_READ) }, 0),
+            };
             if tries == MAX_TRIES {
                 let limit = humantime::format_duration(limit);
                 return Err(mysql::Error::Failed(format!(

@@ -7,7 +7,7 @@ mod finders;
 mod proof;
 mod refresh;
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -23,7 +23,10 @@ use crate::redis::Cache;
 use crate::rules::{Bindings, BoundValue, Rules, TableRules, ValueQuery, readable, table_of};
 use crate::sql::literal;
 
-const KEYS_PER_TRIP: usize = 200;
+/// The most keys that one load takes.
+const KEYS_PER_LOAD: usize = 2000;
+/// How many cached values are read at once, until they are known to be small.
+const KEYS_PER_READ: usize = 200;
 
 /// The keys of one target, and where their values come from and go to.
 pub struct Values<'a> {
@@ -68,7 +71,7 @@ impl Values<'_> {
         entries: &[&[u8]],
         limit: Duration,
     ) -> Result<Vec<Loaded>, mysql::Error> {
-        let pairs = entries.iter().take(KEYS_PER_TRIP).map(|entry| Keys::split_pair(entry));
+        let pairs = entries.iter().take(KEYS_PER_LOAD).map(|entry| Keys::split_pair(entry));
         let tables =
             Vec::from_iter(pairs.clone().map(|(_, encoded)| self.bindings.table(&table_of(encoded)?)));
         let mut loads = Vec::from_iter(tables.iter().zip(pairs).map_while(|(table, (key, encoded))| {
@@ -123,7 +126,7 @@ fn key_of(entry: &[u8]) -> &[u8] {
 
 /// Each key's last entry.
 fn distinct(entries: &Keys) -> Vec<&[u8]> {
-    let (mut entries, mut seen) = (Vec::from_iter(entries.iter()), BTreeSet::new());
+    let (mut entries, mut seen) = (Vec::from_iter(entries.iter()), HashSet::with_capacity(entries.len()));
     entries.reverse();
     entries.retain(|entry| seen.insert(key_of(entry)));
     entries.reverse();

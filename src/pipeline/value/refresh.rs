@@ -1,18 +1,15 @@
 //! One round for changed keys: each gets its new value, or else is deleted.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
 
 use super::{Error, Values, distinct, key_of};
-use crate::change::{Keys, Round};
+use crate::change::Keys;
 use crate::mysql::{self, wait_until_visible};
 use crate::redis::{StoreResult, Watch, Write};
 
-/// The first round is short, since old values are served until it ends.
-const FIRST_ROUND_LIMIT: Duration = Duration::from_millis(500);
-const SECOND_ROUND_LIMIT: Duration = Duration::from_secs(3);
 /// For how long a load is started again when its key changes meanwhile.
 const RETRY_LIMIT: Duration = Duration::from_millis(250);
 /// The limit on one load and store, which MySQL and Redis enforce too. A takeover takes longer than this.
@@ -32,18 +29,17 @@ pub struct Refreshed {
 /// What has become of the keys so far. It is kept when the round runs out of time.
 #[derive(Default)]
 struct Progress<'a> {
-    stored: BTreeSet<&'a [u8]>,
+    stored: HashSet<&'a [u8]>,
     empty: usize,
     overtaken: Vec<&'a [u8]>,
     refusal: Option<String>,
 }
 
 impl Values<'_> {
-    pub async fn refresh(&self, entries: &Keys, round: Round) -> Refreshed {
+    pub async fn refresh(&self, entries: &Keys, time_limit: Duration) -> Refreshed {
         let (open, mut progress) = (distinct(entries), Progress::default());
-        let (keys, limit) =
-            (open.len(), if round == Round::First { FIRST_ROUND_LIMIT } else { SECOND_ROUND_LIMIT });
-        let why = match in_time(limit, self.replace(open, &mut progress)).await {
+        let keys = open.len();
+        let why = match in_time(time_limit, self.replace(open, &mut progress)).await {
             Ok(()) => progress.refusal,
             Err(error) => Some(error.to_string()),
         };

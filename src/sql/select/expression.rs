@@ -138,7 +138,9 @@ impl Converter<'_> {
         };
         // MySQL writes these into the definition of a view with ROLLUP, and knows them nowhere else.
         if !is_any("rollup_group_item rollup_sum_switcher") {
-            self.select.functions.insert(name.clone());
+            // In backticks, the name of a built-in function such as `sum` calls a stored one.
+            let is_quoted = matches!(&function.name.0[..], [part] if part.as_ident().is_some_and(|name| name.quote_style.is_some()));
+            self.select.functions.insert(if is_quoted { format!("`{name}`") } else { name.clone() });
         }
         Ok(expr)
     }

@@ -66,8 +66,10 @@ fn a_successor_keeps_the_entries_that_it_can_vouch_for() -> Result<()> {
         stage.daemon.write_config(&config("1ms"))?;
         stage.daemon.start()?;
         stage.settle()?;
-        stage.daemon.stop()?;
-        stage.daemon.write_config(READERS)
+        stage.daemon.write_config(READERS)?;
+        let (_, text) = outcome(&stage.daemon, "check")?;
+        assert!(text.contains("does not apply [readers]"), "{text}");
+        stage.daemon.stop().map(drop)
     })
 }
 
@@ -121,17 +123,67 @@ fn a_listed_replica_may_be_read_and_its_lag_counts() -> Result<()> {
     let (primary, replica) =
         (Mysql::start(Flavor::mysql(), Mysql::GTIDS)?, Mysql::start(Flavor::mysql(), Mysql::GTIDS)?);
     replica.follow(&primary)?;
-    let mut stage =
-        Stage::on(primary, Topology::Single, &format!("[mysql]\nreplicas = [\"{}\"]\n", replica.url()))?;
-    let mut at_replica = replica.root()?;
+    let (mut stage, mut at_replica) = (Stage::on(primary, Topology::Single, "")?, replica.root()?);
+    stage.fill_rows()?;
+    wait_for("the table", || Ok(at_replica.run("SELECT * FROM c.t").is_ok()))?;
+    at_replica.run("STOP REPLICA")?;
+    stage.change(1)?;
+    stage.settle()?;
+    stage
+        .daemon
+        .reload(&format!("[mysql]\nreplicas = [\"{}\"]\n{READERS}", replica.url()), "\"reloaded\"")?;
     stage.server = Server::new(at_replica.value::<(String, Value)>(SERVER_SQL)?.0, Some("c".into()));
     stage.pool = pool(&replica);
+    wait_for("a replica that is listed while it lags to be refused", || {
+        assert!(!stage.get_from(&stage.synced()?, "row:1", BY_ID, &[1.into()]).is_hit);
+        Ok(stage.cache.uncached().remove("unknown_server") > Some(20))
+    })?;
+    at_replica.run("START REPLICA")?;
+    wait_for("the replica to catch up", || Ok(at_replica.value::<u32>("SELECT COUNT(*) FROM c.t")? == 1))?;
+
     stage.fill_rows()?;
     at_replica.run("STOP REPLICA")?;
     stage.change(1)?;
     stage.wait_until_distrusted()?;
     at_replica.run("START REPLICA")?;
     assert_eq!(stage.kept_rows()?, [false, true]);
+    Ok(())
+}
+
+#[test]
+fn what_the_log_shows_late_or_not_at_all_leaves_nothing_stale_on_mysql() -> Result<()> {
+    let mysql = Mysql::start(Flavor::mysql(), &["--performance-schema=OFF", "--binlog-ignore-db=o"])?;
+    let mut stage = Stage::on(mysql, Topology::Single, "")?;
+    stage.fill_rows()?;
+    stage.sql.run("SET GLOBAL sync_binlog = 0, GLOBAL binlog_group_commit_sync_delay = 900000")?;
+    let mut writer = stage.mysql.root()?;
+    let commit = std::thread::spawn(move || writer.run("INSERT INTO c.t (id) VALUES (1)"));
+    wait_for("the slow commit", || {
+        stage.get_from(&stage.cache, "row:1", BY_ID, &[1.into()]);
+        Ok(commit.is_finished())
+    })?;
+    stage.sql.run("SET GLOBAL binlog_group_commit_sync_delay = 0")?;
+    stage.kept_rows()?;
+
+    stage.sql.run("CREATE TABLE a (v INT); CREATE TABLE ` a` (v INT)")?;
+    stage.fill("spaced", "SELECT v FROM ` a`", &[])?;
+    stage.sql.run("INSERT INTO ` a` VALUES (1)")?;
+    assert!(!stage.check("spaced", "SELECT v FROM ` a`", &[]));
+
+    stage.sql.run(
+        "CREATE DATABASE o; CREATE TABLE o.parent (id INT PRIMARY KEY);
+         CREATE TABLE child (id INT, FOREIGN KEY (id) REFERENCES o.parent (id) ON DELETE CASCADE);
+         CREATE FUNCTION `sum`(n INT) RETURNS INT READS SQL DATA RETURN (SELECT COUNT(*) FROM t)",
+    )?;
+    for sql in ["SELECT id FROM child", "SELECT `sum`(1)"] {
+        let before = stage.cache.uncached().remove("unsupported");
+        wait_for(&format!("{sql} to be refused"), || {
+            assert!(!stage.check(sql, sql, &[]), "{sql} is cached");
+            Ok(stage.cache.uncached().remove("unsupported") > before)
+        })?;
+    }
+    let (code, text) = outcome(&stage.daemon, "check")?;
+    assert!(code != 0 && text.contains("binlog"), "{text}");
     Ok(())
 }
 

@@ -89,6 +89,7 @@ pub fn of_rules(scale: f64) -> Vec<Backlog> {
     let rule_for = |table: String| RULE.replace("bench.t", &format!("bench.{table}"));
     let filters = r#""product:{id|div:1}", "sum:{c0|trim|upper|md5}", "day:{c1|date:%Y%m%d}:{id|mod:16}""#;
     vec![
+        backlog("one rule", 1, RULE.into()),
         backlog("1,000 rules", 1000, (0..1000).map(|index| rule_for(format!("t{index}"))).collect()),
         backlog("1,000 tables", 1000, rule_for("t*".into())),
         backlog("3 keys, filters", 1, RULE.replace("\"product:{id}\"", filters)),

@@ -5,8 +5,10 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use redis::TypedCommands;
+use unstale_client::barrier::wait_for_deletes;
 use unstale_client::bloom::{Answer, Layout};
 use xtask::bloom::Asker;
+use xtask::cache::Cache;
 use xtask::mark::MARK;
 use xtask::wait_for;
 
@@ -90,10 +92,15 @@ pub fn run(bench: &Bench, scale: f64) -> Result<()> {
                 Ok(())
             })
         });
+        let query = median_ms(&mut |id| sql.run(&format!("SELECT * FROM t WHERE id = {}", rows + id)))?;
+        let Cache { redis: deployment, runtime } = Cache::new(&bench.redis.url())?;
+        let sync = median_ms(&mut |_| Ok(runtime.block_on(wait_for_deletes(&deployment, "unstale"))?))?;
+        let (maybe, absent) = (maybe?, absent?);
         println!(
-            "one at a time     maybe {:.3} ms, absent {:.2} ms; a bare GET {get:.3} ms",
-            maybe?, absent?
+            "one at a time     maybe {maybe:.3} ms, absent {absent:.2} ms, sync {sync:.2} ms; target under 1: {}",
+            verdict(absent.max(sync) < 1.0)
         );
+        println!("                  a bare GET {get:.3} ms, a query by the primary key {query:.3} ms");
 
         // Few enough to fit into the filter as it is.
         let added = rows / 10;

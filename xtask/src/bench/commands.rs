@@ -78,6 +78,7 @@ fn time_all(bench: &Bench, rules: &str, table: &str, (templates, keys): (u64, u6
     let started = Instant::now();
     daemon.start()?;
     show("run, until it is ready", started);
+    println!("{:<22} {:>7.0}", "its peak, in MiB", daemon.peak_mebibytes()?);
     time(&daemon, "sync", "sync")?;
     ensure!(time(&daemon, "status", "status")?["running"] == true, "no daemon is seen");
     Ok(())

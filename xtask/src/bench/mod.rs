@@ -9,6 +9,7 @@ mod key_index;
 mod latency;
 mod learn;
 mod memory;
+mod overtaking;
 pub mod peers;
 mod queries;
 pub mod reader;
@@ -40,6 +41,7 @@ enum Part {
     Features,
     Cluster,
     Latency,
+    Overtaking,
     Index,
     Memory,
     Bloom,
@@ -83,6 +85,9 @@ pub fn run(options: Options) -> Result<()> {
     }
     if wanted(Part::Latency) {
         latency::run(&bench)?;
+    }
+    if wanted(Part::Overtaking) {
+        overtaking::run(&bench, options.scale)?;
     }
     if wanted(Part::Index) {
         key_index::run(&bench, options.scale)?;

@@ -45,7 +45,7 @@ impl<'a> Coverage<'a> {
     pub fn new(trial: &'a Trial) -> Result<Self, regex::Error> {
         let tables = Vec::from_iter(trial.catalog.tables().map(|table| &**table));
         let of_table = |(place, table): (usize, &&'a Table)| {
-            table.rules.widest_patterns().map(move |(id, pattern)| (place, id, pattern))
+            table.rules.widest_patterns().map(move |(id, pattern)| (place, id, &**pattern))
         };
         let patterns = Vec::from_iter(tables.iter().enumerate().flat_map(of_table));
         let matcher =

@@ -52,6 +52,7 @@ impl Packets {
         Ok(Self { socket: tls::encrypt(self.socket, host, options).await?, unread: 0..0, ..self })
     }
 
+    #[inline]
     pub fn piece(&mut self) -> Chunk {
         while self.left_in_packet == 0 {
             if std::mem::take(&mut self.is_last_packet) {
@@ -69,10 +70,12 @@ impl Packets {
     }
 
     /// What has been read of the current packet, and not yet consumed.
+    #[inline]
     pub fn bytes(&self) -> &[u8] {
         &self.buffer[self.unread.start..][..self.left_in_packet.min(self.unread.len())]
     }
 
+    #[inline]
     pub fn consume(&mut self, length: usize) {
         self.unread.start += length;
         self.left_in_packet -= length;

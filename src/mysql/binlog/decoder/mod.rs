@@ -53,7 +53,37 @@ enum Body {
 impl Decoder {
     /// Takes bytes from the front of the input, up to the end of one event. It may take only some, so
     /// call it again while there is input or `has_output` holds.
+    #[inline]
     pub fn decode(&mut self, input: &mut &[u8]) -> Result<Option<Event>, Error> {
+        match self.decode_whole(input) {
+            Some(event) => Ok(Some(event)),
+            None => self.decode_in_stages(input),
+        }
+    }
+
+    /// The usual case: a small event of a transaction that has arrived whole, and is intact.
+    #[inline]
+    fn decode_whole(&self, input: &mut &[u8]) -> Option<Event> {
+        use Kind::{Commit, MariadbGtid, MysqlGtid, Query, Rows, TableMap};
+        let start = input.first_chunk::<{ Header::LEN }>().filter(|_| self.is_between_events())?;
+        let header: Header = ParseBuf(start).parse(()).ok()?;
+        let (kind, size) = (Kind::of(header.event_type_raw(), 0), header.event_size() as usize);
+        if size >= STEP_BYTES
+            || !matches!(kind, MysqlGtid | MariadbGtid | Query { .. } | TableMap | Rows(_) | Commit)
+        {
+            return None;
+        }
+        let (mut event, rest) = input.split_at_checked(size)?;
+        if self.has_checksums {
+            let (checked, checksum) = event.split_last_chunk()?;
+            event = (crc32fast::hash(checked).to_le_bytes() == *checksum).then_some(checked)?;
+        }
+        let data = event.get(Header::LEN..)?.to_vec();
+        *input = rest;
+        Some(Event::new(header, data))
+    }
+
+    fn decode_in_stages(&mut self, input: &mut &[u8]) -> Result<Option<Event>, Error> {
         let incoming = match &mut self.incoming {
             Some(incoming) => incoming,
             None => {
@@ -77,12 +107,14 @@ impl Decoder {
     }
 
     /// Whether `decode` has work to do on input that it has already taken.
+    #[inline]
     pub fn has_output(&self) -> bool {
         self.incoming.as_ref().is_some_and(|incoming| {
             incoming.body.has_output() || incoming.left_in_body == 0 && !self.has_checksums
         })
     }
 
+    #[inline]
     pub fn is_between_events(&self) -> bool {
         self.incoming.is_none() && self.partial.is_empty()
     }

@@ -112,7 +112,7 @@ impl Catalog {
                 self.derived.functions.insert(function.clone(), is_built_in);
             }
             if !self.derived.functions[function] {
-                return Ok(Some(function.clone()));
+                return Ok(Some(function.trim_matches('`').to_owned()));
             }
         }
         Ok(None)

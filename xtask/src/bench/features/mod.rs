@@ -13,6 +13,7 @@ use xtask::daemon::Daemon;
 use xtask::mark::MARK;
 use xtask::process::free_port;
 use xtask::servers::{Certificates, Flavor, Mysql, Proxy, Redis};
+use xtask::wait_for;
 
 use super::backlog::{Backlog, read_events};
 use super::{Bench, quantile};
@@ -149,12 +150,14 @@ impl<'a> Trial<'a> {
             } else {
                 daemon.launch()?;
                 daemon.run("sync --timeout 60s")?;
+                if feature == Feature::Values {
+                    wait_for("the new values", || Ok(!self.cached(mapped)?.contains(&None)))?;
+                }
                 times.push(started.elapsed().as_secs_f64());
                 note = match feature {
-                    Feature::Values => format!(
-                        "{} replaced, the rest deleted",
-                        daemon.metric("values_total{result=\"stored\"}")?
-                    ),
+                    Feature::Values => {
+                        format!("{} were deleted first", daemon.metric("values_total{result=\"given_up\"}")?)
+                    }
                     _ if daemon.metric("sweeps_total")? > 0.0 => "swept".into(),
                     _ => String::new(),
                 };
@@ -185,10 +188,13 @@ impl<'a> Trial<'a> {
         Ok(match feature {
             Feature::HashFields => !redis.exists("prices")?,
             Feature::Streams => redis.exists("changed")?,
-            _ => !redis
-                .mget(Vec::from_iter((0..rows).step_by(STEP).map(key)))?
-                .contains(&Some("cached".into())),
+            _ => !self.cached(rows)?.contains(&Some("cached".into())),
         })
+    }
+
+    /// What the keys that were cached hold now.
+    fn cached(&self, rows: u64) -> Result<Vec<Option<String>>> {
+        Ok(self.bench.redis.connect()?.mget(Vec::from_iter((0..rows).step_by(STEP).map(key)))?)
     }
 }
 
