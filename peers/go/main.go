@@ -3,28 +3,32 @@
 package main
 
 import (
-	"context"
 	"log"
 	"os"
 	"runtime/debug"
+	"slices"
 	"strconv"
 
 	"github.com/go-mysql-org/go-mysql/canal"
-	"github.com/redis/go-redis/v9"
+	"github.com/gomodule/redigo/redis"
 )
 
-const batchLimit = 4096
+const (
+	batchLimit      = 4096
+	batchesInFlight = 16
+	keysACommand    = 64
+)
 
 var prefixes = map[string]string{"t": "product:", "sbtest1": "sbtest:"}
 
 type handler struct {
 	canal.DummyEventHandler
-	changed chan<- []string
+	changed chan<- []any
 }
 
 func (h *handler) OnRow(event *canal.RowsEvent) error {
 	prefix, column := prefixes[event.Table.Name], event.Table.PKColumns[0]
-	keys := make([]string, 0, len(event.Rows))
+	keys := make([]any, 0, len(event.Rows))
 	for i, row := range event.Rows {
 		// An update is two rows, which mostly share their id.
 		if i > 0 && row[column] == event.Rows[i-1][column] {
@@ -43,13 +47,27 @@ func (h *handler) OnRow(event *canal.RowsEvent) error {
 	return nil
 }
 
-// unlink sends all that has arrived in one command, while canal decodes on.
-func unlink(cache *redis.Client, changed <-chan []string) {
+// unlink sends all that has arrived as one batch, while canal decodes on.
+// It reads the replies to a batch only once that is the oldest of batchesInFlight.
+func unlink(cache redis.Conn, changed <-chan []any) {
+	repliesDue := make(chan int, batchesInFlight)
 	for keys := range changed {
 		for len(changed) > 0 && len(keys) < batchLimit {
 			keys = append(keys, <-changed...)
 		}
-		check(cache.Unlink(context.Background(), keys...).Err())
+		commands := 0
+		for chunk := range slices.Chunk(keys, keysACommand) {
+			check(cache.Send("UNLINK", chunk...))
+			commands++
+		}
+		check(cache.Flush())
+		repliesDue <- commands
+		if len(repliesDue) == batchesInFlight {
+			for range <-repliesDue {
+				_, err := cache.Receive()
+				check(err)
+			}
+		}
 	}
 }
 
@@ -72,9 +90,10 @@ func main() {
 	stream, err := canal.NewCanal(config)
 	check(err)
 
-	changed := make(chan []string, batchLimit)
-	// No time limit, since the benchmark pauses this process.
-	go unlink(redis.NewClient(&redis.Options{Addr: "127.0.0.1:" + os.Args[2], ReadTimeout: -1}), changed)
+	changed := make(chan []any, batchLimit)
+	cache, err := redis.Dial("tcp", "127.0.0.1:"+os.Args[2])
+	check(err)
+	go unlink(cache, changed)
 	stream.SetEventHandler(&handler{changed: changed})
 	end, err := stream.GetMasterPos()
 	check(err)

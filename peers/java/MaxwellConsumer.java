@@ -22,7 +22,7 @@ final class MaxwellConsumer extends AbstractProducer {
     changed.put(row);
   }
 
-  /** Sends all that has arrived in one command, while Maxwell decodes on. */
+  /** Sends all that has arrived as one batch, while Maxwell decodes on. */
   private void unlink(Batch batch) {
     var rows = new ArrayList<RowMap>();
     try {

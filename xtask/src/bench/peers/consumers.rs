@@ -2,7 +2,8 @@
 //!
 //! A consumer takes MySQL's port, Redis's port, the file and the offset where the log ends, and what to
 //! tune for: `throughput` or `latency`. It logs in as `peer`, and deletes `product:{id}` for each change to
-//! `bench.t`, and `sbtest:{id}` for each to `bench.sbtest1`.
+//! `bench.t`, and `sbtest:{id}` for each to `bench.sbtest1`. Like the daemon, it keeps up to 16 batches in
+//! flight, in commands of 64 keys. They go over one connection, so keys are deleted in the log's order.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -32,7 +33,7 @@ pub struct JavaPeer {
 pub const JAVA_PEERS: [JavaPeer; 3] = [
     JavaPeer {
         name: "Debezium",
-        version: "3.7.1.Final",
+        version: "3.8.0.Final",
         artifacts: &["io.debezium:debezium-embedded", "io.debezium:debezium-connector-mysql"],
         libraries: &[JEDIS, "org.slf4j:slf4j-simple:1.7.36"],
     },
