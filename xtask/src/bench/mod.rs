@@ -5,11 +5,13 @@ mod bloom;
 mod cluster;
 mod commands;
 mod features;
+mod figures;
 mod key_index;
 mod latency;
 mod learn;
 mod memory;
 pub mod peers;
+mod product;
 mod queries;
 pub mod reader;
 mod sweep;
@@ -30,6 +32,8 @@ pub struct Options {
     /// Multiplies the size of each backlog, and of the large filter
     #[arg(long, default_value_t = 1.0)]
     scale: f64,
+    #[command(flatten)]
+    peers: peers::Options,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -49,6 +53,7 @@ enum Part {
     Sweep,
     Commands,
     Learn,
+    Product,
     Peers,
 }
 
@@ -108,8 +113,11 @@ pub fn run(options: Options) -> Result<()> {
     if wanted(Part::Bloom) {
         bloom::run(&bench, options.scale)?;
     }
+    if wanted(Part::Product) {
+        product::run(&bench, options.scale)?;
+    }
     if options.parts.contains(&Part::Peers) {
-        peers::run(&bench, options.scale)?;
+        peers::run(&bench, &options.peers, options.scale)?;
     }
     Ok(())
 }

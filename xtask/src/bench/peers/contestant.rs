@@ -1,16 +1,15 @@
 //! The daemon and the peers, started, paused and watched in one way.
 
 use std::process::Command;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use redis::TypedCommands;
-use serde_json::{Value, json};
 use tempfile::TempDir;
 use xtask::daemon::Daemon;
-use xtask::process::Process;
+use xtask::process::{Process, Signal};
 use xtask::servers::{Kafka, Sql};
-use xtask::{mark, wait_for};
 
 use super::consumers::Consumer;
 use super::{excuse, sysbench};
@@ -41,8 +40,12 @@ pub enum Goal {
     Latency,
 }
 
+/// A contestant between turns, or in one.
+///
+/// A peer is paused between turns, so that it stays warm. A daemon serves for one turn, and is launched for it
+/// under a new name: its second deletes would take the keys that are cached for a later turn.
 pub enum Running {
-    Unstale { daemon: Daemon, mark: String },
+    Unstale(Daemon),
     Peer { process: Process, _folder: TempDir },
 }
 
@@ -68,67 +71,77 @@ impl Entrant<'_> {
         }
     }
 
-    /// Starts it at the log's end, and waits until it deletes.
-    pub fn start(&self, bench: &Bench, goal: Goal) -> Result<Running> {
-        let (mut sql, mut redis) = (bench.mysql.root()?, bench.redis.connect()?);
-        let mut running = match &self.program {
+    /// Sets it at the log's end, to go on from there when it is resumed.
+    pub fn prepare(&self, bench: &Bench, goal: Goal) -> Result<Running> {
+        match &self.program {
             Program::Unstale(kafka) => {
-                // Under one name, they would elect a leader.
-                let name = if kafka.is_some() { "kafka" } else { "embedded" };
                 let more = if goal == Goal::Latency { sysbench::RULE } else { "" };
-                let mut daemon =
-                    bench.daemon(&with_queue(&format!("name = \"{name}\"\n{RULE}{more}"), *kafka))?;
-                daemon.start()?;
-                Running::Unstale { daemon, mark: format!("{name}:mark") }
+                let config = format!("name = \"bench{}\"\n{RULE}{more}", serial_number());
+                bench.daemon(&with_queue(&config, *kafka)).map(Running::Unstale)
             }
             Program::Peer(consumer) => {
-                let (folder, (file, offset)) = (tempfile::tempdir()?, log_end(&mut sql)?);
+                let (folder, (file, offset)) = (tempfile::tempdir()?, log_end(&mut bench.mysql.root()?)?);
                 let mut command = Command::new(&consumer.program);
                 command.current_dir(&folder).args(&consumer.args);
                 command.args([bench.mysql.port, bench.redis.port].map(|port| port.to_string()));
                 command.args([file, offset.to_string()]);
                 command.arg(if goal == Goal::Latency { "latency" } else { "throughput" });
-                Running::Peer {
-                    process: Process::spawn(&mut command, &folder.path().join("log"))?,
-                    _folder: folder,
-                }
+                let process = Process::spawn(&mut command, &folder.path().join("log"))?;
+                let mut running = Running::Peer { process, _folder: folder };
+                running.catch_up(bench)?;
+                running.pause()?;
+                Ok(running)
             }
-        };
-        // Some ask for themselves where the log ends, so one change might come too early.
-        redis.set("product:1", "cached")?;
-        let mut next_change = Instant::now();
-        running.process().wait_until("its first delete", || {
-            if next_change <= Instant::now() {
-                next_change += Duration::from_millis(250);
-                let _ = sql.run("UPDATE bench.t SET v = v + 1 WHERE id = 1");
-            }
-            redis.exists("product:1") == Ok(false)
-        })?;
-        running.settle(bench)?;
-        Ok(running)
+        }
     }
 }
 
 impl Running {
     pub fn process(&mut self) -> &mut Process {
         match self {
-            Self::Unstale { daemon, .. } => daemon.process(),
+            Self::Unstale(daemon) => daemon.process(),
             Self::Peer { process, .. } => process,
         }
     }
 
-    /// Waits for the daemon's second deletes, which would take keys that are cached for later changes.
-    pub fn settle(&mut self, bench: &Bench) -> Result<()> {
-        let Self::Unstale { daemon, mark } = self else { return Ok(()) };
-        let (mut sql, mut redis) = (bench.mysql.root()?, bench.redis.connect()?);
-        wait_for("the second deletes", || {
-            let checkpoint: Value =
-                serde_json::from_str(&redis.hget(&*mark, "checkpoint")?.context("no mark")?)?;
-            Ok(mark::is_at_log_end(&checkpoint, &mut sql)? && checkpoint["lanes"] == json!([]))
-        })?;
-        ensure!(daemon.metric("sweeps_total")? == 0.0, "the daemon swept:\n{}", daemon.log());
-        daemon.wait_for_readyz(200, "")
+    pub fn resume(&mut self) -> Result<()> {
+        match self {
+            Self::Unstale(daemon) => daemon.launch(),
+            Self::Peer { process, .. } => process.signal(Signal::CONT),
+        }
     }
+
+    pub fn pause(&mut self) -> Result<()> {
+        if let Self::Unstale(daemon) = self {
+            // It would delete the keys by a sweep too, or without its broker.
+            daemon.wait_for_readyz(200, "")?;
+            ensure!(daemon.metric("sweeps_total")? == 0.0, "the daemon swept:\n{}", daemon.log());
+        }
+        self.process().signal(Signal::STOP)
+    }
+
+    /// Waits until it deletes the key of a new row. All other contestants must be paused.
+    pub fn catch_up(&mut self, bench: &Bench) -> Result<()> {
+        let (mut sql, mut redis) = (bench.mysql.root()?, bench.redis.connect()?);
+        let id = (1 << 40) + serial_number();
+        let (key, mut next_change) = (format!("product:{id}"), Instant::now());
+        redis.set(&key, "cached")?;
+        self.process().wait_until("it has caught up", || {
+            // Some ask for themselves where the log ends, so one change might come too early.
+            if next_change <= Instant::now() {
+                next_change += Duration::from_millis(250);
+                let _ = sql.run(&format!(
+                    "INSERT INTO bench.t (id, v) VALUES ({id}, 0) ON DUPLICATE KEY UPDATE v = v + 1"
+                ));
+            }
+            redis.exists(&key) == Ok(false)
+        })
+    }
+}
+
+fn serial_number() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
 /// The file and the offset.

@@ -4,6 +4,7 @@ mod chart;
 pub mod consumers;
 mod contestant;
 mod report;
+mod rounds;
 mod steady;
 mod sysbench;
 mod throughput;
@@ -18,10 +19,36 @@ use super::{Bench, backlog};
 /// The older peers, and sysbench, know no later way to log in.
 pub const OLD_PASSWORDS: &str = "--loose-mysql-native-password=ON";
 
-/// Each figure is the median of this many, after one more as a warm-up.
-const ROUNDS: usize = 3;
+#[derive(clap::Args)]
+#[group(id = "peers")]
+pub struct Options {
+    /// For `peers`: only these workloads, with commas between them
+    #[arg(long, value_enum, value_delimiter = ',')]
+    only: Vec<Workload>,
+    /// For `peers`: multiplies the time that a workload may spend on rounds to make its intervals tight
+    #[arg(long, default_value_t = 1)]
+    patience: u32,
+}
 
-pub(super) fn run(bench: &Bench, scale: f64) -> Result<()> {
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Workload {
+    /// The next three
+    Throughput,
+    /// 100-row commits
+    Bulk,
+    /// 20 columns
+    Wide,
+    /// 1-row commits
+    Single,
+    /// The next two
+    Latency,
+    /// Latency with no other load
+    Alone,
+    /// Latency beside sysbench
+    Sysbench,
+}
+
+pub(super) fn run(bench: &Bench, options: &Options, scale: f64) -> Result<()> {
     // Maxwell keeps its state in MySQL, and Debezium locks the tables as it starts.
     let account = "SET sql_log_bin = 0;
         CREATE USER peer IDENTIFIED WITH mysql_native_password BY 'demo-password'; GRANT ALL ON *.* TO peer";
@@ -31,7 +58,7 @@ pub(super) fn run(bench: &Bench, scale: f64) -> Result<()> {
     sql.run("SET GLOBAL net_write_timeout = 3600")?;
 
     let kafka = Kafka::start()?;
-    let mut field = Field::default();
+    let mut field = Field { entrants: Vec::new(), absent: Vec::new(), patience: options.patience };
     field.entrants.push(Entrant { name: "unstale".into(), program: Program::Unstale(None) });
     field
         .entrants
@@ -42,12 +69,27 @@ pub(super) fn run(bench: &Bench, scale: f64) -> Result<()> {
         }
     }
 
-    let race = |backlog| throughput::run(bench, &mut field, &kafka, backlog, scale);
-    let races = backlog::of_rows(scale).into_iter().map(race).collect::<Result<Vec<_>>>()?;
-    let steady = steady::run(bench, &mut field, scale)?;
+    let wanted = |group, workload| {
+        options.only.is_empty() || options.only.contains(&group) || options.only.contains(&workload)
+    };
+    let (mut races, backlogs) = (Vec::new(), [Workload::Bulk, Workload::Wide, Workload::Single]);
+    for (workload, backlog) in backlogs.into_iter().zip(backlog::of_rows(scale)) {
+        if wanted(Workload::Throughput, workload) {
+            races.push(throughput::run(bench, &mut field, &kafka, backlog)?);
+        }
+    }
+    let [alone, beside_sysbench] =
+        [Workload::Alone, Workload::Sysbench].map(|load| wanted(Workload::Latency, load));
+    let mut steady = steady::Results::default();
+    if alone || beside_sysbench {
+        steady = steady::run(bench, &mut field, alone, beside_sysbench, scale)?;
+    }
     report::print(&races, &steady, &field.absent);
     if scale < 1.0 {
         println!("\nAt a small scale, backlogs fit in a socket and JITs stay cold: the figures mislead.");
+    }
+    if races.is_empty() {
+        return Ok(());
     }
 
     let chart = project_root().join("target/peers.svg");
@@ -57,11 +99,11 @@ pub(super) fn run(bench: &Bench, scale: f64) -> Result<()> {
     Ok(())
 }
 
-#[derive(Default)]
 struct Field<'a> {
     entrants: Vec<Entrant<'a>>,
     /// Who is missing from which figures, and why.
     absent: Vec<String>,
+    patience: u32,
 }
 
 /// Notes a failure for the report, so that the run can go on.

@@ -1,67 +1,89 @@
 //! The figures and the targets, as Markdown.
 
 use super::contestant::Role;
-use super::throughput::Race;
-use super::{ROUNDS, steady, sysbench};
+use super::rounds::{MAX_ROUNDS, Standings, TIGHT, TRIAL_ROUNDS};
+use super::steady;
+use super::throughput::{self, Race};
 use crate::bench::backlog::{EMBEDDED_TARGET, KAFKA_TARGET};
-use crate::bench::{latency, memory, quantile, verdict};
+use crate::bench::figures::{heading, interval, median, number, row, spread};
+use crate::bench::{latency, memory, verdict};
 
+/// As ratios to the fastest peer's rate.
+const BULK_TARGET: f64 = 7.0;
+const SINGLE_ROW_TARGET: f64 = 4.0;
+/// As a ratio to the p99 without Kafka: the same, as nearly as a tight interval can tell.
+const KAFKA_P99_TARGET: f64 = 1.0 + TIGHT;
 const STEADY_TARGET_MIB: f64 = 32.0;
 const IDLE_TARGET_PERCENT: f64 = 1.0;
 
-pub fn print(races: &[Race], steady: &[steady::Figures], absent: &[String]) {
-    println!("\nFigures are medians of {ROUNDS} rounds, with the lowest and the highest in brackets.");
-    println!("Rows in a run-up are not timed, and a slow peer is timed on as many as it reads in its turn.");
+pub fn print(races: &[Race], steady: &steady::Results, absent: &[String]) {
+    println!(
+        "\nFigures are medians of rounds, with a 95% confidence interval in round brackets, or else the range in \
+         square ones. Ratios are taken within each round.\n\
+         Rounds go on until the intervals of the daemon, the best peer and their ratio are within {}%. They \
+         also end after {MAX_ROUNDS}, or after `--patience` times {:?} for a rate and {:?} for a latency.\n\
+         A peer that is out of contention stops, after {TRIAL_ROUNDS} rounds at the earliest.",
+        100.0 * TIGHT,
+        throughput::TIME_FOR_ROUNDS,
+        steady::TIME_FOR_ROUNDS,
+    );
     races.iter().for_each(print_race);
-    print_steady(steady);
+    steady.loads.iter().for_each(|(load, results)| print_steady(load, results));
     heading("Targets", &["", "target", "measured", ""]);
     print_speed_targets(races);
-    print_steady_targets(races, steady);
+    print_latency_targets(steady);
+    print_resource_targets(races, steady);
     if !absent.is_empty() {
-        println!("\n### Not measured, and so left out of the targets\n");
+        println!("\n### Failures, after which there are no figures\n");
         absent.iter().for_each(|reason| println!("- {reason}"));
     }
 }
 
 fn print_race(Race { backlog, results, .. }: &Race) {
     let title = format!("{}: {} rows", backlog.name, number(backlog.rows as f64));
-    heading(&title, &["", "rows a second", "CPU µs a row", "peak MiB", "rows timed a round"]);
+    heading(&title, &["", "rounds", "rows a second", "CPU µs a row", "peak MiB", "rows timed a round"]);
     for figures in results {
         row(&[
-            &figures.name,
-            &spread(&figures.rows_a_second),
+            &figures.rows_a_second.name,
+            &figures.rows.len().to_string(),
+            &spread(&figures.rows_a_second.values),
             &spread(&figures.cpu_micros_a_row),
             &figures.peak_mebibytes.map(number).unwrap_or_default(),
             &number(median(&figures.rows)),
         ]);
     }
+    print_tightness(&throughput::standings(results));
 }
 
-fn print_steady(steady: &[steady::Figures]) {
-    let title = format!(
-        "Commit to delete in ms, at {} commits a second: alone, and with {} more from sysbench",
-        number(latency::PER_SECOND.into()),
-        sysbench::PER_SECOND
-    );
-    heading(&title, &["", "p50", "p99", "p50, sysbench", "p99, sysbench", "steady MiB", "idle CPU %"]);
-    for figures in steady {
-        let latency = |load, which| spread(&percentiles(figures, load, which));
-        let (memory, idle) = (spread(&figures.resident_mebibytes), spread(&figures.idle_cpu_percent));
-        row(&[&figures.name, &latency(0, 0), &latency(0, 1), &latency(1, 0), &latency(1, 1), &memory, &idle]);
+fn print_steady(load: &str, results: &[steady::Figures]) {
+    let title =
+        format!("Commit to delete in ms, at {} commits a second, {load}", number(latency::PER_SECOND.into()));
+    heading(&title, &["", "rounds", "p50", "p99", "steady MiB"]);
+    for steady::Figures { p50, p99, resident_mebibytes } in results {
+        row(&[
+            &p99.name,
+            &p50.len().to_string(),
+            &spread(p50),
+            &spread(&p99.values),
+            &spread(resident_mebibytes),
+        ]);
+    }
+    print_tightness(&steady::standings(results));
+}
+
+fn print_tightness(standings: &Standings) {
+    if !standings.are_tight() {
+        println!("\nThe rounds ended before the intervals were tight.");
     }
 }
 
 fn print_speed_targets(races: &[Race]) {
     for Race { backlog, results, .. } in races {
-        let least = if backlog.rows_per_commit == 1 { 3.0 } else { 5.0 };
-        let peers = results.iter().filter(|figures| figures.role == Role::Peer);
-        let fastest =
-            peers.map(|peer| (median(&peer.rows_a_second), &peer.name)).max_by(|a, b| a.0.total_cmp(&b.0));
-        let outcome = fastest.map(|(rate, name)| {
-            let ratio = median(&results[0].rows_a_second) / rate;
-            (format!("{ratio:.2}x {name}"), ratio >= least)
-        });
-        target(backlog.name, &format!("at least {least}x the fastest peer"), outcome);
+        let least = if backlog.rows_per_commit == 1 { SINGLE_ROW_TARGET } else { BULK_TARGET };
+        let (standings, goal) =
+            (throughput::standings(results), format!("at least {least}x the fastest peer"));
+        let ratios = standings.best_peer().map(|peer| (standings.scores[0].over(peer), &*peer.name));
+        ratio_target(backlog.name, &goal, ratios, |ratio| ratio >= least);
     }
     for (index, (queue, most)) in
         [("embedded", EMBEDDED_TARGET), ("with Kafka", KAFKA_TARGET)].into_iter().enumerate()
@@ -70,101 +92,60 @@ fn print_speed_targets(races: &[Race]) {
             target(
                 &format!("{} from launch, {queue}", backlog.name),
                 &format!("at most {most:.1}x the time of `mysqlbinlog --raw`"),
-                Some((spread(&from_launch[index]), median(&from_launch[index]) <= most)),
+                &spread(&from_launch[index]),
+                median(&from_launch[index]) <= most,
             );
         }
     }
 }
 
-fn print_steady_targets(races: &[Race], steady: &[steady::Figures]) {
-    for (load, name) in ["p99 from commit to delete", "the same with sysbench"].into_iter().enumerate() {
-        let p99 = |figures| median(&percentiles(figures, load, 1));
-        let peers =
-            steady.iter().filter(|figures| figures.role == Role::Peer && !figures.latency[load].is_empty());
-        let outcome = peers.min_by(|a, b| p99(a).total_cmp(&p99(b))).map(|peer| {
-            let (ours, theirs) = (p99(&steady[0]), p99(peer));
-            (format!("{ours:.2} ms; {} {theirs:.2} ms", peer.name), ours <= theirs)
-        });
-        target(name, "no peer is lower", outcome);
-    }
-
-    let under = |name, limit: f64, unit, figures: Vec<f64>| {
-        let worst = quantile(&figures, 1.0);
-        target(
-            name,
-            &format!("under {limit}{unit}"),
-            Some((format!("{}{unit}", number(worst)), worst < limit)),
+fn print_latency_targets(steady: &steady::Results) {
+    for (load, results) in &steady.loads {
+        let standings = steady::standings(results);
+        let (embedded, with_kafka) = (standings.scores[0], standings.scores[1]);
+        let ratios = standings.best_peer().map(|peer| (embedded.over(peer), &*peer.name));
+        ratio_target(&format!("p99 {load}"), "no peer is lower", ratios, |ratio| ratio <= 1.0);
+        ratio_target(
+            &format!("p99 with Kafka, {load}"),
+            &format!("as without Kafka: at most {KAFKA_P99_TARGET:.1}x"),
+            Some((with_kafka.over(embedded), &embedded.name)),
+            |ratio| ratio <= KAFKA_P99_TARGET,
         );
+    }
+}
+
+/// Each is judged by the worse of the two queues.
+fn print_resource_targets(races: &[Race], steady: &steady::Results) {
+    let under = |name, limit: f64, unit, figures: Vec<f64>| {
+        if let Some(worst) = figures.into_iter().reduce(f64::max) {
+            target(name, &format!("under {limit}{unit}"), &format!("{}{unit}", number(worst)), worst < limit);
+        }
     };
-    // The worse of the two queues.
-    let ours = || steady.iter().filter(|figures| figures.role == Role::Unstale);
-    let resident = ours().map(|figures| median(&figures.resident_mebibytes));
+    let all = steady.loads.iter().flat_map(|(_, results)| results);
+    let resident = all
+        .filter(|figures| figures.p99.role == Role::Unstale)
+        .map(|figures| median(&figures.resident_mebibytes));
     under("memory in steady running", STEADY_TARGET_MIB, " MiB", resident.collect());
-    let results = races.iter().flat_map(|race| &race.results).filter(|figures| figures.role == Role::Unstale);
-    let peaks = results
+    let all = races.iter().flat_map(|race| &race.results);
+    let peaks = all
+        .filter(|figures| figures.rows_a_second.role == Role::Unstale)
         .filter_map(|figures| figures.peak_mebibytes)
         .chain(races.iter().map(|race| race.peak_from_launch));
     under("memory at the worst", memory::TARGET_MIB, " MiB", peaks.collect());
-    under(
-        "idle CPU",
-        IDLE_TARGET_PERCENT,
-        "%",
-        ours().map(|figures| median(&figures.idle_cpu_percent)).collect(),
-    );
+    under("idle CPU", IDLE_TARGET_PERCENT, "%", steady.idle_cpu_percent.clone());
 }
 
-fn percentiles(figures: &steady::Figures, load: usize, which: usize) -> Vec<f64> {
-    figures.latency[load].iter().map(|round| round[which]).collect()
+/// The median of the ratios to the named contestant decides. An interval that holds the target is pointed out.
+fn ratio_target(name: &str, goal: &str, ratios: Option<(Vec<f64>, &str)>, meets: impl Fn(f64) -> bool) {
+    let Some((ratios, other)) = ratios else {
+        return row(&[name, goal, "nothing to compare with", "unknown"]);
+    };
+    let is_clear = interval(&ratios).is_some_and(|[low, high]| meets(low) == meets(high));
+    let outcome =
+        format!("{}{}", verdict(meets(median(&ratios))), if is_clear { "" } else { ", but not clearly" });
+    row(&[name, goal, &format!("{} times {other}", spread(&ratios)), &outcome]);
 }
 
-fn target(name: &str, target: &str, outcome: Option<(String, bool)>) {
-    match outcome {
-        Some((measured, met)) => row(&[name, target, &measured, verdict(met)]),
-        None => row(&[name, target, "nothing to compare with", "unknown"]),
-    }
-}
-
-fn heading(title: &str, columns: &[&str]) {
-    println!("\n### {title}\n");
-    row(columns);
-    row(&vec!["---"; columns.len()]);
-}
-
-fn row(cells: &[&str]) {
-    println!("| {} |", cells.join(" | "));
-}
-
-pub fn median(values: &[f64]) -> f64 {
-    quantile(values, 0.5)
-}
-
-fn spread(values: &[f64]) -> String {
-    if values.is_empty() {
-        return String::new();
-    }
-    let [low, middle, high] = [0.0, 0.5, 1.0].map(|share| number(quantile(values, share)));
-    format!("{middle} ({low}-{high})")
-}
-
-/// About three figures, with commas between thousands.
-pub fn number(value: f64) -> String {
-    match value {
-        ..10.0 => format!("{value:.2}"),
-        ..100.0 => format!("{value:.1}"),
-        _ => {
-            let unit = 10_f64.powf(value.log10().floor() - 2.0);
-            let mut digits = format!("{:.0}", (value / unit).round() * unit);
-            (1..digits.len()).rev().skip(2).step_by(3).for_each(|at| digits.insert(at, ','));
-            digits
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn numbers_keep_three_figures() {
-        let printed = [0.0, 0.456, 12.34, 123.4, 999.9, 12_345.0, 456_789.0, 2_814_000.0].map(super::number);
-        assert_eq!(printed, ["0.00", "0.46", "12.3", "123", "1,000", "12,300", "457,000", "2,810,000"]);
-    }
+fn target(name: &str, goal: &str, measured: &str, is_met: bool) {
+    row(&[name, goal, measured, verdict(is_met)]);
 }

@@ -14,7 +14,7 @@ use xtask::wait_for;
 use crate::bench::Bench;
 
 pub const RULE: &str = "[[rule]]\ntable = \"bench.sbtest1\"\nkeys = [\"sbtest:{id}\"]\n";
-pub const PER_SECOND: u32 = 250;
+const PER_SECOND: u32 = 250;
 const ROWS: u64 = 20_000;
 
 pub struct Sysbench {
