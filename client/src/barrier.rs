@@ -6,13 +6,16 @@ use futures_util::future::try_join_all;
 use redis::{Cmd, FromRedisValue, ParsingError, RedisResult, Value};
 
 use crate::deployment::{Link, Node};
-use crate::{Redis, mark};
+use crate::{Redis, mark, sources};
 
 const MAX_PAUSE: Duration = Duration::from_millis(10);
+/// How often a long wait looks whether the list of sources has changed.
+const LIST_POLL: Duration = Duration::from_millis(250);
 /// After this many polls without a barrier, check that the server is still a primary.
 const POLLS_PER_CHECK: u32 = 100;
 
-/// Returns once all that was committed before the call has had its first delete or sweep.
+/// Returns once all that was committed before the call has had its first delete or sweep, in
+/// every source of the daemon.
 ///
 /// It waits for as long as that takes, also for a leader to appear: give it a time-out.
 pub async fn wait_for_deletes(redis: &Redis, name: &str) -> RedisResult<()> {
@@ -21,6 +24,39 @@ pub async fn wait_for_deletes(redis: &Redis, name: &str) -> RedisResult<()> {
 
 /// Like [`wait_for_deletes`], for marks that are in database `db`.
 pub(crate) async fn wait_for_deletes_in(redis: &Redis, db: u32, name: &str) -> RedisResult<()> {
+    // The first to end decides. A list or a mark that an earlier config has left behind never does.
+    tokio::select! {
+        biased;
+        result = wait_for_mark(redis, db, name) => result,
+        result = wait_for_listed_sources(redis, db, name) => result,
+    }
+}
+
+/// Waits for ever if there is no list.
+async fn wait_for_listed_sources(redis: &Redis, db: u32, name: &str) -> RedisResult<()> {
+    let read = async || sources::read(redis, db, name, None).await.unwrap_or_default();
+    loop {
+        let listed = read().await;
+        let change = async {
+            tokio::time::sleep(LIST_POLL).await;
+            while read().await == listed {
+                tokio::time::sleep(LIST_POLL).await;
+            }
+        };
+        let all = try_join_all(listed.iter().map(|source| wait_for_mark(redis, db, source)));
+        tokio::select! {
+            result = all, if !listed.is_empty() => {
+                result?;
+                if read().await == listed {
+                    return Ok(());
+                }
+            }
+            () = change => {}
+        }
+    }
+}
+
+async fn wait_for_mark(redis: &Redis, db: u32, name: &str) -> RedisResult<()> {
     let on_node = async |node: &Node| {
         let mut link = redis.link(&node.address, db).await?;
         let read = Reading::command(name, node, mark::BARRIER_DELETES, "");

@@ -3,6 +3,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, bail, ensure};
 use serde_json::json;
 
+use super::pairs::{self, Delivery, Inapplicable};
 use super::{ConfigFile, Output, terminal};
 use crate::change::{SourceState, TemplateId};
 use crate::commands::servers;
@@ -27,8 +28,14 @@ pub struct Options {
     output: Output,
 }
 
-pub async fn run(options: Options) -> anyhow::Result<()> {
-    let config = options.file.load()?;
+pub async fn run(options: Options) -> anyhow::Result<u8> {
+    let pairs = options.file.load()?;
+    preflight::tables_in_no_source(&pairs[0]).await.into_result()?;
+    let adopt = async |config| adopt(&options, config).await.map(|()| 0);
+    pairs::for_each(&pairs, options.output, Delivery::InOrder, adopt).await
+}
+
+async fn adopt(options: &Options, config: PipelineConfig) -> anyhow::Result<()> {
     let redis = Cache::new(&config.redis);
     let progress = terminal::progress("checking the servers");
     let bindings = servers::require(&config, &redis).await?;
@@ -103,12 +110,16 @@ async fn adopt_new_templates(
     found: &MarkSnapshot,
     mut adoption: Adoption,
 ) -> anyhow::Result<BTreeSet<TemplateId>> {
-    let templates = adoption.coverage.not_fresh_in(&Coverage::recorded_in(found));
+    let mut templates = adoption.coverage.not_fresh_in(&Coverage::recorded_in(found));
+    // A rule for other sources' tables is never swept here.
+    templates.retain(|id| {
+        !config.rules.rules[id.rule].may_lack_table || !adoption.coverage.state_mut(*id).shapes.is_empty()
+    });
     if templates.is_empty() || found.checkpoint().position.is_none() {
-        bail!(
+        bail!(Inapplicable(format!(
             "{} already has a mark, and adopting would skip the changes since; `unstale run` resumes from it",
             config.redis
-        );
+        )));
     }
     adoption.coverage = adoption.coverage.restricted_to(&templates);
     let is_recorded =

@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::io::BufRead;
 use std::time::Duration;
 
@@ -7,6 +8,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 use unstale_client::bloom::{Answer, Doubt, Filter};
 
+use super::pairs::{self, Delivery};
 use super::{ConfigFile, Output, terminal};
 use crate::config::{PipelineConfig, Problem, Problems};
 use crate::pipeline::bloom::{BloomState, request_rebuild, state_field};
@@ -39,26 +41,37 @@ pub struct Options {
     output: Output,
 }
 
-pub async fn run(command: Command) -> anyhow::Result<()> {
+pub async fn run(command: Command) -> anyhow::Result<u8> {
     let (Command::Test(options) | Command::Rebuild(options)) = &command;
-    let config = options.file.load()?;
-    let names = config.rules.blooms.iter().map(|bloom| &bloom.name);
-    if !names.clone().any(|name| *name == options.name) {
+    let (mut pairs, mut names) = (options.file.load()?, BTreeSet::new());
+    pairs.retain(|pair| {
+        let rules = pair.pipeline_config().rules;
+        names.extend(rules.blooms.iter().map(|bloom| bloom.name.clone()));
+        rules.blooms.iter().any(|bloom| bloom.name == options.name)
+    });
+    let Some(first) = pairs.first() else {
         bail!(
             "there is no [[bloom]] named {:?} in the config; {}",
             options.name,
             suggest(&options.name, names)
         );
+    };
+    if let Command::Rebuild(_) = &command {
+        let rebuild = async |config| rebuild(&config, options).await.map(|()| 0);
+        return pairs::for_each(&pairs, options.output, Delivery::InOrder, rebuild).await;
     }
-    match &command {
-        Command::Test(options) => test(&config, options).await,
-        Command::Rebuild(options) => rebuild(&config, options).await,
+    // An answer is that of all sources' parts in one cache.
+    if let Some(cache) = first.name().cache {
+        terminal::remark(format!("asking the cache {cache}"));
     }
+    test(&first.pipeline_config(), options).await.map(|()| 0)
 }
 
 async fn test(config: &PipelineConfig, options: &Options) -> anyhow::Result<()> {
-    let (filter, mut lines) =
-        (Filter::new(&Cache::new(&config.redis).redis, &config.name, &options.name), read_lines());
+    let (filter, mut lines) = (
+        Filter::new(&Cache::new(&config.redis).redis, config.pair.daemon_name(), &options.name),
+        read_lines(),
+    );
     let (mut items, mut has_warned) = (Vec::new(), false);
     while lines.recv_many(&mut items, MAX_LINES).await > 0 {
         let items: Vec<_> =

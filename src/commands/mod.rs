@@ -8,6 +8,7 @@ mod completions;
 mod explain;
 mod families;
 mod init;
+mod pairs;
 mod run;
 mod servers;
 mod status;
@@ -21,9 +22,10 @@ mod values;
 use std::path::PathBuf;
 
 use clap::{Args, Parser};
+use pairs::{Delivery, PairChoice};
 use values::{audit, warm};
 
-use crate::config::{Config, PipelineConfig, Problems};
+use crate::config::{Config, Pair, PipelineConfig, Problems};
 use crate::redis;
 
 /// `EX_CONFIG` of sysexits.h. Restarting will not help.
@@ -67,11 +69,23 @@ struct ConfigFile {
     /// The config file
     #[arg(long, short, value_name = "FILE", default_value = "config.toml")]
     config: PathBuf,
+    #[command(flatten)]
+    choice: PairChoice,
 }
 
 impl ConfigFile {
-    fn load(&self) -> Result<PipelineConfig, Problems> {
-        Config::load(&self.config).map(|config| config.pipeline)
+    fn load(&self) -> Result<Vec<Pair>, Problems> {
+        self.choice.among(Config::load(&self.config)?)
+    }
+
+    /// Runs a command for each of the chosen pairs, and returns the exit code.
+    async fn for_each_pair(
+        &self,
+        output: Output,
+        command: impl AsyncFn(PipelineConfig) -> anyhow::Result<()>,
+    ) -> anyhow::Result<u8> {
+        let command = async |config| command(config).await.map(|()| 0);
+        pairs::for_each(&self.load()?, output, Delivery::InOrder, command).await
     }
 }
 
@@ -117,17 +131,20 @@ pub fn main() -> u8 {
                 result
             },
         );
-    result.unwrap_or_else(|error| {
-        let problems = error.downcast_ref::<Problems>();
-        let lines = problems.map_or_else(
-            || vec![format!("{error:#}")],
-            |problems| problems.0.iter().map(ToString::to_string).collect(),
-        );
-        lines.iter().for_each(|line| terminal::remark(format!("error: {line}")));
-        let is_wrong_redis =
-            matches!(error.downcast_ref(), Some(redis::Error::Login | redis::Error::Misconfigured(_)));
-        if problems.is_some() || is_wrong_redis { BAD_CONFIGURATION } else { 1 }
-    })
+    result.unwrap_or_else(|error| report_error(&error))
+}
+
+/// Returns the exit code.
+fn report_error(error: &anyhow::Error) -> u8 {
+    let problems = error.downcast_ref::<Problems>();
+    let lines = problems.map_or_else(
+        || vec![format!("{error:#}")],
+        |problems| problems.0.iter().map(ToString::to_string).collect(),
+    );
+    lines.iter().for_each(|line| terminal::remark(format!("error: {line}")));
+    let is_wrong_redis =
+        matches!(error.downcast_ref(), Some(redis::Error::Login | redis::Error::Misconfigured(_)));
+    if problems.is_some() || is_wrong_redis { BAD_CONFIGURATION } else { 1 }
 }
 
 impl Command {
@@ -135,17 +152,17 @@ impl Command {
         match self {
             Self::Check(options) => return Ok(check::run(options).await),
             Self::Audit(options) => return audit::run(options).await,
-            Self::Warm(options) => warm::run(options).await?,
+            Self::Warm(options) => return warm::run(options).await,
             Self::Run(options) => run::run(options).await?,
             Self::Init(options) => init::run(options).await?,
-            Self::Explain(options) => explain::run(options).await?,
-            Self::Tail(options) => tail::run(options).await?,
+            Self::Explain(options) => return explain::run(options).await,
+            Self::Tail(options) => return tail::run(options).await,
             Self::Completions(options) => completions::run(options),
-            Self::Adopt(options) => adopt::run(options).await?,
-            Self::Status(options) => status::run(options).await?,
-            Self::Sync(options) => sync::run(options).await?,
-            Self::Bloom(command) => bloom::run(command).await?,
-            Self::Sweep(options) => sweep::run(options).await?,
+            Self::Adopt(options) => return adopt::run(options).await,
+            Self::Status(options) => return status::run(options).await,
+            Self::Sync(options) => return sync::run(options).await,
+            Self::Bloom(command) => return bloom::run(command).await,
+            Self::Sweep(options) => return sweep::run(options).await,
         }
         Ok(0)
     }

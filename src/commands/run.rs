@@ -1,14 +1,15 @@
 //! `unstale run`: the daemon.
 
-use super::ConfigFile;
+use std::path::PathBuf;
 
 /// The options of `unstale run`.
 #[derive(clap::Args)]
 pub struct Options {
-    #[command(flatten)]
-    file: ConfigFile,
+    /// The config file
+    #[arg(long, short, value_name = "FILE", default_value = "config.toml")]
+    config: PathBuf,
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
-    crate::supervisor::run(options.file.config).await
+    crate::supervisor::run(options.config).await
 }

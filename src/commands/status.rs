@@ -40,8 +40,11 @@ struct Report<'a> {
     work: Option<Summary>,
 }
 
-pub async fn run(options: Options) -> anyhow::Result<()> {
-    let config = options.file.load()?;
+pub async fn run(options: Options) -> anyhow::Result<u8> {
+    options.file.for_each_pair(options.output, async |config| show(&options, config).await).await
+}
+
+async fn show(options: &Options, config: PipelineConfig) -> anyhow::Result<()> {
     let redis = Cache::new(&config.redis);
     let found = Marks::new(&redis, &config.name).read().await.with_context(|| config.redis.to_string())?;
     let report = Report::of(&found, &config);

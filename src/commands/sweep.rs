@@ -6,6 +6,7 @@ use anyhow::{Context, bail};
 use indicatif::ProgressBar;
 use serde_json::{Value, json};
 
+use super::pairs::Inapplicable;
 use super::tables::{self, Choice};
 use super::terminal::{self, ShownTarget, bytes_json, counted, merged};
 use super::{ConfigFile, Output};
@@ -37,8 +38,11 @@ pub struct Options {
     output: Output,
 }
 
-pub async fn run(options: Options) -> anyhow::Result<()> {
-    let config = options.file.load()?;
+pub async fn run(options: Options) -> anyhow::Result<u8> {
+    options.file.for_each_pair(options.output, async |config| sweep(&options, config).await).await
+}
+
+async fn sweep(options: &Options, config: PipelineConfig) -> anyhow::Result<()> {
     let redis = Cache::new(&config.redis);
     let progress = terminal::progress("checking the servers");
     let chosen = choose(&config, options.table.as_ref()).await;
@@ -177,10 +181,10 @@ async fn choose(config: &PipelineConfig, choice: Option<&Choice>) -> anyhow::Res
         table.rules.sweep(Cause::Manual, &mut stale);
     }
     if stale.is_empty() && config.readers.is_none() {
-        bail!(
+        bail!(Inapplicable(format!(
             "no rule maps `{tables}`; {}",
             suggest(&tables.to_string(), catalog.mapped().map(|table| table.name().to_string()))
-        );
+        )));
     }
     Ok(stale)
 }

@@ -5,12 +5,14 @@ use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
 use unstale_client::barrier::wait_for_deletes;
 
+use super::pairs::{self, Delivery};
 use super::{ConfigFile, Output, terminal};
 use crate::config::{PipelineConfig, Problem, Problems, parse_duration};
 use crate::engine::BEAT;
 use crate::mysql::Reconnecting;
 use crate::pipeline::coverage;
 use crate::pipeline::election::ownership::{self, Relation};
+use crate::pipeline::preflight::tables_in_no_source;
 use crate::redis::{Cache, Error, MarkSnapshot, Marks};
 use crate::telemetry::{Component, Summary};
 
@@ -38,8 +40,19 @@ struct Waiter<'a> {
     unserved: Option<String>,
 }
 
-pub async fn run(options: Options) -> anyhow::Result<()> {
-    let (config, started) = (options.file.load()?, Instant::now());
+pub async fn run(options: Options) -> anyhow::Result<u8> {
+    let (pairs, started) = (options.file.load()?, Instant::now());
+    if let Err(problems) = tables_in_no_source(&pairs[0]).await.into_result() {
+        if options.output.json {
+            options.output.print(&json!({ "ok": false, "synced": false, "pairs": [] }), "");
+        }
+        bail!("not in sync: {problems}");
+    }
+    let sync = async |config| sync(&options, config, started).await.map(|()| 0);
+    pairs::for_each(&pairs, options.output, Delivery::InOrder, sync).await
+}
+
+async fn sync(options: &Options, config: PipelineConfig, started: Instant) -> anyhow::Result<()> {
     let (redis, mysql) = (Cache::new(&config.redis), Reconnecting::new(&config.mysql));
     let mut waiter = Waiter { config: &config, redis, mysql, unserved: None };
     let result = timeout(options.timeout, waiter.wait()).await;

@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use anyhow::bail;
 
+use crate::commands::pairs::Inapplicable;
 use crate::commands::servers;
 use crate::config::PipelineConfig;
 use crate::mysql::Session;
@@ -59,7 +60,8 @@ pub fn named(catalog: &Catalog, name: &str) -> anyhow::Result<Rc<Table>> {
     match Vec::from_iter(catalog.mapped().filter(is_named))[..] {
         [only] => Ok(only.clone()),
         [] => {
-            bail!("no rule maps `{}`; {}", name.escape_debug(), suggest(name, catalog.mapped().map(spelled)))
+            let hint = suggest(name, catalog.mapped().map(spelled));
+            bail!(Inapplicable(format!("no rule maps `{}`; {hint}", name.escape_debug())))
         }
         [first, ..] => {
             bail!("several databases have that table; name one, as in {:?}", first.name().to_string())

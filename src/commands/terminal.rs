@@ -6,6 +6,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::{Value, json};
 
+use super::pairs::PairOutput;
 use crate::change::{Outline, RuleId, TargetKind};
 use crate::config::PipelineConfig;
 use crate::pipeline::sweep::Sought;
@@ -13,6 +14,9 @@ use crate::rules::{Owner, readable, sketch};
 
 /// A line on standard error, if that is a terminal, until it is dropped.
 pub fn progress(message: &'static str) -> ProgressBar {
+    if PairOutput::current().is_some() {
+        return ProgressBar::hidden();
+    }
     let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}").expect("it is valid");
     let bar = ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear);
     bar.set_message(message);
@@ -22,6 +26,9 @@ pub fn progress(message: &'static str) -> ProgressBar {
 
 /// The same for work whose size is known, roughly.
 pub fn bar(things: &str, length: u64) -> ProgressBar {
+    if PairOutput::current().is_some() {
+        return ProgressBar::hidden();
+    }
     let template = format!("{{wide_bar}} {{human_pos}} of about {{human_len}} {things}, {{eta}} left");
     let style = ProgressStyle::with_template(&template).expect("it is valid");
     ProgressBar::new(length).with_style(style).with_finish(ProgressFinish::AndClear)
@@ -30,8 +37,9 @@ pub fn bar(things: &str, length: u64) -> ProgressBar {
 /// Writes to standard output, and returns whether anybody still reads. A closed pipe is the reader's choice.
 /// Any other failure ends the program, since a script would take what is cut short for the whole.
 pub fn print(text: impl AsRef<[u8]>) -> bool {
+    let of_pair = PairOutput::current().map(|pair| pair.accept(&String::from_utf8_lossy(text.as_ref())));
     let mut out = std::io::stdout().lock();
-    match out.write_all(text.as_ref()).and_then(|()| out.flush()) {
+    match out.write_all(of_pair.as_ref().map_or(text.as_ref(), String::as_bytes)).and_then(|()| out.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
             remark(format!("error: standard output can't be written: {error}"));
             std::process::exit(1)
@@ -42,7 +50,10 @@ pub fn print(text: impl AsRef<[u8]>) -> bool {
 
 /// Writes a line to standard error, so that it stays out of piped output.
 pub fn remark(line: impl std::fmt::Display) {
-    let _ = writeln!(std::io::stderr(), "{line}");
+    let _ = match PairOutput::current() {
+        Some(pair) => write!(std::io::stderr(), "{}", pair.label(&line.to_string())),
+        None => writeln!(std::io::stderr(), "{line}"),
+    };
 }
 
 /// Such as `1 key` or `2 keys`.

@@ -8,7 +8,7 @@ use super::{Problems, RulePlaces};
 use crate::rules::{Bloom, TablePattern, Template};
 
 const MAX_FILTERS: usize = 500;
-const SETTINGS: [&str; 5] = ["name", "table", "item", "false_positive_rate", "match"];
+const SETTINGS: [&str; 7] = ["name", "table", "item", "false_positive_rate", "match", "sources", "caches"];
 
 pub(super) fn read_all(root: Section, problems: &mut Problems) -> (Vec<Bloom>, Vec<RulePlaces>) {
     let nodes = root.get("bloom").map_or(&[][..], Node::items);
@@ -58,6 +58,7 @@ fn read(node: &Node, problems: &mut Problems) -> Option<(Bloom, RulePlaces)> {
             item: item?,
             false_positive_rate: rate.unwrap_or(0.01),
             spelling,
+            may_lack_table: section.get("sources").is_none(),
         },
         places,
     ))

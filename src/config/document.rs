@@ -130,6 +130,13 @@ impl Node {
         }
     }
 
+    pub fn items_mut(&mut self) -> &mut [Node] {
+        match self {
+            Self { content: Content::List(items), .. } => items,
+            _ => std::slice::from_mut(self),
+        }
+    }
+
     pub fn values<T>(&self, problems: &mut Problems, parse: impl Fn(&str) -> Result<T, String>) -> Vec<T> {
         self.items().iter().filter_map(|item| item.value(problems, &parse)).collect()
     }
@@ -164,10 +171,15 @@ impl Node {
         Section { place: &self.place, entries }.get(name)
     }
 
+    pub fn get_mut(&mut self, name: &str) -> Option<&mut Node> {
+        let Content::Table(entries) = &mut self.content else { return None };
+        entries.iter_mut().find(|(known, _)| known == name).map(|(_, node)| node)
+    }
+
     /// Takes the unwanted settings out of each section.
     pub fn remove_settings(&mut self, is_unwanted: impl Fn(&str) -> bool) {
         let Content::Table(sections) = &mut self.content else { return };
-        for (_, section) in sections {
+        for section in sections.iter_mut().flat_map(|(_, section)| section.items_mut()) {
             if let Content::Table(settings) = &mut section.content {
                 settings.retain(|(name, _)| !is_unwanted(name));
             }
@@ -197,6 +209,10 @@ pub struct Section<'a> {
 }
 
 impl<'a> Section<'a> {
+    pub fn new(place: &'a str, entries: &'a [(String, Node)]) -> Self {
+        Self { place, entries }
+    }
+
     pub fn get(&self, name: &str) -> Option<&'a Node> {
         self.entries.iter().find(|(known, _)| known == name).map(|(_, node)| node)
     }

@@ -8,11 +8,14 @@ mod except;
 mod include;
 mod inputs;
 mod oddities;
+mod pair;
 mod problem;
 mod query;
 mod readers;
 mod rewrite;
 mod rule;
+mod scope;
+mod server_list;
 mod servers;
 mod table_list;
 mod target;
@@ -30,6 +33,8 @@ use ::config::{Environment, Source};
 use document::{Content, Node};
 pub use example::PlacedExample;
 pub use inputs::{Contents, Inputs};
+use pair::Common;
+pub use pair::{Pair, PairName, WantedTable};
 pub use problem::{Findings, Problem, Problems};
 pub use readers::Readers;
 pub use rewrite::{Rewritten, quoted};
@@ -52,7 +57,8 @@ const FILE_SETTINGS: [&str; 4] = ["password_file", "ca_file", "cert_file", "key_
 /// A whole config file, with the environment laid over it.
 #[derive(Clone)]
 pub struct Config {
-    pub pipeline: PipelineConfig,
+    /// Each source with each cache. There is at least one.
+    pub pairs: Vec<Pair>,
     pub http: Http,
     pub log: Log,
 }
@@ -60,7 +66,8 @@ pub struct Config {
 /// The settings of one pipeline: a MySQL source, a Redis cache, and the rules between them.
 #[derive(Clone)]
 pub struct PipelineConfig {
-    /// The prefix of the daemon's own Redis keys and Kafka topics.
+    pub pair: Pair,
+    /// The prefix of the pair's own Redis keys: the config's `name`, and the source's if it has one.
     pub name: String,
     /// The globs of `except` as they are written. [`Redis::except`] matches keys with them.
     pub except: Vec<String>,
@@ -90,7 +97,7 @@ impl PipelineConfig {
             names.extend(targets.iter().chain([table]).chain(examples).map(|place| (place, name)));
         }
         for Problem { place, message } in &mut problems.0 {
-            if let Some(name) = names.get(place) {
+            if let Some(name) = names.get(place).filter(|_| !message.contains("rule \"")) {
                 *message = format!("rule \"{name}\": {message}");
             }
         }
@@ -147,9 +154,13 @@ impl Config {
         let mut root = whole_tree(path)?;
         root.remove_settings(|name| FILE_SETTINGS.contains(&name));
         for server in ["mysql", "redis"] {
-            if root.get(server).and_then(|section| section.get("url")).is_none() {
-                let content = Content::Text(format!("{server}://offline"));
-                root.set(&[server, "url"], Node { place: root.place.clone(), content });
+            if root.get(server).is_none() {
+                root.set(&[server], Node { place: root.place.clone(), content: Content::Table(Vec::new()) });
+            }
+            let entries = root.get_mut(server).into_iter().flat_map(Node::items_mut).enumerate();
+            for (number, entry) in entries.filter(|(_, entry)| entry.get("url").is_none()) {
+                let content = Content::Text(format!("{server}://offline-{number}"));
+                entry.set(&["url"], Node { place: entry.place.clone(), content });
             }
         }
         Self::check(&root, folder_of(path))
@@ -165,7 +176,11 @@ impl Config {
         let mut missing = Problems::default();
         for (server, url) in urls {
             let place = format!("--{server}");
+            let is_list = server_list::is_list(root.get(server));
             match url {
+                Some(_) if is_list => missing
+                    .add(&place, format!("the config has [[{server}]]; choose one with --source or --cache")),
+                None if is_list => {}
                 Some(url) => root.set(&[server, "url"], Node { place, content: Content::Text(url) }),
                 None if root.get(server).and_then(|section| section.get("url")).is_some() => {}
                 None => missing.add(
@@ -211,7 +226,13 @@ impl Config {
         let written_rules = root.get("rule").map(Node::items).unwrap_or_default();
         let root = expanded.section(&SECTIONS, problems);
         let name = root.value("name", problems, parse_name).unwrap_or_else(|| "unstale".into());
-        let servers = Mysql::read(root, folder, problems).zip(Redis::read(root, folder, problems));
+        let sources = server_list::read_all(root, "mysql", problems, |root, problems| {
+            Mysql::read(root, folder, problems)
+        });
+        let caches = server_list::read_all(root, "redis", problems, |root, problems| {
+            Redis::read(root, folder, problems)
+        });
+        let servers = sources.zip(caches);
         // After any such slip, a login might lack its password or go without TLS.
         let may_connect = problems.0.is_empty() && !has_stray_ca;
         let (kafka, delay) = problems
@@ -251,18 +272,11 @@ impl Config {
             json: log.value("format", problems, |text| choose(text, &[("json", true), ("text", false)])),
         };
 
-        let route = Route {
-            db: servers.as_ref().map_or(0, |(_, redis)| redis.db()),
-            delay: delay.unwrap_or(Duration::from_secs(2)),
-            op: Op::UNLINK,
-        };
-        let readers = readers::read(root, route.db, problems);
+        // Here all rules are read only for their problems. Each pair reads its own again.
+        let route = Route { db: 0, delay: delay.unwrap_or(Duration::from_secs(2)), op: Op::UNLINK };
+        readers::read(root, route.db, problems);
         rule::check_names(written_rules, problems);
-        let (rules, rule_places, examples) = rule::read_all(root, route, problems);
-        let nodes =
-            root.get("rule").map(Node::items).filter(|nodes| nodes.len() == rules.len()).unwrap_or_default();
-        let written_rules =
-            nodes.iter().zip(&rules).map(|(node, rule)| written::write(node, rule.route)).collect();
+        let (rules, rule_places, _) = rule::read_all(root, route, problems);
         let (blooms, bloom_places) = bloom::read_all(root, problems);
         let rules = Rules { rules, blooms };
         if let Some(node) =
@@ -273,29 +287,35 @@ impl Config {
                 "only keys with a `value` query can be audited; add one, or remove [audit]",
             );
         }
-        let (globs, except) = except::read(root, &rules, problems);
-        all_problems.remove_repeats();
-        let Some((mysql, redis)) = servers.filter(|_| may_connect) else { return Err(all_problems) };
-        let pipeline = PipelineConfig {
-            name,
-            except: globs,
-            mysql,
-            redis: Redis { except, ..redis },
-            kafka,
-            sweep_keys_per_second: pace.unwrap_or(const { NonZeroU32::new(5000).unwrap() }),
-            index_memory: index_memory.unwrap_or(64 << 20),
-            audit,
-            readers,
-            places: rules
-                .tables()
-                .map(|(owner, _)| owner)
-                .zip(rule_places.into_iter().chain(bloom_places))
-                .collect(),
-            rules: Rc::new(rules),
-            written_rules,
-            examples,
+        let except = except::read(root, &rules, problems);
+        let Some((sources, caches)) = servers.filter(|_| may_connect) else {
+            all_problems.remove_repeats();
+            return Err(all_problems);
         };
-        Ok(Partial { config: Self { pipeline, http, log }, problems: all_problems })
+        let tables = rules.tables().zip(rule_places.into_iter().chain(bloom_places));
+        let wanted = tables.filter(|((owner, _), _)| sources.len() > 1 && rules.may_lack_table(*owner));
+        let common =
+            Common {
+                wanted_tables: Vec::from_iter(wanted.map(|((_, pattern), places)| WantedTable {
+                    pattern: pattern.clone(),
+                    place: places.table,
+                })),
+                rules: scope::read_all(root, "rule", (&sources, &caches), problems),
+                blooms: scope::read_all(root, "bloom", (&sources, &caches), problems),
+                name,
+                sources,
+                caches,
+                kafka,
+                except,
+                delay: route.delay,
+                sweep_keys_per_second: pace.unwrap_or(const { NonZeroU32::new(5000).unwrap() }),
+                index_memory: index_memory.unwrap_or(64 << 20),
+                audit,
+                readers: root.get("readers").cloned(),
+            };
+        let pairs = common.into_pairs(problems);
+        all_problems.remove_repeats();
+        Ok(Partial { config: Self { pairs, http, log }, problems: all_problems })
     }
 }
 
@@ -321,10 +341,11 @@ fn overlay(root: &mut Node, environment: Environment) -> Result<(), Problem> {
     let variables = variables
         .map_err(|_| Problem::new("the environment", "an UNSTALE_ variable is not UTF-8; set it again"))?;
     // Kubernetes sets UNSTALE_PORT and the like for a service of this name: those are not settings.
-    for (key, value) in variables
-        .into_iter()
-        .filter(|(key, _)| ["name", "except", "include"].contains(&&**key) || key.contains('.'))
-    {
+    let mut variables = Vec::from_iter(variables);
+    variables.retain(|(key, _)| ["name", "except", "include"].contains(&&**key) || key.contains('.'));
+    // A variable for one server of a list wins over that for them all.
+    variables.sort_by_key(|(key, _)| key.matches('.').count());
+    for (key, value) in variables {
         let place = format!("UNSTALE_{}", key.replace('.', "__").to_uppercase());
         // The names of librdkafka's settings have dots of their own.
         let path = key.split_once('.').map_or(vec![&*key], |(section, name)| vec![section, name]);
@@ -334,7 +355,13 @@ fn overlay(root: &mut Node, environment: Environment) -> Result<(), Problem> {
                 "rules, `include` and `except` can't be set from the environment; write them in the file",
             ));
         }
-        root.set(&path, Node { place, content: Content::Text(value.to_string()) });
+        let value = Node { place, content: Content::Text(value.to_string()) };
+        match (&path[..], root.get_mut(path[0])) {
+            ([kind @ ("mysql" | "redis"), rest], Some(Node { content: Content::List(entries), .. })) => {
+                server_list::overlay(entries, kind, rest, value)?
+            }
+            _ => root.set(&path, value),
+        }
     }
     Ok(())
 }

@@ -1,9 +1,14 @@
 //! What is wrong with a setup, and where.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use serde::Serialize;
+
+use super::PairName;
+
+/// Past this many, the pairs that have the same problem are only counted.
+const MAX_NAMED_PAIRS: usize = 4;
 
 /// A fault in the setup that only the user can fix.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -32,6 +37,30 @@ impl fmt::Display for Problem {
 pub struct Problems(pub Vec<Problem>);
 
 impl Problems {
+    /// Each problem once, beginning with the pairs that have it, unless there is only the unnamed one.
+    pub fn of_pairs(by_pair: impl IntoIterator<Item = (PairName, Self)>) -> Self {
+        let (mut all, mut pairs) = (Self::default(), HashMap::<_, Vec<_>>::new());
+        for (name, mut problems) in by_pair {
+            problems.remove_repeats();
+            for problem in problems.0 {
+                pairs.entry(problem.clone()).or_default().extend(name.is_shown().then(|| name.to_string()));
+                all.0.push(problem);
+            }
+        }
+        all.remove_repeats();
+        for problem in &mut all.0 {
+            let mut names = pairs.remove(problem).unwrap_or_default();
+            if names.len() > MAX_NAMED_PAIRS {
+                let more = names.split_off(MAX_NAMED_PAIRS - 1).len();
+                names.push(format!("and {more} more pairs"));
+            }
+            if !names.is_empty() {
+                problem.message = format!("{}: {}", names.join(", "), problem.message);
+            }
+        }
+        all
+    }
+
     pub fn add(&mut self, place: impl fmt::Display, message: impl Into<String>) {
         self.0.push(Problem::new(place, message));
     }

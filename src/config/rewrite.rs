@@ -3,6 +3,7 @@
 use url::Url;
 
 use super::document::{Content, Node};
+use super::server_list;
 
 /// These are in no section, and so must come first.
 const TOP_SETTINGS: [&str; 3] = ["name", "include", "except"];
@@ -42,13 +43,19 @@ pub(super) fn rewrite(root: &Node) -> Rewritten {
     sections.sort_by_key(|(name, _)| (is_list(name), name != "mysql", name != "redis"));
     for (name, section) in sections {
         for item in section.items() {
-            all.text += &if is_list(name) { format!("\n[[{name}]]\n") } else { format!("\n[{name}]\n") };
+            let is_server = !is_list(name) && server_list::is_list(Some(section));
+            all.text +=
+                &if is_list(name) || is_server { format!("\n[[{name}]]\n") } else { format!("\n[{name}]\n") };
+            let in_variables = match server_list::name_of(item).filter(|_| is_server) {
+                Some(server) => format!("{name}__{}", server_list::in_variables(server)),
+                None => name.clone(),
+            };
             let Content::Table(settings) = &item.content else { continue };
             for (setting, node) in settings {
                 if is_list(name) {
                     all.text += &format!("{setting} = {}\n", inline(node));
                 } else {
-                    all.add(name, setting, node.clone());
+                    all.add(&in_variables, setting, node.clone());
                 }
             }
         }

@@ -11,8 +11,10 @@ use crate::sql::Query;
 
 const MAX_RULES: usize = 100_000;
 const MAX_NAME_CHARACTERS: usize = 100;
-const SETTINGS: [&str; 14] = [
+const SETTINGS: [&str; 16] = [
     "name",
+    "sources",
+    "caches",
     "table",
     "query",
     "database",
@@ -128,6 +130,8 @@ pub(super) fn read(node: &Node, default: Route, problems: &mut Problems) -> Opti
     let route = Route { db: db.unwrap_or(default.db), delay: delay.unwrap_or(default.delay), ..default };
     let rule = Rule {
         name: section.value("name", problems, parse_rule_name),
+        position: None,
+        may_lack_table: section.get("sources").is_none(),
         table: table?,
         targets,
         route,

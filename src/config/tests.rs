@@ -14,7 +14,7 @@ fn load_with(text: &str, variables: &[(&str, &str)]) -> Result<PipelineConfig, P
     let mut root = document::parse("c.toml", text)?;
     let variables = variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
     overlay(&mut root, Environment::default().source(Some(variables)))?;
-    Config::check(&root, Path::new(""))?.into_whole().map(|config| config.pipeline)
+    Config::check(&root, Path::new(""))?.into_whole().map(|config| config.pairs[0].pipeline_config())
 }
 
 fn problems(text: &str) -> String {
@@ -124,7 +124,7 @@ fn a_file_reads_the_same_however_it_was_saved() {
     for bytes in [format!("\u{feff}{windows}").into_bytes(), utf16, gbk_comment] {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, bytes).unwrap();
-        let config = Config::load(file.path()).unwrap().pipeline;
+        let config = Config::load(file.path()).unwrap().pairs[0].pipeline_config();
         assert_eq!(config.rules.rules[0].targets[0].key.to_string(), "\"product:{id}\"");
     }
 }
@@ -159,7 +159,7 @@ fn a_jetcache_name_without_its_separator_is_odd() {
         let file = tempfile::NamedTempFile::new().unwrap();
         let target = format!("{{ jetcache = 'product:{{id}}', name = '{name}', channel = 'c' }}");
         std::fs::write(&file, format!("[[rule]]\ntable = 'c.t'\nkeys = [{target}]")).unwrap();
-        Config::load_offline(file.path()).unwrap().config.pipeline.odd_templates().to_string()
+        Config::load_offline(file.path()).unwrap().config.pairs[0].pipeline_config().odd_templates().to_string()
     };
     assert!(warnings("product").contains("name = \"product:\""));
     assert_eq!(warnings("product:"), "");

@@ -14,7 +14,7 @@ use crate::rules::Rule;
 pub(super) fn write(node: &Node, route: Route) -> Rc<str> {
     let mut json = to_json(node);
     if let Value::Object(settings) = &mut json {
-        settings.retain(|name, _| !["name", "examples"].contains(&name.as_str()));
+        settings.retain(|name, _| !["name", "examples", "sources", "caches"].contains(&name.as_str()));
         settings.insert("db".into(), route.db.to_string().into());
         settings.insert("delay".into(), format!("{}ms", route.delay.as_millis()).into());
     }
@@ -27,7 +27,7 @@ pub fn read_written_rule(json: &str) -> Option<Rule> {
     let unused = Route { db: 0, delay: Duration::ZERO, op: Op::UNLINK };
     let (rule, _) =
         Problems::default().if_none_from(|problems| super::rule::read(&node, unused, problems))?;
-    Some(rule)
+    Some(Rule { may_lack_table: false, ..rule })
 }
 
 fn to_json(node: &Node) -> Value {

@@ -2,30 +2,30 @@
 
 mod page;
 
-use std::sync::Arc;
-
 use axum::Router;
-use axum::extract::State;
+use axum::extract::{RawQuery, State};
 use axum::http::{StatusCode, header};
 use axum::routing::get;
 use tokio::net::TcpListener;
 
-use crate::telemetry::Status;
+use crate::telemetry::Statuses;
 
-/// Answers HTTP requests about `status` until the future is dropped.
-pub async fn serve(listener: TcpListener, status: Arc<Status>) -> std::io::Result<()> {
+/// Answers HTTP requests about the pairs until the future is dropped.
+pub async fn serve(listener: TcpListener, statuses: Statuses) -> std::io::Result<()> {
     const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    let ready = async |State(status): State<Arc<Status>>| match status.health.report() {
+    let ready = async |State(all): State<Statuses>, RawQuery(query): RawQuery| match all
+        .chosen_by(&query.unwrap_or_default())
+        .report()
+    {
         (true, text) => (StatusCode::OK, text),
         (false, text) => (StatusCode::SERVICE_UNAVAILABLE, text),
     };
-    let metrics = async |State(status): State<Arc<Status>>| {
-        ([(header::CONTENT_TYPE, OPEN_METRICS)], status.metrics.render(&status.health))
-    };
+    let metrics =
+        async |State(all): State<Statuses>| ([(header::CONTENT_TYPE, OPEN_METRICS)], all.render_metrics());
     let routes = Router::new()
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics))
         .merge(page::routes());
-    axum::serve(listener, routes.with_state(status)).await
+    axum::serve(listener, routes.with_state(statuses)).await
 }

@@ -25,6 +25,7 @@ mod row_keys;
 pub mod schema;
 mod setup_watch;
 mod source;
+mod source_lists;
 pub mod sweep;
 mod term;
 mod topics;
@@ -36,6 +37,7 @@ pub mod visible;
 use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use error::Error;
 pub use one_off::SweptKeys;
@@ -52,7 +54,10 @@ use crate::kafka::{Queue, Topics};
 use crate::mysql::current_position;
 use crate::redis::{Cache, Marks};
 use crate::rules::{Bindings, FollowedQueries, Rules};
-use crate::telemetry::{Role, Status};
+use crate::telemetry::{Component, Fault, Role, Status};
+
+/// How long a pair that can't start waits before it checks its servers again.
+const REFUSAL_PAUSE: Duration = Duration::from_secs(5);
 
 /// Keeps one Redis cache fresh from one MySQL server, under one config.
 ///
@@ -95,9 +100,9 @@ impl Pipeline {
     /// `id` tells this process from other copies. Nothing is asked of a server yet.
     pub fn new(config: PipelineConfig, id: String, status: Arc<Status>) -> Result<Self, Problems> {
         let connect = |settings| {
-            let queue = Queue::new(settings, &config.name);
-            let topics =
-                queue.warm_up(config.rules.delays()).and_then(|()| Topics::new(settings, &config.name));
+            let prefix = config.pair.topic_prefix();
+            let queue = Queue::new(settings, &prefix);
+            let topics = queue.warm_up(config.rules.delays()).and_then(|()| Topics::new(settings, &prefix));
             topics.map(|topics| (queue, topics)).map_err(|error| Problem::new(settings, error.to_string()))
         };
         let (kafka, topics) = config.kafka.as_ref().map(connect).transpose()?.unzip();
@@ -167,27 +172,51 @@ impl Pipeline {
         }
     }
 
-    /// Stands by and leads until it is told to stop, or finds [`Problems`] that only the user can mend.
+    /// Whether the cache has this pair's mark. If not, this is a first start.
+    pub async fn has_mark(&self) -> Result<bool, crate::redis::Error> {
+        Ok(self.marks().read().await?.exists())
+    }
+
+    /// Stands by and leads until it is told to stop, or finds [`Problems`] that only the user can mend. One of
+    /// several pairs shows those as a fault instead and tries again, so that the others go on.
     pub async fn run(self: &Rc<Self>, mut stop: oneshot::Receiver<Stop>) -> anyhow::Result<()> {
         self.status.describe(&self.config);
         tokio::select! {
             result = self.serve_terms(&mut stop) => result,
             never = topics::keep(self) => match never {},
+            never = source_lists::keep(self) => match never {},
             never = setup_watch::run(self) => match never {},
         }
     }
 
     async fn serve_terms(self: &Rc<Self>, stop: &mut oneshot::Receiver<Stop>) -> anyhow::Result<()> {
+        let mut refusal = None;
         loop {
             let prepare = async {
                 if !self.is_checked.replace(true) {
                     preflight::start::check_servers(self).await?;
                 }
-                election::win(self).await
+                refusal.take().iter_mut().for_each(Fault::clear);
+                let won = election::win(self).await?;
+                // The renewals beside the term report a failure.
+                let _ = source_lists::renew(self).await;
+                Ok::<_, Problems>(won)
             };
             let won = tokio::select! {
-                won = prepare => won?,
+                won = prepare => won,
                 _ = &mut *stop => return Ok(()),
+            };
+            let won = match won {
+                Err(problems) if !self.config.pair.is_only_pair() => {
+                    refusal.get_or_insert_with(|| self.fault_for(&problems)).raise(problems);
+                    self.is_checked.set(false);
+                    self.status.health.set_role(Role::Starting);
+                    match timeout(REFUSAL_PAUSE, &mut *stop).await {
+                        Ok(_) => return Ok(()),
+                        Err(_) => continue,
+                    }
+                }
+                won => won?,
             };
             match term::serve(self, won, stop).await? {
                 Ending::Stopped => return Ok(()),
@@ -195,6 +224,15 @@ impl Pipeline {
             }
             self.status.health.set_role(Role::Starting);
         }
+    }
+
+    fn fault_for(&self, problems: &Problems) -> Fault {
+        let is_at = |server: String| problems.0.iter().any(|problem| problem.place == server);
+        self.status.health.fault(match () {
+            () if is_at(self.config.mysql.to_string()) => Component::Mysql,
+            () if is_at(self.config.redis.to_string()) => Component::Redis,
+            () => Component::Rules,
+        })
     }
 
     fn marks(&self) -> Marks<'_> {

@@ -14,6 +14,7 @@ mod register;
 mod rights;
 mod scan;
 mod shards;
+mod source_list;
 mod survey;
 mod values;
 

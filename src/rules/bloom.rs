@@ -15,6 +15,8 @@ pub struct Bloom {
     pub false_positive_rate: f64,
     /// Must be given where MySQL's idea of equal is wider than a hash's.
     pub spelling: Option<Spelling>,
+    /// Whether this source's part is simply empty while the source lacks the table.
+    pub may_lack_table: bool,
 }
 
 impl Bloom {

@@ -81,6 +81,10 @@ use crate::sql::Query;
 pub struct Rule {
     /// Only for people: it is not recorded in the mark.
     pub name: Option<String>,
+    /// Its place among the rules of all pairs.
+    pub position: Option<usize>,
+    /// Whether it is meant for whichever sources have its table, so that this one need not.
+    pub may_lack_table: bool,
     /// With a `query`, only the table that names the rule in messages, and that `{@db}` and the like refer to.
     pub table: TablePattern,
     pub targets: Vec<Target>,
@@ -101,6 +105,8 @@ impl Rule {
     fn plain(table: TablePattern, targets: Vec<Target>) -> Self {
         Self {
             name: None,
+            position: None,
+            may_lack_table: false,
             table,
             targets,
             route: Route { db: 0, delay: Duration::ZERO, op: Op::UNLINK },
@@ -164,6 +170,14 @@ impl Rules {
     /// The same, less the rules with a `query`, whose tables only a derivation knows.
     pub fn written_tables(&self) -> impl Iterator<Item = (Owner, &TablePattern)> {
         self.tables().filter(|(owner, _)| owner.rule().is_none_or(|id| self.rules[id].query.is_none()))
+    }
+
+    /// See [`Rule::may_lack_table`].
+    pub fn may_lack_table(&self, owner: Owner) -> bool {
+        match owner {
+            Owner::Rule(id) => self.rules[id].may_lack_table,
+            Owner::Bloom(id) => self.blooms[id].may_lack_table,
+        }
     }
 
     pub fn has_target(&self, wanted: impl Fn(&Target) -> bool) -> bool {

@@ -12,7 +12,7 @@ pub fn start(log: &config::Log) {
     let layer =
         tracing_subscriber::fmt::layer().with_writer(stderr).with_target(false).log_internal_errors(false);
     let layer = if log.json.unwrap_or(!at_terminal) {
-        layer.json().flatten_event(true).boxed()
+        layer.json().flatten_event(true).with_span_list(false).boxed()
     } else {
         layer.with_ansi(at_terminal).boxed()
     };

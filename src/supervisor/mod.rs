@@ -1,82 +1,93 @@
-//! The process around a pipeline: its config, its log, its HTTP endpoints, signals and reloads.
+//! The process around the pipelines: its config, its log, its HTTP endpoints, signals and reloads.
 
+mod files;
 mod logging;
 mod memory;
-mod reload;
 mod triggers;
+mod worker;
+mod workers;
 
+use std::convert::Infallible;
 use std::path::PathBuf;
-use std::rc::Rc;
-use std::sync::Arc;
 
 use anyhow::Context;
-use reload::Reloader;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::oneshot;
+use tokio::sync::mpsc;
 use tokio::task::spawn_local;
 use triggers::Triggers;
+use workers::Workers;
 
-use crate::config::{self, Problem, Problems};
+use crate::config::{self, Config, Problem, Problems};
 use crate::http;
-use crate::pipeline::{Pipeline, Stop};
-use crate::telemetry::Status;
+use crate::telemetry::Statuses;
 
-/// Runs until SIGTERM or Ctrl-C, or until the pipeline finds [`Problems`] that only the user can mend.
+/// Runs until SIGTERM or Ctrl-C, or until a start finds [`Problems`] that only the user can mend.
 pub async fn run(path: PathBuf) -> anyhow::Result<()> {
     let listen = |kind| signal(kind).context("signals can't be handled");
     let mut triggers = Triggers::new(path, listen(SignalKind::hangup())?);
     let config = triggers.load()?;
     logging::start(&config.log);
-    let (id, status) =
-        (format!("{}-{:08x}", std::process::id(), fastrand::u32(..)), Arc::<Status>::default());
-    let mut pipeline = Rc::new(Pipeline::new(config.pipeline.clone(), id.clone(), status.clone())?);
+    files::raise_limit();
     let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
-    let mut reloader = Reloader::new(triggers, &config, status.clone());
+    let id = format!("{}-{:08x}", std::process::id(), fastrand::u32(..));
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
         id,
-        rules = pipeline.config.rules.rules.len(),
-        queue = if pipeline.config.kafka.is_some() { "kafka" } else { "embedded" },
+        rules = config.pairs[0].rules_of_all_pairs(),
+        pairs = config.pairs.len(),
+        queue = if config.pairs[0].has_kafka() { "kafka" } else { "embedded" },
         "starting"
     );
-    serve_http(&config.http, status).await?;
+    let (failures, mut failed) = mpsc::unbounded_channel();
+    let mut workers = Workers::new(id, failures);
+    serve_http(&config.http, workers.statuses.clone()).await?;
     spawn_local(memory::keep_returning());
 
-    loop {
-        let (stop, stopped) = oneshot::channel();
-        // In a task of its own, the pipeline wakes for its own work only.
-        let mut running = spawn_local({
-            let pipeline = pipeline.clone();
-            async move { pipeline.run(stopped).await }
-        });
-        let successor = tokio::select! {
-            ended = &mut running => return ended?,
-            _ = terminate.recv() => None,
-            _ = interrupt.recv() => None,
-            successor = reloader.next_successor(&pipeline) => Some(successor),
-        };
-        let keeps_mark = successor.as_ref().is_some_and(|next| next.config.name == pipeline.config.name);
-        let _ = stop.send(if keeps_mark { Stop::KeepMark } else { Stop::HandOver });
-        running.await??;
-
-        let Some(successor) = successor else { break };
-        successor.note_reload().await;
-        let rules = &successor.config.rules;
-        tracing::info!(rules = rules.rules.len(), filters = rules.blooms.len(), "reloaded");
-        pipeline = Rc::new(successor);
-    }
-    tracing::info!("stopped");
-    Ok(())
+    let result = tokio::select! {
+        Err(error) = follow_config(config, triggers, &mut workers) => Err(error),
+        Some(error) = failed.recv() => Err(error),
+        _ = terminate.recv() => Ok(()),
+        _ = interrupt.recv() => Ok(()),
+    };
+    workers.stop().await;
+    result.inspect(|()| tracing::info!("stopped"))
 }
 
-async fn serve_http(settings: &config::Http, status: Arc<Status>) -> Result<(), Problems> {
+/// Starts the pairs, and has them take each later config that is good.
+async fn follow_config(
+    first: Config,
+    mut triggers: Triggers,
+    workers: &mut Workers,
+) -> anyhow::Result<Infallible> {
+    workers.take(first.pairs).await??;
+    loop {
+        tokio::select! {
+            () = triggers.next() => {}
+            never = workers.watch_tables() => match never {},
+        }
+        let verdict = match triggers.load() {
+            Ok(Config { pairs, http, log }) => {
+                if http.listen != first.http.listen || log != first.log {
+                    tracing::warn!("changes under [http] and [log] take effect at the next start");
+                }
+                workers.take(pairs).await?
+            }
+            Err(problems) => Err(problems),
+        };
+        if let Err(problems) = verdict {
+            workers.report_refusal(&problems);
+        }
+    }
+}
+
+async fn serve_http(settings: &config::Http, statuses: Statuses) -> Result<(), Problems> {
     let address = settings.listen;
     match (TcpListener::bind(address).await, &settings.place) {
         (Ok(listener), _) => {
             let address = listener.local_addr().unwrap_or(address);
             tracing::info!(%address, "serving the status page, /healthz, /readyz and /metrics");
-            spawn_local(http::serve(listener, status));
+            spawn_local(http::serve(listener, statuses));
         }
         (Err(error), Some(place)) => {
             let message = format!("can't listen on {address}: {error}; choose another address");

@@ -224,6 +224,10 @@ impl Metrics {
         self.filters.iter().for_each(Family::clear);
     }
 
+    pub(super) fn lag_seconds(&self) -> f64 {
+        self.lag.get()
+    }
+
     pub(super) fn totals(&self) -> Totals {
         let of =
             |family: &Labeled<Counter>, round: Round| family.get_or_create(&[("round", round.name())]).get();

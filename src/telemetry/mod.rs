@@ -5,6 +5,7 @@ mod health;
 mod hot_keys;
 mod latency;
 mod metrics;
+mod pairs;
 mod status;
 mod summary;
 mod sweeps;
@@ -14,6 +15,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 pub use filter_gauges::FilterGauges;
 pub use health::{Component, Fault, Health, Role};
+pub use pairs::Statuses;
 pub use status::Status;
 pub use summary::{IndexReport, Summary, TemplateLine};
 

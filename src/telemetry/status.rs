@@ -79,7 +79,7 @@ impl Status {
         self.metrics.forget_filters();
         let mut state = self.state.lock();
         state.leader.filters.clear();
-        state.name = config.name.clone();
+        state.name = config.pair.daemon_name().into();
         state.rules = config.rules.rules.len();
         state.servers =
             vec![(Component::Mysql, config.mysql.to_string()), (Component::Redis, config.redis.to_string())];

@@ -226,7 +226,7 @@ impl RuleName {
         };
         let mut templates = Vec::from_iter(rule.targets.iter().take(COUNTED_TARGETS).map(name));
         templates.extend((rule.targets.len() > COUNTED_TARGETS).then_some(other));
-        let label = rule.name.clone().unwrap_or_else(|| (id + 1).to_string());
+        let label = rule.name.clone().unwrap_or_else(|| (rule.position.unwrap_or(id) + 1).to_string());
         Self { rule: label, table: clip(&rule.table.to_string()), templates }
     }
 }

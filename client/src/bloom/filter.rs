@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
-use super::prober::{Doubt, Prober};
+use super::parts::Parts;
+use super::prober::Doubt;
 use crate::Redis;
 
 const ITEMS_PER_BATCH: usize = 2048;
@@ -28,7 +29,7 @@ struct Question {
 /// A handle on one `[[bloom]]` of the daemon's config. Clones share their batches.
 #[derive(Clone)]
 pub struct Filter {
-    prober: Arc<Prober>,
+    parts: Arc<Parts>,
     questions: mpsc::Sender<Question>,
 }
 
@@ -41,10 +42,10 @@ impl Filter {
 
     /// Like [`Self::new`], but a barrier or a read that takes longer than `patience` gives [`Answer::Maybe`].
     pub fn with_patience(redis: &Redis, name: &str, filter: &str, patience: Duration) -> Self {
-        let prober = Arc::new(Prober::new(redis.clone(), name, filter, patience));
+        let parts = Arc::new(Parts::new(redis.clone(), name, filter, patience));
         let (questions, queue) = mpsc::channel(ITEMS_PER_BATCH);
-        tokio::spawn(serve(prober.clone(), queue));
-        Self { prober, questions }
+        tokio::spawn(serve(parts.clone(), queue));
+        Self { parts, questions }
     }
 
     /// Whether a row with this item may exist. Write `item` as the filter's `item` template renders it.
@@ -71,12 +72,12 @@ impl Filter {
 
     /// The latest reason, since the last call, why a `Maybe` was given without consulting the filter.
     pub fn take_doubt(&self) -> Option<Doubt> {
-        self.prober.take_doubt()
+        self.parts.take_doubt()
     }
 }
 
 /// Merges waiting questions into batches, and answers up to [`MAX_BATCHES`] of them at once.
-async fn serve(prober: Arc<Prober>, mut queue: mpsc::Receiver<Question>) {
+async fn serve(parts: Arc<Parts>, mut queue: mpsc::Receiver<Question>) {
     let permits = Arc::new(Semaphore::new(MAX_BATCHES));
     while let Ok(permit) = permits.clone().acquire_owned().await
         && let Some(first) = queue.recv().await
@@ -89,9 +90,9 @@ async fn serve(prober: Arc<Prober>, mut queue: mpsc::Receiver<Question>) {
             items.extend(question.items);
             next = if items.len() < ITEMS_PER_BATCH { queue.try_recv().ok() } else { None };
         }
-        let prober = prober.clone();
+        let parts = parts.clone();
         tokio::spawn(async move {
-            let mut answers = prober.answer(&items).await.into_iter();
+            let mut answers = parts.answer(&items).await.into_iter();
             drop(permit);
             for (count, reply) in replies {
                 let _ = reply.send(answers.by_ref().take(count).collect());

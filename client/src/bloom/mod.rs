@@ -15,6 +15,7 @@
 
 mod filter;
 mod layout;
+mod parts;
 mod prober;
 
 pub use filter::{Answer, Filter};

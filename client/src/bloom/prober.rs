@@ -46,7 +46,8 @@ struct State {
 /// Reads one Bloom filter's bits from Redis, and decides which items are absent.
 pub struct Prober {
     redis: Redis,
-    name: String,
+    /// The prefix of the keys of the filter, or of one part of it.
+    pub name: String,
     filter: String,
     time_limit: Duration,
     state: Mutex<State>,

@@ -8,7 +8,7 @@ pub async fn inspect(config: &PipelineConfig) -> Result<Findings, Unavailable> {
     let mut findings = Findings::default();
     let Some(settings) = &config.kafka else { return Ok(findings) };
     let look = async {
-        let topics = Topics::new(settings, &config.name)?;
+        let topics = Topics::new(settings, &config.pair.topic_prefix())?;
         for delay in config.rules.delays() {
             if topics.exists(delay).await? {
                 continue;

@@ -12,17 +12,22 @@ mod queries;
 mod readers;
 mod replication;
 
+use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 
+use futures_util::{StreamExt, stream};
 use serde_json::json;
 
 use self::accounting::Accounting;
-use super::{BAD_CONFIGURATION, ConfigFile, Output, terminal};
-use crate::config::{Config, Findings, Partial, PipelineConfig, Problem, Problems};
+use super::{BAD_CONFIGURATION, ConfigFile, Output, pairs, terminal};
+use crate::config::{Config, Findings, Pair, PairName, Partial, PipelineConfig, Problem, Problems};
 use crate::mysql::Reconnecting;
 use crate::pipeline::preflight::{self, Unavailable};
 use crate::redis::{Cache, Marks};
 use crate::rules::Bindings;
+
+/// Each holds a sample of its cache's keys while it is checked.
+const PAIRS_AT_ONCE: usize = 8;
 
 /// The options of `unstale check`.
 #[derive(clap::Args)]
@@ -46,8 +51,8 @@ struct Report {
     unavailable: Problems,
     /// What was checked, and has nothing wrong with it.
     passed: Vec<String>,
-    /// Set if Redis has keys, and they could be compared with the rules.
-    keys: Option<Accounting>,
+    /// By the name of each cache that has keys, if they could be compared with the rules.
+    keys: Vec<(Option<String>, Accounting)>,
     /// What only `--strict` fails on.
     gaps: Problems,
 }
@@ -66,29 +71,82 @@ impl Report {
         }
     }
 
-    /// Compares all keys with the rules, which must fit their tables.
-    async fn account_for_keys(
-        &mut self,
-        config: &PipelineConfig,
-        cache: &Cache,
-        bindings: &Bindings,
-        is_strict: bool,
-    ) {
+    /// Checks each pair against its servers, and then each cache's keys against the rules of all its sources.
+    async fn ask_servers(&mut self, configs: &[PipelineConfig], is_whole: bool, is_strict: bool) {
+        let inspect_pair = async |config: &PipelineConfig| {
+            let (mut report, bindings) = (Self::default(), Rc::new(Bindings::for_key_index(&config.rules)));
+            let cache = Cache::new(&config.redis);
+            let work = inspect(config, &cache, &bindings, &mut report);
+            let is_comparable = pairs::on_behalf_of(config.pair.name(), work).await;
+            (report, Some(bindings).filter(|_| is_comparable && is_whole))
+        };
+        let inspections = stream::iter(configs).map(inspect_pair).buffered(PAIRS_AT_ONCE);
+        let (reports, bindings): (Vec<_>, Vec<_>) = inspections.unzip().await;
+        self.add_pairs(configs.iter().map(|config| config.pair.name()).zip(reports).collect());
+        self.findings.problems.0.extend(preflight::tables_in_no_source(&configs[0].pair).await.0);
+
+        let mut by_cache = BTreeMap::<_, Vec<_>>::new();
+        for (config, bindings) in configs.iter().zip(&bindings) {
+            by_cache.entry(config.pair.name().cache).or_default().push((config, bindings.as_deref()));
+        }
+        for sources in by_cache.into_values() {
+            let (first, _) = sources[0];
+            let bound =
+                Vec::from_iter(sources.iter().filter_map(|(config, bindings)| Some((*config, (*bindings)?))));
+            if first.readers.is_some() && first.rules.tables().next().is_none() {
+                // The keys of tracked reads need no rule.
+            } else if bound.len() > first.pair.neighbours().count() {
+                self.account_for_keys(&bound, is_strict).await;
+            } else if is_strict && self.findings.problems.0.is_empty() && self.unavailable.0.is_empty() {
+                let fix = if sources.len() == bound.len() { "; leave out --source" } else { "" };
+                self.gaps.add(&first.redis, format!("the keys could not be compared with the rules{fix}"));
+            }
+        }
+    }
+
+    /// Adds what was found for each pair, saying which pairs it is about.
+    fn add_pairs(&mut self, mut reports: Vec<(PairName, Self)>) {
+        let of_file = HashSet::<_>::from_iter(self.findings.warnings.0.clone());
+        for (name, report) in &mut reports {
+            report.findings.warnings.0.retain(|warning| !of_file.contains(warning));
+            let label = if name.is_shown() { format!("{name}: ") } else { String::new() };
+            self.passed.extend(report.passed.iter().map(|subject| format!("{label}{subject}")));
+        }
+        let levels: [fn(&mut Self) -> &mut Problems; 4] = [
+            |report| &mut report.findings.problems,
+            |report| &mut report.findings.warnings,
+            |report| &mut report.findings.advice,
+            |report| &mut report.unavailable,
+        ];
+        for level in levels {
+            let by_pair =
+                reports.iter_mut().map(|(name, report)| (name.clone(), std::mem::take(level(report))));
+            level(self).0.extend(Problems::of_pairs(by_pair).0);
+        }
+    }
+
+    /// Compares all keys of a cache with the rules of its sources, which must fit their tables.
+    async fn account_for_keys(&mut self, sources: &[(&PipelineConfig, &Bindings)], is_strict: bool) {
         let _progress = terminal::progress("looking for keys that no rule accounts for");
-        let (remarks, is_complete) =
-            match Accounting::take(config, cache, bindings, is_strict, &mut self.findings).await {
-                Ok(keys) => {
-                    let verdict = (keys.remarks(config), keys.is_complete());
-                    self.keys = Some(keys).filter(|keys| keys.sampled > 0);
-                    verdict
-                }
-                Err(error) => {
-                    (Problem::new(&config.redis, format!("the keys can't be sampled: {error}")).into(), false)
-                }
-            };
+        let (config, mut has_keys) = (sources[0].0, false);
+        let (mut remarks, is_complete) = match Accounting::take(sources, is_strict, &mut self.findings).await
+        {
+            Ok(keys) => {
+                let verdict = (keys.remarks(config), keys.is_complete());
+                has_keys = keys.sampled > 0;
+                self.keys.extend(has_keys.then(|| (config.pair.name().cache, keys)));
+                verdict
+            }
+            Err(error) => {
+                (Problem::new(&config.redis, format!("the keys can't be sampled: {error}")).into(), false)
+            }
+        };
+        if let Some(cache) = config.pair.name().cache {
+            remarks.0.iter_mut().for_each(|remark| remark.message = format!("{cache}: {}", remark.message));
+        }
         let level = match is_strict {
             true if !is_complete => &mut self.gaps,
-            true if self.keys.is_none() => &mut self.findings.warnings,
+            true if !has_keys => &mut self.findings.warnings,
             _ => &mut self.findings.advice,
         };
         level.0.extend(remarks.0);
@@ -98,34 +156,28 @@ impl Report {
 pub async fn run(options: Options) -> u8 {
     let mut report = Report::default();
     let load = if options.offline { Config::load_offline } else { Config::load_partly };
-    match load(&options.file.config) {
-        Ok(Partial { config: Config { pipeline: config, .. }, problems }) => {
-            let is_whole = problems.0.is_empty();
+    let choose = |Partial { config, problems }| Ok((options.file.choice.among(config)?, problems));
+    match load(&options.file.config).and_then(choose) {
+        Ok((pairs, problems)) => {
+            let (configs, is_whole) =
+                (Vec::from_iter(pairs.iter().map(Pair::pipeline_config)), problems.0.is_empty());
             report.findings.problems = problems;
-            let examples = terminal::counted(config.examples.len() as u64, "example");
-            let subject = format!("{}, with {examples}", options.file.config.display());
-            let findings = Findings { problems: failing_examples(&config), ..Findings::default() };
-            report
-                .add(Some(subject).filter(|_| options.offline || !config.examples.is_empty()), Ok(findings));
-            report.findings.warnings = config.odd_templates();
+            let examples = configs.iter().flat_map(|config| &config.examples).map(|example| &example.place);
+            let examples = HashSet::<_>::from_iter(examples).len() as u64;
+            let subject =
+                format!("{}, with {}", options.file.config.display(), terminal::counted(examples, "example"));
+            let problems = Problems(configs.iter().flat_map(|config| failing_examples(config).0).collect());
+            let findings = Findings { problems, ..Findings::default() };
+            report.add(Some(subject).filter(|_| options.offline || examples > 0), Ok(findings));
+            report.findings.warnings.0.extend(configs.iter().flat_map(|config| config.odd_templates().0));
             if !options.offline {
-                let (cache, bindings) =
-                    (Cache::new(&config.redis), Rc::new(Bindings::for_key_index(&config.rules)));
-                let is_comparable = inspect(&config, &cache, &bindings, &mut report).await;
-                if config.readers.is_some() && config.rules.tables().next().is_none() {
-                    // The keys of tracked reads need no rule.
-                } else if is_comparable && is_whole {
-                    report.account_for_keys(&config, &cache, &bindings, options.strict).await;
-                } else if options.strict
-                    && report.findings.problems.0.is_empty()
-                    && report.unavailable.0.is_empty()
-                {
-                    report.gaps.add(&config.redis, "the keys could not be compared with the rules");
-                }
+                report.ask_servers(&configs, is_whole, options.strict).await;
             }
             let Findings { problems, warnings, advice, .. } = &mut report.findings;
-            [&mut *problems, warnings, advice].into_iter().for_each(Problems::remove_repeats);
-            [problems, warnings, advice].into_iter().for_each(|found| config.name_rules_in(found));
+            for found in [problems, warnings, advice] {
+                found.remove_repeats();
+                configs.iter().for_each(|config| config.name_rules_in(found));
+            }
             // With parts of the config left out, these could mislead.
             if !is_whole {
                 (report.passed, report.findings.warnings, report.findings.advice) = Default::default();
@@ -147,8 +199,11 @@ pub async fn run(options: Options) -> u8 {
     let mut json = json!({
         "ok": code == 0, "problems": problems.0, "warnings": warnings.0, "away": unavailable.0, "advice": advice.0
     });
-    if let Some(keys) = keys {
-        json["keys"] = json!(keys);
+    for (cache, keys) in keys {
+        match cache {
+            Some(cache) => json["caches"][cache]["keys"] = json!(keys),
+            None => json["keys"] = json!(keys),
+        }
     }
     options.output.print(&json, &lines.join("\n"));
     code

@@ -7,6 +7,7 @@ use crate::change::TableName;
 use crate::config::{Findings, PipelineConfig, Problems};
 use crate::mysql::{Error, Session};
 use crate::pipeline::schema::{Catalog, DerivedQuery, Outcome};
+use crate::rules::Owner;
 use crate::rules::{DerivedRule, TablePattern};
 use crate::sql::{quote, quote_table};
 
@@ -22,7 +23,8 @@ pub async fn inspect(
 ) -> Result<Findings, Error> {
     let (mut uncovered, mut wide, mut unindexed) = <(Problems, Problems, Problems)>::default();
     let mut indexes = Indexes { catalog, known: HashMap::new(), reported: BTreeSet::new() };
-    for query in catalog.derived_queries() {
+    let idle = catalog.idle_owners();
+    for query in catalog.derived_queries().iter().filter(|query| !idle.contains(&Owner::Rule(query.rule))) {
         let place = query.place(config);
         what_is_uncovered(query).into_iter().for_each(|message| uncovered.add(place, message));
         let rules = query.derivation().map_or(&[][..], |derivation| &derivation.rules);

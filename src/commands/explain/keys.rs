@@ -263,7 +263,7 @@ fn or_why_not(filled: Option<FilledTarget>, target: &Target, row: WholeRow) -> R
 
 async fn ask_filter(config: &PipelineConfig, cache: &Cache, id: usize, row: WholeRow<'_>) -> BloomAnswer {
     let bloom = &config.rules.blooms[id];
-    let filter = Filter::new(&cache.redis, &config.name, &bloom.name);
+    let filter = Filter::new(&cache.redis, config.pair.daemon_name(), &bloom.name);
     let answer = match fill_template(&bloom.item, row) {
         Ok(item) => {
             let answer = filter.ask_all(std::slice::from_ref(&item.prefix)).await.pop();

@@ -9,6 +9,7 @@ use unstale_client::bloom::Answer;
 use self::keys::{BloomAnswer, ExplainedKey, explain};
 use super::terminal::{self, ShownTarget, bytes_json, counted, merged};
 use super::{ConfigFile, Output, tables};
+use crate::commands::pairs::Inapplicable;
 use crate::config::{PipelineConfig, Problems};
 use crate::pipeline::preflight;
 use crate::rules::{Target, readable};
@@ -32,8 +33,11 @@ fn parse_value(text: &str) -> Result<(String, Option<Vec<u8>>), &'static str> {
     Ok((column.to_owned(), (value != "NULL").then(|| value.into())))
 }
 
-pub async fn run(options: Options) -> anyhow::Result<()> {
-    let config = options.file.load()?;
+pub async fn run(options: Options) -> anyhow::Result<u8> {
+    options.file.for_each_pair(options.output, async |config| show(&options, config).await).await
+}
+
+async fn show(options: &Options, config: PipelineConfig) -> anyhow::Result<()> {
     let progress = terminal::progress("reading the schema");
     let catalog = tables::read(&config).await?;
     let table = options.table.as_ref().map(|name| tables::named(&catalog, name)).transpose()?;
@@ -42,7 +46,9 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         drop(progress);
         anyhow::ensure!(
             !derived.is_empty(),
-            "no rule is derived from a query; name a table and a row, like `products id=42`"
+            Inapplicable(
+                "no rule is derived from a query; name a table and a row, like `products id=42`".into()
+            )
         );
         options.output.print(&json!({ "derived": derived }), &derived_text.join("\n\n"));
         return Ok(());

@@ -11,6 +11,7 @@ use anyhow::{Context, ensure};
 use serde_json::json;
 
 use super::Output;
+use super::pairs::PairChoice;
 use super::terminal::{self, counted, remark};
 use crate::config::Config;
 
@@ -33,6 +34,8 @@ pub struct Options {
     #[arg(long, value_name = "KEYS", default_value = "100000")]
     sample: NonZeroUsize,
     #[command(flatten)]
+    choice: PairChoice,
+    #[command(flatten)]
     output: Output,
 }
 
@@ -41,8 +44,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         ensure!(!path.exists(), "{} exists, and a draft replaces no file; name a new one", path.display());
     }
     let path = options.config.as_deref().or(Some(Path::new("config.toml")).filter(|path| path.exists()));
-    let (Config { pipeline: config, .. }, start) =
-        Config::load_for_draft(path, [("mysql", options.mysql), ("redis", options.redis)])?;
+    let (config, start) = Config::load_for_draft(path, [("mysql", options.mysql), ("redis", options.redis)])?;
+    let config = options.choice.only(config)?;
     let progress = terminal::progress("reading the schema");
     let draft = draft::make(&config, options.sample.get(), &progress).await?;
     drop(progress);

@@ -10,6 +10,7 @@ use std::time::Duration;
 use rates::Rates;
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::pairs::{self, Delivery};
 use super::terminal::{self, print, remark};
 use super::{ConfigFile, Output};
 use crate::change::Position;
@@ -51,8 +52,12 @@ struct Tail {
     output: Output,
 }
 
-pub async fn run(options: Options) -> anyhow::Result<()> {
-    let config = options.file.load()?;
+pub async fn run(options: Options) -> anyhow::Result<u8> {
+    let tail = async |config| tail(&options, config).await.map(|()| 0);
+    pairs::for_each(&options.file.load()?, options.output, Delivery::AtOnce, tail).await
+}
+
+async fn tail(options: &Options, config: PipelineConfig) -> anyhow::Result<()> {
     let tail = Tail {
         rules: config.rules.clone(),
         bindings: Rc::default(),

@@ -6,9 +6,11 @@ use serde_json::json;
 
 use super::inspection::Inspection;
 use super::{Scope, report};
+use crate::commands::pairs::{self, Delivery};
 use crate::commands::servers;
 use crate::commands::{ConfigFile, Output, terminal};
-use crate::pipeline::value::{AuditFindings, Auditor};
+use crate::config::PipelineConfig;
+use crate::pipeline::value::{AuditFindings, Auditor, OtherSources};
 use crate::redis::Cache;
 use crate::rules::readable;
 
@@ -30,11 +32,20 @@ pub struct Options {
 }
 
 pub async fn run(options: Options) -> anyhow::Result<u8> {
-    let config = options.file.load()?;
+    let audit = async |config| audit(&options, config).await;
+    pairs::for_each(&options.file.load()?, options.output, Delivery::InOrder, audit).await
+}
+
+async fn audit(options: &Options, config: PipelineConfig) -> anyhow::Result<u8> {
     let cache = Cache::new(&config.redis);
     let all = servers::require(&config, &cache).await?;
     let (tables, paced) = options.scope.open(&config).await?;
-    let auditor = Auditor { servers: tables.servers(&cache), name: &config.name, repairs: options.repair };
+    let auditor = Auditor {
+        servers: tables.servers(&cache),
+        name: &config.name,
+        other_sources: OtherSources::of(&config.pair),
+        repairs: options.repair,
+    };
     let bar = terminal::progress("looking for entries");
     let progress = |AuditFindings { checked, stale, .. }: &AuditFindings| {
         bar.set_message(format!("checked {checked} entries, of which {stale} are stale"))

@@ -12,6 +12,7 @@ use anyhow::{Context, bail};
 use paced::Paced;
 use rows::Tables;
 
+use super::pairs::Inapplicable;
 use super::tables::Choice;
 use super::terminal;
 use crate::config::PipelineConfig;
@@ -35,11 +36,11 @@ impl Scope {
         };
         let tables = Tables::read(config, only.as_ref()).await.with_context(|| config.mysql.to_string())?;
         if tables.chosen.is_empty() {
-            bail!(
+            bail!(Inapplicable(format!(
                 "no rule{} has a key with a `value`; write one like \
                  {{ key = \"card:{{id}}\", value = \"SELECT name FROM shop.products WHERE id = :id\" }}",
                 only.map_or_else(String::new, |table| format!(" for `{table}`"))
-            );
+            )));
         }
         Ok((tables, Paced::new(self.keys_per_second.unwrap_or(config.sweep_keys_per_second))))
     }

@@ -9,6 +9,7 @@ use super::{Scope, report};
 use crate::change::Keys;
 use crate::commands::servers;
 use crate::commands::{ConfigFile, Output, terminal};
+use crate::config::PipelineConfig;
 use crate::pipeline::value::Filled;
 use crate::redis::Cache;
 
@@ -23,8 +24,11 @@ pub struct Options {
     output: Output,
 }
 
-pub async fn run(options: Options) -> anyhow::Result<()> {
-    let config = options.file.load()?;
+pub async fn run(options: Options) -> anyhow::Result<u8> {
+    options.file.for_each_pair(options.output, async |config| warm(&options, config).await).await
+}
+
+async fn warm(options: &Options, config: PipelineConfig) -> anyhow::Result<()> {
     let (cache, started, mut filled) = (Cache::new(&config.redis), Instant::now(), Filled::default());
     servers::require(&config, &cache).await?;
     let (tables, paced) = options.scope.open(&config).await?;

@@ -1,14 +1,12 @@
-//! The status page: three static files built into the binary, and the JSON that they poll.
-
-use std::sync::Arc;
+//! The status page: static files built into the binary, and the JSON that they poll.
 
 use axum::Router;
-use axum::extract::State;
-use axum::http::header;
+use axum::extract::{RawQuery, State};
+use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
 
-use super::Status;
+use super::Statuses;
 
 /// The content security policy. The page shows keys, which come from users' rows, so nothing may load from
 /// elsewhere and no text may become markup.
@@ -30,12 +28,17 @@ fn file<T: IntoResponse>(
     (headers, body)
 }
 
-pub fn routes() -> Router<Arc<Status>> {
-    let figures =
-        async |State(status): State<Arc<Status>>| file("application/json", status.for_page().to_string());
+pub fn routes() -> Router<Statuses> {
+    let figures = async |State(all): State<Statuses>, RawQuery(query): RawQuery| {
+        let status = all.chosen_by(&query.unwrap_or_default()).first().ok_or(StatusCode::NOT_FOUND);
+        status.map(|status| file("application/json", status.for_page().to_string()))
+    };
+    let overview = async |State(all): State<Statuses>| file("application/json", all.overview().to_string());
     Router::new()
         .route("/", get(file("text/html; charset=utf-8", include_str!("index.html"))))
         .route("/page.css", get(file("text/css; charset=utf-8", include_str!("page.css"))))
         .route("/page.js", get(file("text/javascript; charset=utf-8", include_str!("page.js"))))
+        .route("/pairs.js", get(file("text/javascript; charset=utf-8", include_str!("pairs.js"))))
+        .route("/pairs.json", get(overview))
         .route("/page.json", get(figures))
 }

@@ -18,6 +18,7 @@ use crate::config::PipelineConfig;
 use crate::engine::Checkpoint;
 use crate::redis::MarkSnapshot;
 use crate::rules::{Bindings, Except, Rule, RuleTemplate};
+use crate::telemetry::{Component, Summary};
 
 /// The rules that a mark covers, and the removed ones that still have deletes to finish.
 #[derive(Clone, Default)]
@@ -312,7 +313,12 @@ pub fn lacked_by_leader(config: &PipelineConfig, mark: &MarkSnapshot) -> Option<
 /// The same, or else the templates that the leader has and can neither apply nor sweep.
 pub fn unserved(config: &PipelineConfig, mark: &MarkSnapshot) -> Option<String> {
     lacked_by_leader(config, mark).or_else(|| {
-        let unapplied = Coverage::of(config, &Bindings::default()).unapplied_in(&Coverage::recorded_in(mark));
+        let mut unapplied =
+            Coverage::of(config, &Bindings::default()).unapplied_in(&Coverage::recorded_in(mark));
+        // A rule for other sources' tables fits none here, and only the leader can tell that from a fault.
+        if !shows_fault_of_rules(mark) {
+            unapplied.retain(|id| !config.rules.rules[id.rule].may_lack_table);
+        }
         (!unapplied.is_empty()).then(|| {
             format!(
                 "the leader can't apply {} for lack of a table that fits; `unstale check` says why",
@@ -320,6 +326,11 @@ pub fn unserved(config: &PipelineConfig, mark: &MarkSnapshot) -> Option<String> 
             )
         })
     })
+}
+
+pub fn shows_fault_of_rules(mark: &MarkSnapshot) -> bool {
+    Summary::decode(mark.summary())
+        .is_some_and(|summary| summary.faults.contains_key(Component::Rules.name()))
 }
 
 #[cfg(test)]

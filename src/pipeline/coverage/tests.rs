@@ -10,7 +10,7 @@ fn coverage(settings: &str) -> Coverage {
     std::fs::write(&file, format!("[[rule]]\ntable = \"c.t\"\n{settings}")).unwrap();
     let partial = Config::load_offline(file.path()).unwrap();
     assert_eq!(partial.problems.to_string(), "");
-    let mut coverage = Coverage::of(&partial.config.pipeline, &Bindings::default());
+    let mut coverage = Coverage::of(&partial.config.pairs[0].pipeline_config(), &Bindings::default());
     for state in coverage.rules[0].templates.values_mut() {
         let text_holes = Some(Arc::new(TextHoles { lengths: Some(".{0,9}".into()), template: None }));
         let key = Outline { prefix: b"\xff:".to_vec(), rest: ".*".into(), text_holes };

@@ -57,7 +57,12 @@ impl<'a> Standby<'a> {
         if self.is_comparison_due() {
             self.compare_servers(mark).await;
         }
-        let rules = (mark.term(), mark.summary().is_empty(), mark.recorded_rules());
+        let rules = (
+            mark.term(),
+            mark.summary().is_empty(),
+            mark.recorded_rules(),
+            coverage::shows_fault_of_rules(mark),
+        );
         let rules = BuildHasherDefault::<DefaultHasher>::default().hash_one(rules);
         if self.is_stranger() {
             self.rules_fault.clear();

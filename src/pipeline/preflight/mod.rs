@@ -2,6 +2,7 @@
 
 mod cache;
 mod cached_keys;
+mod neighbour;
 mod not_found;
 mod odd_keys;
 mod other_keys;
@@ -11,11 +12,13 @@ mod shape_guard;
 mod source;
 pub(super) mod start;
 mod template_rows;
+mod wanted_tables;
 
 pub use cache::{evictable_tags, redis};
 pub use other_shapes::other_shapes;
 pub(super) use shape_guard::ShapeGuard;
 pub use source::{add_mismatches, mysql, schema};
+pub use wanted_tables::tables_in_no_source;
 
 /// A server could not be asked. It may be there later.
 #[derive(Debug, thiserror::Error)]

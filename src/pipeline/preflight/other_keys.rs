@@ -32,6 +32,8 @@ pub(super) struct KeyClassifier<'a> {
     pub cache: &'a Cache,
     pub key_types: &'a KeyTypes,
     pub rows: &'a TemplateRows<'a>,
+    /// The rows that other sources have for the same template.
+    pub others: &'a [(TemplateRows<'a>, &'a KeyTypes)],
 }
 
 impl KeyClassifier<'_> {
@@ -65,17 +67,24 @@ impl KeyClassifier<'_> {
         plain: &[&CachedKey<'_>],
     ) -> Result<Option<OtherKeys>, Error> {
         let Some(&OddKey { cached, separator, .. }) = odd.first() else { return Ok(None) };
-        let in_rows = self.rows.separator_use(separator, &cached.name).await?;
-        if in_rows.is_usual {
-            return Ok(None);
+        let mut by_source = Vec::new();
+        for rows in [self.rows].into_iter().chain(self.others.iter().map(|(rows, _)| rows)) {
+            let in_rows = rows.separator_use(separator, &cached.name).await?;
+            if in_rows.is_usual {
+                return Ok(None);
+            }
+            by_source.push((rows, in_rows));
         }
-        let one_key_is_enough = separator == b':' && in_rows.is_absent;
-        let copies = plain.iter().map(|key| key.text()).chain(in_rows.sample.iter().map(Vec::as_slice));
+        let one_key_is_enough = separator == b':' && by_source.iter().all(|(_, in_rows)| in_rows.is_absent);
+        let samples = by_source.iter().flat_map(|(_, in_rows)| &in_rows.sample);
+        let copies = plain.iter().map(|key| key.text()).chain(samples.map(Vec::as_slice));
         let mut candidates = families(odd, &HashSet::from_iter(copies));
         candidates.retain(|family| one_key_is_enough || family.keys.len() >= MIN_FAMILY);
-        candidates.retain(|family| !includes_any(family, &in_rows.examples));
-        if !in_rows.is_absent {
-            self.rows.remove_families_of_rows(&mut candidates, separator).await?;
+        for (rows, in_rows) in &by_source {
+            candidates.retain(|family| !includes_any(family, &in_rows.examples));
+            if !in_rows.is_absent {
+                rows.remove_families_of_rows(&mut candidates, separator).await?;
+            }
         }
 
         let mut others = Vec::new();
@@ -120,6 +129,11 @@ impl KeyClassifier<'_> {
             || self.key_types.ask_tables(&self.rows.tables, &strings).await? != Verdict::RowGivesOne
         {
             return Ok(None);
+        }
+        for (rows, key_types) in self.others {
+            if key_types.ask_tables(&rows.tables, &hashes).await? == Verdict::RowGivesOne {
+                return Ok(None);
+            }
         }
         let prefix = common_prefix(hashes.iter().copied());
         let globs = if hashes.len() > MAX_GLOBS && !strings.iter().any(|key| key.starts_with(prefix)) {

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use super::cached_keys::KeySample;
+use super::neighbour::Neighbour;
 use super::other_keys::{KeyClassifier, OtherKeys};
 use super::template_rows::TemplateRows;
 use super::{Unavailable, unavailable};
@@ -37,6 +38,30 @@ pub async fn other_shapes(
     bindings: &Rc<Bindings>,
     is_chosen: impl Fn(RuleId, &Template) -> bool,
 ) -> Result<Findings, Unavailable> {
+    let alone = check_all(config, cache, bindings, &is_chosen, &[]).await?;
+    // Other sources can only clear keys of suspicion, so they are asked only if there is some.
+    if alone.problems.0.is_empty() || config.pair.neighbours().next().is_none() {
+        return Ok(alone);
+    }
+    let (neighbours, away) = Neighbour::all_of(&config.pair).await;
+    let mut problems = check_all(config, cache, bindings, &is_chosen, &neighbours).await?.problems;
+    for problem in problems.0.iter_mut().filter(|_| !away.is_empty()) {
+        problem.message = format!(
+            "unless they are copies from {}, which can't be asked, {}",
+            away.join(" or "),
+            problem.message
+        );
+    }
+    Ok(Findings { problems, ..alone })
+}
+
+async fn check_all(
+    config: &PipelineConfig,
+    cache: &Cache,
+    bindings: &Rc<Bindings>,
+    is_chosen: &impl Fn(RuleId, &Template) -> bool,
+    neighbours: &[Neighbour],
+) -> Result<Findings, Unavailable> {
     let mut findings = Findings::default();
     let mut refusals = Vec::new();
     for (db, sweep) in sweeps_by_db(config.rules.everything()) {
@@ -48,7 +73,9 @@ pub async fn other_shapes(
                 places.entry(target.key.text()).or_insert(place.as_str());
             }
         }
-        match check_database(config, &cache.db(db), bindings, &sweep, &places, &mut findings).await {
+        match check_database(config, &cache.db(db), bindings, &sweep, &places, neighbours, &mut findings)
+            .await
+        {
             Ok(found) => refusals.extend(found),
             Err(Error::Redis(redis::Error::Refused(why))) => findings
                 .warnings
@@ -73,10 +100,13 @@ async fn check_database<'a>(
     bindings: &Rc<Bindings>,
     sweep: &Sweep,
     places: &Places<'a>,
+    neighbours: &[Neighbour],
     findings: &mut Findings,
 ) -> Result<Vec<Refusal<'a>>, Error> {
     let key_types = KeyTypes::new(config, bindings.clone());
-    let sought = Vec::from_iter(sought_by(sweep, bindings).into_keys());
+    let (db, own) = (cache.db_number(), sought_by(sweep, bindings).into_keys());
+    let sought = BTreeSet::from_iter(own.chain(neighbours.iter().flat_map(|other| other.sought(db))));
+    let sought = Vec::from_iter(sought);
     let sample = KeySample::take(cache, &key_types, &sought, |text| places.contains_key(text)).await?;
     for (template, warning) in sample.spared {
         if let Some(place) = places.get(template.as_str()) {
@@ -88,8 +118,19 @@ async fn check_database<'a>(
     let mut refusals = Vec::new();
     for (&template, &place) in places {
         let Some(cached) = sample.by_template.get(template) else { continue };
-        let rows = TemplateRows::find(&mysql, &config.rules, bindings, cache.db_number(), template).await?;
-        let classifier = KeyClassifier { rules: &config.rules, cache, key_types: &key_types, rows: &rows };
+        let rows = TemplateRows::find(&mysql, &config.rules, bindings, db, template).await?;
+        let mut others = Vec::new();
+        for Neighbour { config, bindings, mysql, key_types } in neighbours {
+            let rows = TemplateRows::find(mysql, &config.rules, bindings, db, template).await?;
+            others.extend((!rows.tables.is_empty()).then_some((rows, key_types)));
+        }
+        let classifier = KeyClassifier {
+            rules: &config.rules,
+            cache,
+            key_types: &key_types,
+            rows: &rows,
+            others: &others,
+        };
         if let Some(keys) = classifier.other_keys(cached).await? {
             refusals.push(Refusal { place, template, keys, were_rows_read: !rows.tables.is_empty() });
         }

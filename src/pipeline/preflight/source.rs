@@ -7,6 +7,7 @@ use super::{Unavailable, unavailable};
 use crate::change::{TableName, TemplateId};
 use crate::config::{Findings, PipelineConfig, Problems};
 use crate::mysql::{Error, Session, check_settings, current_position};
+use crate::pipeline::bloom::grants;
 use crate::pipeline::schema::{Catalog, Outcome, Table};
 use crate::rules::{Bindings, Owner, suggest};
 
@@ -47,8 +48,23 @@ async fn inspect_mysql(
     }
     let mut catalog = Catalog::read_unlocked(session, config.rules.clone(), bindings.clone()).await?;
     findings.warnings.0.extend(config.odd_templates().0);
-    let listed = catalog.list().await?;
+    let (listed, idle) = (catalog.list().await?, catalog.idle_owners());
     check_rules(config, &catalog, &listed, &mut findings.problems);
+    for &owner in &idle {
+        let why = match owner {
+            Owner::Bloom(id) => {
+                grants::hidden_part(catalog.session().await?, &config.rules.blooms[id]).await?
+            }
+            Owner::Rule(_) => None,
+        };
+        let place = &config.places[&owner].table;
+        match why {
+            Some(why) => findings.problems.add(place, why),
+            None => {
+                findings.advice.add(place, "the source's account sees no such table, so this is idle there")
+            }
+        }
+    }
     for rule in catalog.waiting_rules() {
         let place = &config.places[&Owner::Rule(rule)].table;
         findings
@@ -56,7 +72,9 @@ async fn inspect_mysql(
             .add(place, "a table that this rule needs is locked, so the rule can't be checked yet");
     }
     findings.merge(catalog.check_log_filters(&config.mysql).await?);
-    for (TemplateId { rule, target }, why) in catalog.value_failures() {
+    for (TemplateId { rule, target }, why) in
+        catalog.value_failures().filter(|(id, _)| !idle.contains(&Owner::Rule(id.rule)))
+    {
         findings.problems.add(&config.places[&Owner::Rule(rule)].targets[target], why);
     }
     current_position(&config.mysql).await.map(|_| catalog)
@@ -76,7 +94,7 @@ fn check_rules(
             .into_iter()
             .for_each(|owner| by_owner.entry(owner).or_default().push(table));
     }
-    let faults = catalog.table_faults();
+    let (faults, idle) = (catalog.table_faults(), catalog.idle_owners());
     for (owner, pattern) in config.rules.written_tables() {
         let places = &config.places[&owner];
         let (views, tables): (Vec<_>, Vec<_>) =
@@ -96,7 +114,7 @@ fn check_rules(
                     "`{pattern}` matches only views, whose rows the log lacks; map the tables behind them"
                 ),
             );
-        } else if tables.is_empty() {
+        } else if tables.is_empty() && !idle.contains(&owner) {
             let known = if problems.0.len() < MAX_SUGGESTIONS { listed } else { &[] };
             let hint = suggest(&pattern.to_string(), known.iter().map(|(name, _)| name.to_string()));
             problems.add(
@@ -106,7 +124,9 @@ fn check_rules(
         }
     }
     for query in catalog.derived_queries().iter().filter(|query| query.target.is_none()) {
-        if let Outcome::Failed(why) = &query.outcome {
+        if let Outcome::Failed(why) = &query.outcome
+            && !idle.contains(&Owner::Rule(query.rule))
+        {
             let known = if problems.0.len() < MAX_SUGGESTIONS { listed } else { &[] };
             problems.add(query.place(config), query.with_suggestion(why, known));
         }

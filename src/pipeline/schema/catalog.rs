@@ -39,6 +39,8 @@ pub struct Catalog {
     /// For each parent, the tables with a foreign key that cascades from it.
     pub(super) children: BTreeMap<TableName, BTreeSet<TableName>>,
     pub(super) latest_read: LogPoint,
+    /// The rules and filters of tables that the log has rows of, and that this account may not be shown.
+    pub(super) unseen: BTreeSet<Owner>,
 }
 
 impl Catalog {

@@ -69,6 +69,8 @@ impl Catalog {
         for rule in self.bindings.blocked_by_lock() {
             add(Owner::Rule(rule), None, "a table that it needs is locked; it is swept once the lock ends");
         }
+        let idle = self.idle_owners();
+        faults.retain(|(owner, _), _| !idle.contains(owner));
         faults.into_iter().map(|((owner, target), why)| Fault { owner, target, why }).collect()
     }
 

@@ -7,6 +7,7 @@ mod bind;
 mod cascade;
 mod catalog;
 mod derived;
+mod elsewhere;
 mod faults;
 mod journal;
 mod queries;

@@ -53,7 +53,7 @@ impl Catalog {
             obstacles: BTreeMap::new(),
             children: BTreeMap::new(),
             encodings: Encodings::default(),
-
+            unseen: BTreeSet::new(),
             latest_read: LogPoint::default(),
         };
         catalog.reread_all().await?;

@@ -34,13 +34,17 @@ impl Catalog {
         let obstructed = self.obstacles.iter().filter(|(_, obstacle)| **obstacle != Obstacle::View);
         let provisional =
             self.tables().filter(|table| table.is_provisional).map(|table| table.name().clone());
-        let missing = self.without_table().filter(|(_, pattern)| !pattern.has_wildcard());
+        let idle = self.idle_owners();
+        let missing =
+            self.without_table().filter(|(owner, pattern)| !pattern.has_wildcard() && !idle.contains(owner));
         let names = obstructed.map(|(name, _)| name.clone()).chain(provisional);
         names.chain(missing.map(|(_, pattern)| pattern.as_name())).collect()
     }
 
     pub fn has_retries(&self) -> bool {
-        self.queries().iter().any(|query| query.is_pending || query.failure.is_some())
+        let idle = self.idle_owners();
+        let mut queries = self.queries().iter().filter(|query| !idle.contains(&Owner::Rule(query.rule)));
+        queries.any(|query| query.is_pending || query.failure.is_some())
             || !self.tables_to_retry().is_empty()
             || !self.queries_to_retry().is_empty()
     }

@@ -3,13 +3,14 @@
 //! An entry that differs counts only if neither it nor the query's result changes across barriers. A
 //! change that was on its way has landed by then.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use tokio::time::timeout;
 use unstale_client::barrier::wait_for_deletes;
 use unstale_client::cache::Entry;
 
-use super::{Error, Failures, Filled, ValueSources, Values, key_of};
+use super::{Error, Failures, Filled, OtherSources, ValueSources, Values, key_of};
 use crate::change::Route;
 use crate::redis::{self, Cache, Marks};
 
@@ -17,7 +18,7 @@ use crate::redis::{self, Cache, Marks};
 const RECHECKS: usize = 2;
 const MAX_EXAMPLES: usize = 20;
 const BARRIER_LIMIT: Duration = Duration::from_secs(30);
-const QUERY_LIMIT: Duration = Duration::from_secs(5);
+pub(super) const QUERY_LIMIT: Duration = Duration::from_secs(5);
 
 /// How many cached entries an audit has checked, found stale and repaired.
 #[derive(Default)]
@@ -35,6 +36,7 @@ pub struct Auditor<'a> {
     pub servers: ValueSources<'a>,
     /// Prefix of the daemon's own Redis keys.
     pub name: &'a str,
+    pub other_sources: OtherSources,
     pub repairs: bool,
 }
 
@@ -50,14 +52,21 @@ impl Auditor<'_> {
         findings: &mut AuditFindings,
     ) -> Result<(), Error> {
         let Some(values) = self.servers.values(route) else { return Ok(()) };
-        let mut candidates = Vec::new();
+        let (mut candidates, mut rowless) = (Vec::new(), Vec::new());
         let note = |entry, pair: CachedAndLoaded| {
+            if matches!(pair, Some((Some(_), None))) {
+                return rowless.push((entry, fingerprint(&pair)));
+            }
             findings.checked += u64::from(pair.is_some());
             if pair.as_ref().is_some_and(|(cached, true_value)| !is_same(cached, true_value)) {
                 candidates.push((entry, fingerprint(&pair)));
             }
         };
         read_both(&values, entries, &mut findings.failures, note).await?;
+        let entries = rowless.iter().map(|(entry, _)| *entry).collect();
+        let orphans = HashSet::<_>::from_iter(self.other_sources.disown(&values, entries).await);
+        findings.checked += orphans.len() as u64;
+        candidates.extend(rowless.into_iter().filter(|(entry, _)| orphans.contains(entry)));
         for _ in 0..RECHECKS {
             if candidates.is_empty() {
                 break;

@@ -11,7 +11,7 @@ use crate::config;
 use crate::mysql::Reconnecting;
 use crate::pipeline::Error;
 use crate::pipeline::Pipeline;
-use crate::pipeline::value::{AuditFindings, Auditor, Finders, ValueSources};
+use crate::pipeline::value::{AuditFindings, Auditor, Finders, OtherSources, ValueSources};
 use crate::redis::Scan;
 use crate::rules::readable;
 
@@ -38,7 +38,12 @@ pub async fn keep(pipeline: &Pipeline, settings: &config::Audit) -> Infallible {
     let servers = ValueSources { rules: &config.rules, bindings, mysql: &mysql, cache: redis };
     let mut sampler = Sampler {
         pipeline,
-        auditor: Auditor { servers, name: &config.name, repairs: settings.repair },
+        auditor: Auditor {
+            servers,
+            name: &config.name,
+            other_sources: OtherSources::of(&config.pair),
+            repairs: settings.repair,
+        },
         pace: Pace::new(Duration::ZERO),
         rate: settings.keys_per_second.get(),
         window: VecDeque::new(),

@@ -4,6 +4,7 @@ mod audit;
 pub mod continuous_audit;
 mod fill;
 mod finders;
+mod other_sources;
 mod proof;
 mod refresh;
 
@@ -14,6 +15,7 @@ use std::time::Duration;
 pub use audit::{AuditFindings, Auditor};
 pub use fill::Filled;
 pub use finders::Finders;
+pub use other_sources::OtherSources;
 pub use refresh::Refreshed;
 
 use super::Error;

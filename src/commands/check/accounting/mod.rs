@@ -4,7 +4,7 @@ mod families;
 mod sample;
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
@@ -14,7 +14,7 @@ use crate::commands::terminal::counted;
 use crate::config::{Findings, PipelineConfig, Problems, quoted};
 use crate::pipeline::sweep::sweeps_by_db;
 use crate::redis::{Cache, Error};
-use crate::rules::Bindings;
+use crate::rules::{Bindings, Rules};
 
 const MAX_FAMILIES: usize = 20;
 /// Unless the result can fail the check, the search for tags ends after this many keys of a database.
@@ -35,22 +35,29 @@ pub struct Accounting {
 }
 
 impl Accounting {
-    /// `bindings` must have learned the rules' tables. What could not be looked at is added to `findings`.
+    /// `sources` has each pair of one cache, with bindings that have learned its tables. What could not be
+    /// looked at is added to `findings`.
     pub async fn take(
-        config: &PipelineConfig,
-        cache: &Cache,
-        bindings: &Bindings,
+        sources: &[(&PipelineConfig, &Bindings)],
         is_strict: bool,
         findings: &mut Findings,
     ) -> Result<Self, Error> {
-        let sweeps = sweeps_by_db(config.rules.everything());
-        let own_dbs = BTreeSet::from_iter(sweeps.keys().copied().chain([config.redis.db()]));
+        let (config, mut rules, mut patterns) =
+            (sources[0].0, Rules::default(), BTreeMap::<_, BTreeSet<_>>::new());
+        for (config, bindings) in sources {
+            rules.rules.extend(config.rules.rules.iter().cloned());
+            for (db, sweep) in sweeps_by_db(config.rules.everything()) {
+                patterns.entry(db).or_default().extend(bindings.patterns(&sweep));
+            }
+        }
+        let cache = Cache::new(&config.redis);
+        let own_dbs = BTreeSet::from_iter(patterns.keys().copied().chain([config.redis.db()]));
         let (mut all, mut keys_of_rules) = (Self::default(), Vec::new());
         for db in BTreeSet::from_iter(cache.sizes().await?.into_keys().chain(own_dbs.iter().copied())) {
             let sorter = Sorter {
                 name: &config.name,
                 cache: cache.db(db),
-                patterns: sweeps.get(&db).map(|sweep| bindings.patterns(sweep)).unwrap_or_default(),
+                patterns: patterns.remove(&db).into_iter().flatten().collect(),
                 tag_search_limit: if is_strict { u64::MAX } else { MAX_LOOKED_AT },
             };
             let sorted = match sorter.sort().await {
@@ -76,7 +83,7 @@ impl Accounting {
         all.unaccounted.sort_by_key(|family| Reverse(family.keys));
         all.families_left_out = all.unaccounted.len().saturating_sub(MAX_FAMILIES);
         all.unaccounted.truncate(MAX_FAMILIES);
-        all.unaccounted.iter_mut().for_each(|family| family.offer_glob(&config.rules, keys_of_rules.iter()));
+        all.unaccounted.iter_mut().for_each(|family| family.offer_glob(&rules, keys_of_rules.iter()));
         Ok(all)
     }
 

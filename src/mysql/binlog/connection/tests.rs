@@ -208,7 +208,7 @@ fn a_dump_must_reach_the_server_of_its_session_on_mariadb() -> Result<()> {
     let servers =
         format!("mysql.url = \"{}\"\nredis.url = \"redis://127.0.0.1\"", Mysql::url_at(address.port));
     std::fs::write(&file, format!("{servers}\n[[rule]]\ntable = \"c.t\"\nkeys = [\"t:{{id}}\"]"))?;
-    let config = Config::load(file.path())?.pipeline.mysql;
+    let config = Config::load(file.path())?.pairs[0].pipeline_config().mysql;
     block_on(async {
         let (one, another) = (Session::open(&config).await?, Session::open(&config).await?);
         let start = || Start::At { file: "binlog.000001", offset: 4 };

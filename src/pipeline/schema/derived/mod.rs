@@ -58,6 +58,11 @@ impl DerivedQuery {
         self.target.map_or(&places.table, |target| &places.targets[target])
     }
 
+    /// Whether it has this name, and that surely stands for no view.
+    pub(super) fn is_no_view(&self, name: &TableName) -> bool {
+        self.hidden.is_none() && self.names.get(name).is_some_and(Vec::is_empty)
+    }
+
     /// Whether it is a rule's `query`, and that rule has no effect but to be swept.
     fn is_unapplied(&self) -> bool {
         self.target.is_none() && self.derivation().is_none()
@@ -192,6 +197,11 @@ impl Catalog {
 
     /// The queries that may be derivable by now, though no schema change was logged, as after a `GRANT`.
     pub(super) fn queries_to_retry(&self) -> BTreeSet<usize> {
-        self.places_of(|query| query.is_unapplied() && query.outcome != Outcome::Waiting)
+        let idle = self.idle_owners();
+        self.places_of(|query| {
+            query.is_unapplied()
+                && query.outcome != Outcome::Waiting
+                && !idle.contains(&Owner::Rule(query.rule))
+        })
     }
 }

@@ -1,0 +1,98 @@
+//! A Bloom filter is either whole, or has a part for each of several sources. An item is then absent only if
+//! every part on the stored list says so.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::time::timeout;
+
+use super::Answer;
+use super::prober::{Doubt, Prober};
+use crate::{Redis, sources};
+
+/// Asks the whole filter or all of its parts, whichever the daemon keeps.
+pub struct Parts {
+    redis: Redis,
+    name: String,
+    filter: String,
+    time_limit: Duration,
+    whole: Prober,
+    /// A prober for each source on the list, as that was last read.
+    listed: Mutex<Arc<[Prober]>>,
+    doubt: Mutex<Option<Doubt>>,
+}
+
+impl Parts {
+    pub fn new(redis: Redis, name: &str, filter: &str, time_limit: Duration) -> Self {
+        Self {
+            whole: Prober::new(redis.clone(), name, filter, time_limit),
+            redis,
+            name: name.into(),
+            filter: filter.into(),
+            time_limit,
+            listed: Mutex::default(),
+            doubt: Mutex::default(),
+        }
+    }
+
+    pub fn take_doubt(&self) -> Option<Doubt> {
+        lock(&self.doubt).take()
+    }
+
+    /// One answer for each item, in order. Any failure gives `Maybe`.
+    pub async fn answer(&self, items: &[Vec<u8>]) -> Vec<Answer> {
+        let (answers, doubt) = self.ask(items).await;
+        if doubt.is_some() {
+            *lock(&self.doubt) = doubt;
+        }
+        answers
+    }
+
+    async fn ask(&self, items: &[Vec<u8>]) -> (Vec<Answer>, Option<Doubt>) {
+        let known = lock(&self.listed).clone();
+        let (answers, doubt) = self.ask_each(&known, items).await;
+        let is_unled = matches!(doubt, Some(Doubt::NotReady | Doubt::NoBarrier));
+        let rests_on_list = !known.is_empty() && answers.contains(&Answer::Absent);
+        if !is_unled && !rests_on_list {
+            return (answers, doubt);
+        }
+        let maybe = |doubt| (vec![Answer::Maybe; items.len()], Some(doubt));
+        match self.read_list().await {
+            Err(error) if rests_on_list => maybe(error),
+            Ok(listed) if !Arc::ptr_eq(&listed, &known) => self.ask_each(&listed, items).await,
+            // The list may be left from a config with several sources, and the filter whole by now.
+            Ok(_) if !known.is_empty() && !rests_on_list => (self.whole.answer(items).await, doubt),
+            _ => (answers, doubt),
+        }
+    }
+
+    /// With no parts, it asks the whole filter.
+    async fn ask_each(&self, parts: &[Prober], items: &[Vec<u8>]) -> (Vec<Answer>, Option<Doubt>) {
+        let parts = if parts.is_empty() { std::slice::from_ref(&self.whole) } else { parts };
+        let by_part = join_all(parts.iter().map(|part| part.answer(items))).await;
+        let answer = |item| match by_part.iter().all(|answers| answers[item] == Answer::Absent) {
+            true => Answer::Absent,
+            false => Answer::Maybe,
+        };
+        let doubts = parts.iter().map(Prober::take_doubt);
+        ((0..items.len()).map(answer).collect(), doubts.fold(None, Option::or))
+    }
+
+    /// Gives the same probers for as long as the list stays the same.
+    async fn read_list(&self) -> Result<Arc<[Prober]>, Doubt> {
+        let read = sources::read(&self.redis, self.redis.home_db(), &self.name, Some(&self.filter));
+        let prefixes = timeout(self.time_limit, read).await.map_err(|_| Doubt::Slow)??;
+        let mut listed = lock(&self.listed);
+        if !listed.iter().map(|part| &part.name).eq(&prefixes) {
+            let prober =
+                |prefix: &String| Prober::new(self.redis.clone(), prefix, &self.filter, self.time_limit);
+            *listed = prefixes.iter().map(prober).collect();
+        }
+        Ok(listed.clone())
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("no holder panics")
+}

@@ -1,0 +1,207 @@
+//! The thread of one pair. It runs the pair's pipeline, and checks its successor when there is a new config.
+//!
+//! With a thread each, pairs use all cores, and one that is busy or blocked delays no other.
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::{LocalSet, spawn_local};
+use tokio::time::sleep;
+
+use crate::config::{Pair, PairName, Problems};
+use crate::pipeline::{Pipeline, Stop};
+use crate::telemetry::Status;
+
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+/// That of a main thread, since the parsers of SQL recurse deeply. Only the pages in use take memory.
+const STACK_BYTES: usize = 8 << 20;
+
+/// A pair's part of a config that has been read, and that all pairs are to take or refuse together.
+pub struct Proposal {
+    pub pair: Pair,
+    pub is_start: bool,
+    /// The worker drops it once it has nothing more to say.
+    pub answers: mpsc::UnboundedSender<Answer>,
+    /// Becomes true if the config is taken, and is closed if not.
+    pub is_taken: watch::Receiver<bool>,
+}
+
+/// What a worker has to say about a [`Proposal`].
+pub enum Answer {
+    Objection(PairName, Problems),
+    /// At a start: the pair has a mark, so a cache depends on this daemon already.
+    HasMark,
+}
+
+/// The supervisor's handle on a pair's thread.
+pub struct Worker {
+    pub name: PairName,
+    pub status: Arc<Status>,
+    /// `None` tells it to stop.
+    proposals: mpsc::UnboundedSender<Option<Proposal>>,
+}
+
+impl Worker {
+    /// It runs nothing until a proposal is taken. `id` names this process, and `failures` gets what ends it.
+    pub fn spawn(
+        name: PairName,
+        id: &str,
+        failures: mpsc::UnboundedSender<anyhow::Error>,
+    ) -> anyhow::Result<Self> {
+        let (proposals, received) = mpsc::unbounded_channel();
+        let worker = Self { name: name.clone(), status: Arc::default(), proposals };
+        // If two caches turn out to be one server, one pair then stands by for the other.
+        let id = name.cache.as_ref().map_or(id.to_owned(), |cache| format!("{id}/{cache}"));
+        let status = worker.status.clone();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let work = move || {
+            let [(_, source), (_, cache)] = name.labels();
+            let _span = name.is_shown().then(|| tracing::error_span!("pair", source, cache).entered());
+            let mut task = Task { id, status, running: None };
+            let run = async { spawn_local(async move { task.run(received).await }).await? };
+            if let Err(error) = LocalSet::new().block_on(&runtime, run) {
+                let _ = failures.send(error);
+            }
+            // A call that is blocked on a server which is unavailable must not keep the thread.
+            runtime.shutdown_background();
+        };
+        let thread = std::thread::Builder::new().name("pair".into()).stack_size(STACK_BYTES);
+        thread.spawn(work).context("a thread can't be started")?;
+        Ok(worker)
+    }
+
+    pub fn propose(&self, proposal: Proposal) {
+        let _ = self.proposals.send(Some(proposal));
+    }
+
+    /// Returns once its mark has been handed over.
+    pub async fn stop(&self) {
+        let _ = self.proposals.send(None);
+        self.proposals.closed().await;
+    }
+}
+
+type Proposals = mpsc::UnboundedReceiver<Option<Proposal>>;
+
+struct Task {
+    id: String,
+    status: Arc<Status>,
+    running: Option<Rc<Pipeline>>,
+}
+
+impl Task {
+    async fn run(&mut self, mut proposals: Proposals) -> anyhow::Result<()> {
+        self.running = self.next_pipeline(&mut proposals).await?.map(Rc::new);
+        while let Some(pipeline) = self.running.clone() {
+            let (name, (stop, stopped)) = (pipeline.config.name.clone(), oneshot::channel());
+            // In a task of its own, the pipeline wakes for its own work only.
+            let mut running = spawn_local(async move { pipeline.run(stopped).await });
+            let successor = tokio::select! {
+                ended = &mut running => return ended?,
+                successor = self.next_pipeline(&mut proposals) => successor?,
+            };
+            let keeps_mark = successor.as_ref().is_some_and(|next| next.config.name == name);
+            let _ = stop.send(if keeps_mark { Stop::KeepMark } else { Stop::HandOver });
+            running.await??;
+
+            if let Some(successor) = &successor {
+                successor.note_reload().await;
+                let rules = &successor.config.rules;
+                tracing::info!(rules = rules.rules.len(), filters = rules.blooms.len(), "reloaded");
+            }
+            self.running = successor.map(Rc::new);
+        }
+        Ok(())
+    }
+
+    /// Waits for a proposal that is taken. `None` if it is told to stop.
+    async fn next_pipeline(&self, proposals: &mut Proposals) -> Result<Option<Pipeline>, Problems> {
+        let mut next = proposals.recv().await.flatten();
+        while let Some(proposal) = next {
+            next = tokio::select! {
+                Some(taken) = self.consider(proposal) => return taken.map(Some),
+                // The files may be others by now.
+                later = proposals.recv() => later.flatten(),
+            };
+        }
+        Ok(None)
+    }
+
+    /// `None` if the proposal is refused.
+    async fn consider(&self, proposal: Proposal) -> Option<Result<Pipeline, Problems>> {
+        let Proposal { pair, is_start, answers, mut is_taken } = proposal;
+        let Some(running) = &self.running else {
+            let pipeline = self.check_first(&pair, is_start, answers).await;
+            return is_taken.wait_for(|is_taken| *is_taken).await.ok().map(|_| pipeline);
+        };
+        let decision = async { is_taken.wait_for(|is_taken| *is_taken).await.map(drop).map_err(drop) };
+        let (successor, ()) =
+            tokio::try_join!(self.check_successor(running, &pair, answers), decision).ok()?;
+        self.status.metrics.reloaded(false);
+        Some(Ok(successor))
+    }
+
+    /// For a pair that is not running yet. If the config is taken all the same, the pipeline checks again by
+    /// itself, and waits for its servers.
+    async fn check_first(
+        &self,
+        pair: &Pair,
+        is_start: bool,
+        answers: mpsc::UnboundedSender<Answer>,
+    ) -> Result<Pipeline, Problems> {
+        let object =
+            |problems: &Problems| drop(answers.send(Answer::Objection(pair.name(), problems.clone())));
+        let pipeline = Pipeline::new(pair.pipeline_config(), self.id.clone(), self.status.clone())
+            .inspect_err(object)?;
+        if is_start && pair.is_only_pair() {
+            return Ok(pipeline);
+        }
+        if is_start && pipeline.has_mark().await.is_ok_and(|has_mark| has_mark) {
+            let _ = answers.send(Answer::HasMark);
+        } else if let Ok(Err(problems)) = pipeline.check_for_reload().await {
+            object(&problems);
+        }
+        Ok(pipeline)
+    }
+
+    /// Waits for servers that are unavailable, and lets the other pairs go ahead meanwhile.
+    async fn check_successor(
+        &self,
+        running: &Pipeline,
+        pair: &Pair,
+        answers: mpsc::UnboundedSender<Answer>,
+    ) -> Result<Pipeline, ()> {
+        let mut answers = Some(answers);
+        let check = async {
+            let successor = running.successor(pair.pipeline_config())?;
+            loop {
+                match successor.check_for_reload().await {
+                    Ok(verdict) => return verdict.map(|()| successor),
+                    Err(why) if answers.take().is_some() => {
+                        tracing::warn!(%why, "the reload waits; the old rules hold")
+                    }
+                    Err(_) => self.status.metrics.reloaded(true),
+                }
+                sleep(RETRY_PAUSE).await;
+            }
+        };
+        check.await.map_err(|problems: Problems| {
+            let objection = Answer::Objection(pair.name(), problems.clone());
+            // Too late for the others, so only this pair keeps its old rules.
+            if answers.is_none_or(|answers| answers.send(objection).is_err()) {
+                report_refusal(&problems, [&*self.status]);
+            }
+        })
+    }
+}
+
+/// Logs why a reload is refused, and shows it for these pairs.
+pub fn report_refusal<'a>(problems: &Problems, statuses: impl IntoIterator<Item = &'a Status>) {
+    statuses.into_iter().for_each(|status| status.metrics.reloaded(true));
+    for problem in &problems.0 {
+        tracing::error!(place = problem.place, why = problem.message, "not reloaded; the old rules hold");
+    }
+}
