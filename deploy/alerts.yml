@@ -4,7 +4,8 @@ groups:
     rules:
       - alert: UnstaleNoLeader
         expr: |
-          count by (job) (last_over_time(unstale_leader[1d])) unless on (job) unstale_leader == 1
+          count by (job, source, cache) (unstale_leader) unless on (job, source, cache) unstale_leader == 1
+          or on (job) (count by (job) (last_over_time(unstale_leader[1d])) unless on (job) unstale_leader == 1)
           or absent_over_time(unstale_leader[1d])
         for: 1m
         labels: { severity: critical }

@@ -19,6 +19,7 @@ mod never_stale;
 mod on_kafka;
 mod other_keys;
 mod ownership;
+mod pairs;
 mod query_rules;
 mod reader;
 mod recorded_definitions;

@@ -53,7 +53,12 @@ impl Cache {
 
     /// The key of each primary's mark.
     pub fn marks(&self) -> Result<Vec<String>> {
+        self.marks_under("unstale")
+    }
+
+    /// The same for the marks with this prefix, such as one source's.
+    pub fn marks_under(&self, prefix: &str) -> Result<Vec<String>> {
         let map = self.runtime.block_on(self.redis.refresh())?;
-        Ok(map.nodes.iter().map(|node| unstale_client::mark::key("unstale", node)).collect())
+        Ok(map.nodes.iter().map(|node| unstale_client::mark::key(prefix, node)).collect())
     }
 }

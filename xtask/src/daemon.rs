@@ -29,6 +29,17 @@ pub fn build(release: bool) -> Result<PathBuf> {
         .context("cargo named no binary")
 }
 
+/// `[[mysql]]` for each of the URLs in `sources`, named `s0`, `s1` and so on, and `[[redis]]` named `c0` and so on.
+pub fn server_lists(sources: &[String], caches: &[String]) -> String {
+    let mut text = String::new();
+    for (kind, letter, urls) in [("mysql", 's', sources), ("redis", 'c', caches)] {
+        for (number, url) in urls.iter().enumerate() {
+            text += &format!("[[{kind}]]\nname = \"{letter}{number}\"\nurl = {url:?}\n");
+        }
+    }
+    text
+}
+
 /// The `unstale` binary with its own config and log, in a temporary folder.
 ///
 /// Create it with [`Self::new`], and then [`Self::start`] it or [`Self::run`] one of its commands. It may be
@@ -59,6 +70,13 @@ impl Daemon {
             folder: tempfile::tempdir()?,
         };
         daemon.write_config(config)?;
+        Ok(daemon)
+    }
+
+    /// For a config that lists its servers itself, as [`server_lists`] does.
+    pub fn with_own_servers(binary: &Path, config: &str) -> Result<Self> {
+        let mut daemon = Self::new(binary, config, String::new(), String::new())?;
+        daemon.environment.retain(|(name, _)| !name.ends_with("__URL"));
         Ok(daemon)
     }
 

@@ -24,7 +24,14 @@ pub fn is_at_log_end(checkpoint: &Value, sql: &mut Sql) -> Result<bool> {
 
 /// Whether every primary has had both deletes of every change.
 pub fn all_are_done(cache: &Cache, sql: &mut Sql) -> Result<bool> {
-    for checkpoint in cache.all::<String>(cache.marks()?.iter().map(|key| Cmd::hget(key, "checkpoint")))? {
+    all_are_done_under("unstale", cache, sql)
+}
+
+/// The same for the marks with this prefix, such as one source's.
+pub fn all_are_done_under(prefix: &str, cache: &Cache, sql: &mut Sql) -> Result<bool> {
+    for checkpoint in
+        cache.all::<String>(cache.marks_under(prefix)?.iter().map(|key| Cmd::hget(key, "checkpoint")))?
+    {
         let checkpoint: Value = serde_json::from_str(&checkpoint)?;
         if !is_at_log_end(&checkpoint, sql)? || checkpoint["lanes"] != serde_json::json!([]) {
             return Ok(false);

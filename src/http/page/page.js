@@ -219,7 +219,7 @@ function drawTables({ rules, rule_count, hot_keys, summary }) {
 
 async function poll() {
   /** @type {Page | undefined} */
-  const page = await fetch("page.json", { signal: AbortSignal.timeout(PATIENCE_MS) })
+  const page = await fetch(`page.json${location.search}`, { signal: AbortSignal.timeout(PATIENCE_MS) })
     .then((answer) => answer.json())
     .catch(() => undefined);
   setTimeout(poll, POLL_MS);

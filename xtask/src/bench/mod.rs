@@ -8,6 +8,7 @@ mod features;
 mod key_index;
 mod latency;
 mod memory;
+mod pairs;
 pub mod peers;
 mod queries;
 pub mod reader;
@@ -29,6 +30,9 @@ pub struct Options {
     /// Multiplies the size of each backlog, and of the large filter
     #[arg(long, default_value_t = 1.0)]
     scale: f64,
+    /// Measure this binary, and build nothing
+    #[arg(long)]
+    binary: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -41,6 +45,7 @@ enum Part {
     Latency,
     Index,
     Memory,
+    Pairs,
     Bloom,
     Reader,
     Sweep,
@@ -49,9 +54,9 @@ enum Part {
 }
 
 pub fn run(options: Options) -> Result<()> {
-    let binary = daemon::build(true)?;
+    let binary = options.binary.clone().map_or_else(|| daemon::build(true), Ok)?;
     // The other side of each comparison runs in this process, so it must be optimised too.
-    if cfg!(debug_assertions) {
+    if cfg!(debug_assertions) && options.binary.is_none() {
         return Err(Command::new(binary.with_file_name("xtask"))
             .args(std::env::args_os().skip(1))
             .exec()
@@ -85,6 +90,9 @@ pub fn run(options: Options) -> Result<()> {
     }
     if wanted(Part::Memory) {
         memory::run(&bench)?;
+    }
+    if wanted(Part::Pairs) {
+        pairs::run(&bench)?;
     }
     if wanted(Part::Sweep) {
         sweep::run(&bench, options.scale)?;

@@ -1,5 +1,6 @@
 //! The consistency workload on real servers, under a seeded schedule of faults.
 
+mod pairs;
 mod stage;
 
 use std::time::{Duration, Instant};
@@ -22,17 +23,27 @@ pub struct Options {
     seed: Option<u64>,
     #[arg(long, value_enum, default_value = "cluster")]
     redis: Topology,
+    /// Two sources and two single Redis servers, instead of one source and one deployment
+    #[arg(long, conflicts_with = "redis")]
+    pairs: bool,
+    /// Test this binary, instead of building one
+    #[arg(long)]
+    binary: Option<std::path::PathBuf>,
 }
 
 pub fn run(options: Options) -> Result<()> {
     let seed = options.seed.unwrap_or_else(|| fastrand::u64(..1_000_000));
-    println!("seed {seed}, Redis: {:?}", options.redis);
+    println!("seed {seed}, Redis: {:?}", if options.pairs { Topology::Single } else { options.redis });
     // A copy, so that a build during a long run does not change what is being tested.
     let folder = tempfile::tempdir()?;
     let binary = folder.path().join("unstale");
-    std::fs::copy(daemon::build(true)?, &binary)?;
+    std::fs::copy(options.binary.map_or_else(|| daemon::build(true), Ok)?, &binary)?;
+    let length = Duration::try_from_secs_f64(options.minutes * 60.0)?;
+    if options.pairs {
+        return pairs::run(&binary, seed, length);
+    }
     let mut stage = Stage::set(&binary, options.redis)?;
-    let result = play(&mut stage, seed, Duration::try_from_secs_f64(options.minutes * 60.0)?);
+    let result = play(&mut stage, seed, length);
     result.with_context(|| format!("seed {seed}; the daemons logged:\n{}", stage.log_tails()))
 }
 

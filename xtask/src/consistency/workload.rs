@@ -60,6 +60,8 @@ impl fmt::Display for Counts {
 /// [`Self::new`] fills the table, and [`Self::run`] applies the load and then counts stale keys.
 pub struct Workload<'a> {
     servers: &'a Servers,
+    /// The prefix of the marks of these servers.
+    prefix: &'a str,
     name: &'static str,
     table: String,
     /// Whether the daemon's guarantees are meant to hold for this table, which is not so for a control.
@@ -74,6 +76,11 @@ pub struct Workload<'a> {
 impl<'a> Workload<'a> {
     /// Replaces the rows of earlier runs with rows that have new ids.
     pub fn new(servers: &'a Servers, name: &'static str) -> Result<Self> {
+        Self::under("unstale", servers, name)
+    }
+
+    /// The same for one of several sources, whose marks have this prefix.
+    pub fn under(prefix: &'a str, servers: &'a Servers, name: &'static str) -> Result<Self> {
         let table = format!("consistency.{name}");
         let mut sql = Sql::connect(servers.mysql.clone())?;
         let first: u64 = sql.value(&format!("SELECT COALESCE(MAX(id), 0) + 1000 FROM {table}"))?;
@@ -81,6 +88,7 @@ impl<'a> Workload<'a> {
         sql.run(&format!("DELETE FROM {table}; INSERT INTO {table} (id) VALUES {}", rows.join(",")))?;
         let workload = Self {
             servers,
+            prefix,
             name,
             table,
             is_guarded: name == "guarded",
@@ -217,7 +225,7 @@ impl<'a> Workload<'a> {
     fn wait_for_all_deletes(&self) -> Result<()> {
         let (mut sql, cache) = (self.sql()?, Cache::new(&self.servers.redis_urls)?);
         wait_for("the daemon to finish its deletes", || {
-            Ok(mark::all_are_done(&cache, &mut sql).unwrap_or(false))
+            Ok(mark::all_are_done_under(self.prefix, &cache, &mut sql).unwrap_or(false))
         })
     }
 

@@ -1,0 +1,162 @@
+//! Several sources and caches in one process.
+
+use std::path::Path;
+use std::time::Duration;
+
+use redis::TypedCommands;
+use serde_json::Value;
+use unstale_client::barrier::wait_for_deletes;
+use xtask::bloom::Asker;
+use xtask::cache::Cache;
+use xtask::daemon::server_lists;
+use xtask::process::Signal;
+
+use crate::support::*;
+
+const RULES: &str = r#"
+[delete]
+delay = "50ms"
+
+[[rule]]
+table = "c.t"
+keys = ["t:{id}", { key = "v:{id}", value = "SELECT v FROM c.t WHERE id = :id" }]
+
+[[rule]]
+table = "c.users"
+keys = ["user:{name}"]
+
+[[rule]]
+query = "SELECT 1 FROM c.posts WHERE author = :name"
+keys = ["user:{name}:posts"]
+
+[[rule]]
+table = "c.t"
+keys = ["near:{id}"]
+sources = ["s1"]
+caches = ["c1"]
+
+[[bloom]]
+name = "ids"
+table = "c.t"
+item = "{id}"
+"#;
+
+/// Both sources have `c.t`. Only the first has `c.users`, and only the second `c.posts`.
+fn two_of_each(rules: &str) -> Result<(World, World, Daemon)> {
+    let (mut a, mut b) = (World::new()?, World::new()?);
+    a.sql.run("CREATE TABLE users (name VARBINARY(40) PRIMARY KEY); INSERT INTO users VALUES ('bob')")?;
+    b.sql.run("CREATE TABLE posts (author VARBINARY(40) PRIMARY KEY); INSERT INTO posts VALUES ('bob')")?;
+    let config = lists(&a, &b) + rules;
+    Ok((a, b, Daemon::with_own_servers(Path::new(env!("CARGO_BIN_EXE_unstale")), &config)?))
+}
+
+fn lists(a: &World, b: &World) -> String {
+    server_lists(&[a.mysql.url(), b.mysql.url()], &[a.redis.url(), b.redis.url()])
+}
+
+#[test]
+fn sources_share_caches_and_an_outage_holds_up_only_its_own_pairs() -> Result<()> {
+    let (mut a, mut b, mut daemon) = two_of_each(RULES)?;
+    // The first source's `user:{name}` fits the second one's key, which is a copy all the same.
+    a.put(&["user:bob", "user:bob:posts"])?;
+    daemon.run("check --strict")?;
+    daemon.run("adopt")?;
+    daemon.start()?;
+
+    let keys = ["t:1", "t:2", "near:1", "near:2"];
+    a.put(&keys)?;
+    b.put(&keys)?;
+    a.change(1)?;
+    b.change(2)?;
+    let Cache { redis, runtime } = Cache::new(&a.redis.url())?;
+    let wait =
+        async { tokio::time::timeout(Duration::from_secs(30), wait_for_deletes(&redis, "unstale")).await };
+    runtime.block_on(wait)??;
+    assert_eq!(a.cached(&keys)?, ["near:1", "near:2"]);
+    let synced: Value = serde_json::from_str(&daemon.run("sync --json")?)?;
+    assert!(synced["synced"] == true && synced["pairs"][3]["source"] == "s1", "{synced}");
+    assert_eq!(b.cached(&keys)?, ["near:1"]);
+    let (_, metrics) = daemon.get("/metrics")?;
+    assert!(metrics.contains("unstale_leader{source=\"s1\",cache=\"c0\"} 1\n"), "{metrics}");
+    assert_eq!(metrics.matches("# TYPE unstale_leader ").count(), 1);
+    assert!(daemon.get("/page.json?source=s1&cache=c0")?.1.contains(&b.mysql.port.to_string()));
+    assert!(daemon.run("explain users name=bob")?.contains("s0 -> c0:   cached     user:bob"));
+
+    // An audit tells another shard's value from that of a row which no shard has.
+    a.cache.set("v:3", "orphan")?;
+    let (code, text) = outcome(&daemon, "audit --source s0 --cache c0")?;
+    assert!(code == 1 && text.contains("stale  v:3") && text.contains("1 of 2 entries"), "{text}");
+
+    // A released reader looks for the layout in this mark.
+    assert!(!a.cache.exists(MARK)?);
+    let asker = Asker::new(&a.redis.url(), "ids")?;
+    wait_for("the filter", || Ok(asker.is_serving()))?;
+    assert_eq!(asker.absent([1, 2]), 0);
+
+    b.mysql.process().signal(Signal::STOP)?;
+    b.redis.process().signal(Signal::STOP)?;
+    a.put(&["t:1"])?;
+    a.change(1)?;
+    a.wait_until_gone("t:1")?;
+    daemon.run("sync --source s0 --cache c0")?;
+    assert_eq!(asker.absent([-1]), 0, "the silent source may have the row");
+    daemon.wait_for_readyz(503, "s0 -> c1: redis: ")?;
+    assert_eq!(daemon.get("/readyz?source=s0&cache=c0")?.0, 200);
+    b.mysql.process().signal(Signal::CONT)?;
+    b.redis.process().signal(Signal::CONT)?;
+    daemon.run("sync")?;
+    assert_eq!(b.cache.get("v:1")?.as_deref(), Some("1"));
+    assert_eq!(daemon.metric("sweeps_total")?, 0.0, "{}", daemon.log());
+
+    // A rule begins to apply to a source when that gets its table.
+    b.sql.run("CREATE TABLE users (name VARBINARY(40) PRIMARY KEY)")?;
+    daemon.run("sync")?;
+    b.put(&["user:eve"])?;
+    b.sql.run("INSERT INTO users VALUES ('eve')")?;
+    b.wait_until_gone("user:eve")
+}
+
+#[test]
+fn a_config_is_taken_or_refused_by_all_pairs() -> Result<()> {
+    let misspelt = RULE.replace("c.t", "c.tt");
+    let (mut a, mut b, mut daemon) = two_of_each(&misspelt)?;
+    for command in ["check", "run"] {
+        let (code, text) = outcome(&daemon, command)?;
+        assert!(code == 78 && text.contains("no source has a table `c.tt`"), "{text}");
+    }
+    let (lists, both) = (lists(&a, &b), config("50ms"));
+    for (rules, why) in [
+        (format!("{RULE}sources = [\"s2\"]"), "no [[mysql]] is named \"s2\""),
+        ("[readers]\ndatabases = [\"c\"]".to_owned(), "tracked reads work with a single [mysql]"),
+    ] {
+        daemon.write_config(&format!("{lists}{rules}"))?;
+        let (code, text) = outcome(&daemon, "check --offline")?;
+        assert!(code == 78 && text.contains(why), "{text}");
+    }
+
+    // The second source is added to a running daemon, and its first sweep spares the other's mark.
+    let everything = "[[rule]]\ntable = \"c.t\"\nkeys = [{ pattern = \"unstale:*:mark\" }]\n";
+    let urls = [a.redis.url(), b.redis.url()];
+    daemon.write_config(&(server_lists(&[a.mysql.url()], &urls) + &both))?;
+    daemon.start()?;
+    daemon.reload(&format!("{lists}{everything}{both}"), "\"reloaded\"")?;
+    daemon.wait_for_readyz(200, "4 of 4")?;
+    a.put(&["t:2"])?;
+    b.change(2)?;
+    a.wait_until_gone("t:2")?;
+
+    b.sql.run("ALTER TABLE t ADD extra INT")?;
+    daemon.reload(&format!("{lists}{}", RULE.replace("{id}", "{extra}")), "s0 -> c")?;
+    assert_eq!(daemon.metric("reload_failed")?, 4.0);
+    assert!(!daemon.log().contains("evicted"), "{}", daemon.log());
+
+    // A wrong password for one source stops no other, once there are marks.
+    assert!(daemon.stop()?.success());
+    daemon.write_config(&format!("{lists}{both}"))?;
+    daemon.environment.push(("UNSTALE_MYSQL__S1__PASSWORD", "wrong".into()));
+    daemon.launch()?;
+    daemon.wait_for_readyz(503, "s1 -> c0: mysql: ")?;
+    b.put(&["t:1"])?;
+    a.change(1)?;
+    b.wait_until_gone("t:1")
+}
