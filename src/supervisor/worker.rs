@@ -122,6 +122,7 @@ impl Task {
         let mut next = proposals.recv().await.flatten();
         while let Some(proposal) = next {
             next = tokio::select! {
+                biased;
                 Some(taken) = self.consider(proposal) => return taken.map(Some),
                 // The files may be others by now.
                 later = proposals.recv() => later.flatten(),
@@ -133,38 +134,31 @@ impl Task {
     /// `None` if the proposal is refused.
     async fn consider(&self, proposal: Proposal) -> Option<Result<Pipeline, Problems>> {
         let Proposal { pair, is_start, answers, mut is_taken } = proposal;
-        let Some(running) = &self.running else {
-            let pipeline = self.check_first(&pair, is_start, answers).await;
-            return is_taken.wait_for(|is_taken| *is_taken).await.ok().map(|_| pipeline);
-        };
         let decision = async { is_taken.wait_for(|is_taken| *is_taken).await.map(drop).map_err(drop) };
-        let (successor, ()) =
-            tokio::try_join!(self.check_successor(running, &pair, answers), decision).ok()?;
-        self.status.metrics.reloaded(false);
-        Some(Ok(successor))
-    }
-
-    /// For a pair that is not running yet. If the config is taken all the same, the pipeline checks again by
-    /// itself, and waits for its servers.
-    async fn check_first(
-        &self,
-        pair: &Pair,
-        is_start: bool,
-        answers: mpsc::UnboundedSender<Answer>,
-    ) -> Result<Pipeline, Problems> {
-        let object =
-            |problems: &Problems| drop(answers.send(Answer::Objection(pair.name(), problems.clone())));
-        let pipeline = Pipeline::new(pair.pipeline_config(), self.id.clone(), self.status.clone())
-            .inspect_err(object)?;
-        if is_start && pair.is_only_pair() {
-            return Ok(pipeline);
+        if let Some(running) = &self.running {
+            let (successor, ()) =
+                tokio::try_join!(self.check_successor(running, &pair, answers), decision).ok()?;
+            self.status.metrics.reloaded(false);
+            return Some(Ok(successor));
         }
-        if is_start && pipeline.has_mark().await.is_ok_and(|has_mark| has_mark) {
-            let _ = answers.send(Answer::HasMark);
-        } else if let Ok(Err(problems)) = pipeline.check_for_reload().await {
-            object(&problems);
-        }
-        Ok(pipeline)
+        // If the config is taken before this check has passed, the pipeline checks again as it starts.
+        let pipeline = Pipeline::new(pair.pipeline_config(), self.id.clone(), self.status.clone());
+        let check = async {
+            let answer = match &pipeline {
+                Ok(pipeline) => check_new_pair(pipeline, is_start).await,
+                Err(problems) => Some(Answer::Objection(pair.name(), problems.clone())),
+            };
+            if let Some(answer) = answer {
+                let _ = answers.send(answer);
+            }
+            drop(answers);
+            std::future::pending().await
+        };
+        let is_taken = tokio::select! {
+            decided = decision => decided.is_ok(),
+            never = check => never,
+        };
+        is_taken.then_some(pipeline)
     }
 
     /// Waits for servers that are unavailable, and lets the other pairs go ahead meanwhile.
@@ -195,6 +189,16 @@ impl Task {
                 report_refusal(&problems, [&*self.status]);
             }
         })
+    }
+}
+
+async fn check_new_pair(pipeline: &Pipeline, is_start: bool) -> Option<Answer> {
+    let pair = &pipeline.config.pair;
+    match is_start {
+        // With no other pair to agree with, its own start decides.
+        true if pair.is_only_pair() => None,
+        true if pipeline.has_mark().await.is_ok_and(|has_mark| has_mark) => Some(Answer::HasMark),
+        _ => Some(Answer::Objection(pair.name(), pipeline.check_for_reload().await.ok()?.err()?)),
     }
 }
 
