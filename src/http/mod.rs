@@ -1,4 +1,4 @@
-//! The status page, `/healthz`, `/readyz` and `/metrics`. Read-only.
+//! The status page, `/healthz`, `/startupz`, `/readyz` and `/metrics`. Read-only.
 
 mod page;
 
@@ -20,10 +20,14 @@ pub async fn serve(listener: TcpListener, statuses: Statuses) -> std::io::Result
         (true, text) => (StatusCode::OK, text),
         (false, text) => (StatusCode::SERVICE_UNAVAILABLE, text),
     };
+    let started = async |State(all): State<Statuses>| {
+        (if all.has_started() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, all.report().1)
+    };
     let metrics =
         async |State(all): State<Statuses>| ([(header::CONTENT_TYPE, OPEN_METRICS)], all.render_metrics());
     let routes = Router::new()
         .route("/healthz", get("ok\n"))
+        .route("/startupz", get(started))
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics))
         .merge(page::routes());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Shared, Status};
+use super::{Role, Shared, Status};
 use crate::config::PairName;
 
 /// The status of each pair of the running config. Clones share their list.
@@ -33,6 +33,11 @@ impl Statuses {
 
     pub fn first(&self) -> Option<Arc<Status>> {
         self.0.lock().first().map(|(_, status)| status.clone())
+    }
+
+    /// One pair is enough, so that a dead server can't keep the process from serving the others.
+    pub fn has_started(&self) -> bool {
+        self.all().iter().any(|(_, status)| status.health.role() != Role::Starting)
     }
 
     /// Whether every pair is ready, and the text that says why.

@@ -14,7 +14,7 @@ pub(super) mod start;
 mod template_rows;
 mod wanted_tables;
 
-pub use cache::{evictable_tags, redis};
+pub use cache::{evictable_tags, hidden_shards, redis, usable_redis};
 pub use other_shapes::other_shapes;
 pub(super) use shape_guard::ShapeGuard;
 pub use source::{add_mismatches, mysql, schema};

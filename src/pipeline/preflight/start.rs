@@ -15,13 +15,16 @@ pub async fn check_servers(pipeline: &Pipeline) -> Result<(), Problems> {
         pipeline.retry(Component::Mysql, async || preflight::mysql(config, &pipeline.bindings).await).await
     };
     let check_redis = async {
-        judge(
-            config,
-            pipeline.retry(Component::Redis, async || preflight::redis(config, &pipeline.redis).await).await,
-        )?;
+        let check = async || preflight::usable_redis(config, &pipeline.redis).await;
+        judge(config, pipeline.retry(Component::Redis, check).await)?;
         let read =
             async || pipeline.marks().read().await.map_err(|error| format!("{}: {error}", config.redis));
-        Ok::<_, Problems>(pipeline.retry(Component::Redis, read).await)
+        let mark = pipeline.retry(Component::Redis, read).await;
+        if !mark.exists() {
+            let check = async || preflight::redis(config, &pipeline.redis).await;
+            judge(config, pipeline.retry(Component::Redis, check).await)?;
+        }
+        Ok::<_, Problems>(mark)
     };
     let (findings, mark) = tokio::try_join!(async { Ok(check_mysql().await) }, check_redis)?;
     judge(
