@@ -1,4 +1,5 @@
 # Give the copies that share a `name` and a Redis one Prometheus job of their own.
+# With several sources or caches, an alert has the labels `source` and `cache` of its pair.
 groups:
   - name: unstale
     rules:

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::{Action, BEAT, BarrierState, Time};
+use super::{Action, BEAT, BarrierState, Ticks, Time};
 use crate::change::{LogEnd, Position, Progress};
 
 /// However many readers ask, MySQL is asked no more often than this.
@@ -86,6 +86,8 @@ pub struct Barriers {
     is_of_primary: bool,
     /// Everything committed before this moment has had its first delete.
     applied_until: Time,
+    /// Every item committed before this moment is in the Bloom filters.
+    fed_until: Time,
 }
 
 impl Barriers {
@@ -100,6 +102,7 @@ impl Barriers {
             for_stamps: has_stamps.then(WaitingBarriers::default),
             is_of_primary: true,
             applied_until,
+            fed_until: applied_until,
         }
     }
 
@@ -111,26 +114,34 @@ impl Barriers {
         self.applied_until
     }
 
+    pub fn fed_until(&self) -> Time {
+        self.fed_until
+    }
+
     pub fn hurry(&mut self) {
         self.hurried = true;
     }
 
     /// When the next barrier may begin, or `None` while the newest has yet to reach its end of the log.
-    pub fn begin_at(&self) -> Option<Time> {
-        let interval = if self.hurried { MIN_INTERVAL } else { BEAT };
-        matches!(self.stage, Stage::Idle).then(|| self.began + interval)
+    pub fn begin_at(&self, ticks: Option<Ticks>) -> Option<Time> {
+        matches!(self.stage, Stage::Idle).then(|| match ticks {
+            _ if self.hurried => self.began + MIN_INTERVAL,
+            Some(ticks) => ticks.next_barrier(self.began),
+            None => self.began + BEAT,
+        })
     }
 
     /// Begins a barrier, or asks for its end of the log. `marked` is what the mark is known to say.
     pub fn poll(
         &mut self,
         now: Time,
+        ticks: Option<Ticks>,
         marked: BarrierState,
         progress: Option<&Progress>,
         actions: &mut Vec<Action>,
     ) {
         match self.stage {
-            Stage::Idle if self.begin_at().is_some_and(|at| at <= now) => {
+            Stage::Idle if self.begin_at(ticks).is_some_and(|at| at <= now) => {
                 self.state.begun += 1;
                 self.stage = Stage::Announcing;
                 self.began = now;
@@ -217,6 +228,7 @@ impl Barriers {
         }
         if let Some(barrier) = self.for_filters.pass(items) {
             self.state.filters = barrier.number;
+            self.fed_until = barrier.began;
         }
     }
 }

@@ -21,6 +21,7 @@ mod prepared;
 mod protocol;
 mod ready;
 mod refreshes;
+mod rest;
 mod visibility;
 mod work;
 
@@ -35,6 +36,7 @@ use feed::Feed;
 use prepared::Prepared;
 pub use protocol::{Action, BarrierState, Fetched, FindResult, Outcome, Record, Ticket, Time};
 use ready::Ready;
+pub use rest::{RESTING_BEAT, Ticks};
 use visibility::VisibilityWaits;
 use work::{Payload, ResumePoint, Work};
 
@@ -80,6 +82,8 @@ pub struct Gauges {
     pub visibility_is_stuck: bool,
     /// The time since the newest barrier that has passed began.
     pub lag: Duration,
+    /// The same for the barriers of Bloom filters, which wait for no sweep.
+    pub filter_lag: Duration,
     /// The age of the oldest commit whose unfinished work keeps the checkpoint back.
     pub oldest_hold: Duration,
 }
@@ -121,8 +125,10 @@ pub struct Engine {
     marking: Option<BarrierState>,
     /// The barrier state that the mark is known to contain.
     marked: BarrierState,
-    /// When the next checkpoint is due.
-    next_beat: Time,
+    /// When the last checkpoint was taken.
+    last_beat: Time,
+    /// Set while it rests.
+    ticks: Option<Ticks>,
 }
 
 impl Engine {
@@ -152,7 +158,8 @@ impl Engine {
             ),
             marking: None,
             marked: BarrierState::default(),
-            next_beat: now,
+            last_beat: now.saturating_sub(BEAT),
+            ticks: None,
             settings,
         };
         if !engine.settings.kafka && !from.topics.is_empty() {
@@ -312,35 +319,44 @@ impl Engine {
         let oldest_first_round =
             || if self.awaits_other_deletes { Some(0) } else { self.ready.oldest_first_round() };
         self.barriers.pass(oldest_first_round, || self.feed.resume_points().map(ResumePoint::step).min());
-        self.barriers.poll(now, self.marked, self.progress.as_ref(), actions);
+        self.barriers.poll(now, self.ticks, self.marked, self.progress.as_ref(), actions);
         self.poll_mark(now, actions);
     }
 
     /// Writes the mark when a checkpoint is due or the barriers have moved, one write at a time.
     fn poll_mark(&mut self, now: Time, actions: &mut Vec<Action>) {
         let barrier = self.barriers.state();
-        let is_checkpoint_due = now >= self.next_beat;
+        let is_checkpoint_due = now >= self.next_beat();
         if self.marking.is_none() && (is_checkpoint_due || barrier != self.marked) {
             let mut checkpoint = None;
             if is_checkpoint_due {
                 checkpoint = Some(self.checkpoint());
-                self.next_beat = now + BEAT;
+                self.last_beat = now;
             }
             self.marking = Some(barrier);
             actions.push(Action::Mark { barrier, checkpoint });
         }
     }
 
+    fn next_beat(&self) -> Time {
+        self.ticks.map_or(self.last_beat + BEAT, |ticks| ticks.next_beat(self.last_beat))
+    }
+
+    /// With `ticks`, it writes checkpoints and begins unasked barriers only at those. Nothing else is delayed.
+    pub fn rest(&mut self, ticks: Option<Ticks>) {
+        self.ticks = ticks;
+    }
+
     /// When to call [`Self::poll`] again if no input comes first.
     pub fn wake_at(&self, now: Time) -> Time {
         let times = [
-            self.marking.is_none().then_some(self.next_beat),
+            self.marking.is_none().then(|| self.next_beat()),
             self.visibility.next_at(),
             self.ready.wake_at(),
             self.delayed.next_due().filter(|_| self.ready.takes_second_round()),
-            self.barriers.begin_at(),
+            self.barriers.begin_at(self.ticks),
         ];
-        times.into_iter().flatten().fold(now + BEAT, Time::min)
+        times.into_iter().flatten().fold(now + RESTING_BEAT, Time::min)
     }
 
     /// From where a successor must read the log and Kafka to restore all unfinished work.
@@ -395,6 +411,7 @@ impl Engine {
             prepared_xa: self.prepared.len(),
             kafka_records: self.delayed.kafka_records(),
             lag: now.saturating_sub(self.barriers.applied_until()),
+            filter_lag: now.saturating_sub(self.barriers.fed_until()),
             oldest_hold: now
                 .saturating_sub(self.resume_points().filter_map(ResumePoint::committed).min().unwrap_or(now)),
         }

@@ -20,7 +20,9 @@ mod packed;
 mod perform;
 pub mod preflight;
 pub mod reader;
+mod rest;
 mod retry;
+mod rollout;
 mod row_keys;
 pub mod schema;
 mod setup_watch;
@@ -40,6 +42,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use error::Error;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 pub use one_off::SweptKeys;
 use source::CatchUp;
 use sweep::Sweeper;
@@ -76,6 +80,7 @@ pub struct Pipeline {
     shape_guard: preflight::ShapeGuard,
     index: index::LiveIndex,
     lookup_races: lookup_race::LookupRaces,
+    rest: rest::Rest,
     /// Whether the config has been checked against the servers.
     is_checked: Cell<bool>,
     /// The MySQL server that the last barrier reached.
@@ -131,6 +136,7 @@ impl Pipeline {
             shape_guard: preflight::ShapeGuard::default(),
             index: index::LiveIndex::default(),
             lookup_races: lookup_race::LookupRaces::new(bindings.lookup_overlaps(&config.rules)),
+            rest: rest::Rest::default(),
             is_checked: Cell::new(false),
             reached: watch::Sender::default(),
             catch_up: Rc::default(),
@@ -181,11 +187,16 @@ impl Pipeline {
     /// several pairs shows those as a fault instead and tries again, so that the others go on.
     pub async fn run(self: &Rc<Self>, mut stop: oneshot::Receiver<Stop>) -> anyhow::Result<()> {
         self.status.describe(&self.config);
+        // In a set, they are polled only when they have news.
+        let mut chores = FuturesUnordered::from_iter([
+            topics::keep(self).boxed_local(),
+            source_lists::keep(self).boxed_local(),
+            setup_watch::run(self).boxed_local(),
+            rollout::watch(self).boxed_local(),
+        ]);
         tokio::select! {
             result = self.serve_terms(&mut stop) => result,
-            never = topics::keep(self) => match never {},
-            never = source_lists::keep(self) => match never {},
-            never = setup_watch::run(self) => match never {},
+            Some(never) = chores.next() => match never {},
         }
     }
 
@@ -198,8 +209,7 @@ impl Pipeline {
                 }
                 refusal.take().iter_mut().for_each(Fault::clear);
                 let won = election::win(self).await?;
-                // The renewals beside the term report a failure.
-                let _ = source_lists::renew(self).await;
+                source_lists::renew(self).await;
                 Ok::<_, Problems>(won)
             };
             let won = tokio::select! {

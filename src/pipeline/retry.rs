@@ -1,5 +1,7 @@
 //! Retry for ever, with capped back-off.
 
+use std::cell::Cell;
+use std::convert::Infallible;
 use std::fmt::Display;
 use std::time::Duration;
 
@@ -58,6 +60,27 @@ impl Pipeline {
             fault: self.status.health.fault(part),
             pauses: None,
             since: Instant::now(),
+        }
+    }
+
+    /// Calls `heard` for each message on the channel, and with none whenever some may have been missed. A failure is
+    /// no fault, since messages only make things happen sooner.
+    pub(super) async fn subscribe(
+        &self,
+        channel: &str,
+        is_subscribed: &Cell<bool>,
+        heard: impl Fn(&[u8]),
+    ) -> Infallible {
+        let heard = |message: &[u8]| {
+            is_subscribed.set(true);
+            heard(message);
+        };
+        loop {
+            if let Err(error) = self.redis.listen(channel, heard).await {
+                tracing::debug!(channel, %error, "messages can't be heard");
+            }
+            is_subscribed.set(false);
+            tokio::time::sleep(MAX_PAUSE).await;
         }
     }
 

@@ -3,8 +3,6 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use tokio::time::sleep;
-
 use super::Pipeline;
 use crate::mysql::{Reconnecting, Session};
 use crate::pipeline::preflight;
@@ -29,7 +27,7 @@ async fn watch_eviction(pipeline: &Pipeline) -> Infallible {
         if let Ok(why) = preflight::evictable_tags(&pipeline.config, &pipeline.redis).await {
             fault.set(why);
         }
-        sleep(EVICTION_INTERVAL).await;
+        pipeline.rest.sleep(EVICTION_INTERVAL).await;
     }
 }
 
@@ -40,7 +38,7 @@ async fn watch_shards(pipeline: &Pipeline) -> Infallible {
         if let Ok(why) = preflight::hidden_shards(&pipeline.config, &pipeline.redis).await {
             fault.set(why.map(|why| format!("{}: {why}", pipeline.config.redis)));
         }
-        sleep(SHARDS_INTERVAL).await;
+        pipeline.rest.sleep(SHARDS_INTERVAL).await;
     }
 }
 
@@ -57,6 +55,6 @@ async fn watch_replicas(pipeline: &Pipeline) -> Infallible {
             }
             known = connected;
         }
-        sleep(REPLICAS_INTERVAL).await;
+        pipeline.rest.sleep(REPLICAS_INTERVAL).await;
     }
 }

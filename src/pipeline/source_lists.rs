@@ -3,10 +3,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use tokio::time::sleep;
-
 use super::Pipeline;
-use crate::redis::Error;
 use crate::telemetry::Component;
 
 const INTERVAL: Duration = Duration::from_secs(4);
@@ -14,22 +11,22 @@ const INTERVAL: Duration = Duration::from_secs(4);
 const LIFE: Duration = Duration::from_secs(12);
 
 pub async fn keep(pipeline: &Pipeline) -> Infallible {
-    let (lists, server) = (pipeline.config.pair.source_lists(), &pipeline.config.redis);
-    while !lists.is_empty() {
-        let renew = async || {
-            let renewed = pipeline.redis.renew_source_lists(&lists, LIFE).await;
-            renewed.map_err(|error| format!("{server}: {error}"))
-        };
-        pipeline.retry(Component::Redis, renew).await;
-        sleep(INTERVAL).await;
+    while pipeline.config.pair.name().source.is_some() {
+        renew(pipeline).await;
+        pipeline.rest.sleep(INTERVAL).await;
     }
     std::future::pending().await
 }
 
-/// Call it before a term's first barrier, since a rollback of Redis can bring back a list that lacks a source.
-pub async fn renew(pipeline: &Pipeline) -> Result<(), Error> {
-    match &pipeline.config.pair.source_lists()[..] {
-        [] => Ok(()),
-        lists => pipeline.redis.renew_source_lists(lists, LIFE).await,
+/// Tries until it succeeds. Call it before a term's first barrier too, since a rollback of Redis can bring back a
+/// list that lacks a source.
+pub async fn renew(pipeline: &Pipeline) {
+    let (lists, server) = (pipeline.config.pair.source_lists(), &pipeline.config.redis);
+    let renew = async || {
+        let renewed = pipeline.redis.renew_source_lists(&lists, LIFE).await;
+        renewed.map_err(|error| format!("{server}: the list of sources can't be written: {error}"))
+    };
+    if !lists.is_empty() {
+        pipeline.retry(Component::Redis, renew).await;
     }
 }

@@ -8,6 +8,7 @@ mod worker;
 mod workers;
 
 use std::convert::Infallible;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::Context;
@@ -40,8 +41,9 @@ pub async fn run(path: PathBuf) -> anyhow::Result<()> {
         "starting"
     );
     let (failures, mut failed) = mpsc::unbounded_channel();
-    let mut workers = Workers::new(id, failures);
-    serve_http(&config.http, workers.statuses.clone()).await?;
+    let statuses = Statuses::default();
+    let page = serve_http(&config.http, statuses.clone()).await?;
+    let mut workers = Workers::new(id, statuses, page, failures);
     spawn_local(memory::keep_returning());
 
     let result = tokio::select! {
@@ -81,13 +83,15 @@ async fn follow_config(
     }
 }
 
-async fn serve_http(settings: &config::Http, statuses: Statuses) -> Result<(), Problems> {
+/// Returns the address, if there is one.
+async fn serve_http(settings: &config::Http, statuses: Statuses) -> Result<Option<SocketAddr>, Problems> {
     let address = settings.listen;
     match (TcpListener::bind(address).await, &settings.place) {
         (Ok(listener), _) => {
             let address = listener.local_addr().unwrap_or(address);
             tracing::info!(%address, "serving the status page, /healthz, /readyz and /metrics");
             spawn_local(http::serve(listener, statuses));
+            return Ok(Some(address));
         }
         (Err(error), Some(place)) => {
             let message = format!("can't listen on {address}: {error}; choose another address");
@@ -98,5 +102,5 @@ async fn serve_http(settings: &config::Http, statuses: Statuses) -> Result<(), P
             tracing::warn!(%address, %error, "no health checks or metrics; set `listen` under [http]")
         }
     }
-    Ok(())
+    Ok(None)
 }

@@ -138,7 +138,7 @@ impl Task {
         if let Some(running) = &self.running {
             let (successor, ()) =
                 tokio::try_join!(self.check_successor(running, &pair, answers), decision).ok()?;
-            self.status.metrics.reloaded(false);
+            self.status.reloaded(None);
             return Some(Ok(successor));
         }
         // If the config is taken before this check has passed, the pipeline checks again as it starts.
@@ -177,7 +177,7 @@ impl Task {
                     Err(why) if answers.take().is_some() => {
                         tracing::warn!(%why, "the reload waits; the old rules hold")
                     }
-                    Err(_) => self.status.metrics.reloaded(true),
+                    Err(why) => self.status.reloaded(Some(format!("it can't be checked yet: {why}"))),
                 }
                 sleep(RETRY_PAUSE).await;
             }
@@ -204,7 +204,7 @@ async fn check_new_pair(pipeline: &Pipeline, is_start: bool) -> Option<Answer> {
 
 /// Logs why a reload is refused, and shows it for these pairs.
 pub fn report_refusal<'a>(problems: &Problems, statuses: impl IntoIterator<Item = &'a Status>) {
-    statuses.into_iter().for_each(|status| status.metrics.reloaded(true));
+    statuses.into_iter().for_each(|status| status.reloaded(Some(problems.to_string())));
     for problem in &problems.0 {
         tracing::error!(place = problem.place, why = problem.message, "not reloaded; the old rules hold");
     }

@@ -1,6 +1,7 @@
 //! Has all pairs take a config or refuse it together, without waiting long for any of them.
 
 use std::convert::Infallible;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -18,7 +19,9 @@ const TABLES_INTERVAL: Duration = Duration::from_secs(10);
 
 /// The workers of the running config's pairs.
 pub struct Workers {
-    pub statuses: Statuses,
+    statuses: Statuses,
+    /// Where the status page is served.
+    page: Option<SocketAddr>,
     /// The name under which this process leads.
     id: String,
     workers: Vec<Worker>,
@@ -29,8 +32,13 @@ pub struct Workers {
 
 impl Workers {
     /// `failures` gets any error that ends a worker.
-    pub fn new(id: String, failures: mpsc::UnboundedSender<anyhow::Error>) -> Self {
-        Self { statuses: Statuses::default(), id, workers: Vec::new(), pairs: Vec::new(), failures }
+    pub fn new(
+        id: String,
+        statuses: Statuses,
+        page: Option<SocketAddr>,
+        failures: mpsc::UnboundedSender<anyhow::Error>,
+    ) -> Self {
+        Self { statuses, page, id, workers: Vec::new(), pairs: Vec::new(), failures }
     }
 
     /// Starts, reloads and stops workers, so that they run these pairs. The inner error is for a config that is
@@ -40,7 +48,11 @@ impl Workers {
         let (answers, received) = mpsc::unbounded_channel();
         for pair in &pairs {
             if self.worker_of(pair).is_none() {
-                self.workers.push(Worker::spawn(pair.name(), &self.id, self.failures.clone())?);
+                let worker = Worker::spawn(pair.name(), &self.id, self.failures.clone())?;
+                if let Some(address) = self.page {
+                    worker.status.served_at(address, &worker.name);
+                }
+                self.workers.push(worker);
             }
             let (answers, is_taken) = (answers.clone(), is_taken.clone());
             let proposal = Proposal { pair: pair.clone(), is_start, answers, is_taken };

@@ -52,6 +52,8 @@ impl Component {
 #[derive(Default)]
 struct State {
     role: Role,
+    /// Whether no other instance was found at work when this one last looked, as it does while it starts.
+    is_served_by_nobody: bool,
     /// Components that are still being prepared.
     awaited: BTreeSet<Component>,
     /// For each faulty component, the reason that each raised [`Fault`] gives, by its number.
@@ -73,7 +75,19 @@ impl Health {
     }
 
     pub fn set_role(&self, role: Role) {
-        self.state().role = role;
+        let mut state = self.state();
+        state.role = role;
+        state.is_served_by_nobody &= role == Role::Starting;
+    }
+
+    pub fn set_served_by_nobody(&self, is_served_by_nobody: bool) {
+        self.state().is_served_by_nobody = is_served_by_nobody;
+    }
+
+    /// Whether stopping the other instances could leave this pair worse off.
+    pub(super) fn needs_other_instance(&self) -> bool {
+        let state = self.state();
+        state.role == Role::Starting && !state.is_served_by_nobody
     }
 
     /// Sets whether a component is still being prepared. That keeps the daemon from being ready, but is not a
@@ -85,6 +99,11 @@ impl Health {
         } else {
             awaited.remove(&part);
         }
+    }
+
+    /// The components that are still being prepared.
+    pub fn awaited(&self) -> Vec<Component> {
+        self.state().awaited.iter().copied().collect()
     }
 
     pub fn is_faulty(&self, part: Component) -> bool {
@@ -162,6 +181,11 @@ impl Fault {
 
     pub fn is_raised(&self) -> bool {
         self.number.is_some()
+    }
+
+    /// Whether another task reports a fault of the same component.
+    pub fn is_raised_by_another(&self) -> bool {
+        self.health.state().faults.get(&self.part).map_or(0, BTreeMap::len) > usize::from(self.is_raised())
     }
 
     /// Raises it if there is a reason, and otherwise clears it.

@@ -31,13 +31,11 @@ impl Statuses {
         self.0.lock().clone()
     }
 
-    pub fn first(&self) -> Option<Arc<Status>> {
-        self.0.lock().first().map(|(_, status)| status.clone())
-    }
-
-    /// One pair is enough, so that a dead server can't keep the process from serving the others.
+    /// Whether this instance can take another's place: some pair has started, and so has each that another serves.
     pub fn has_started(&self) -> bool {
-        self.all().iter().any(|(_, status)| status.health.role() != Role::Starting)
+        let all = self.all();
+        all.iter().any(|(_, status)| status.health.role() != Role::Starting)
+            && !all.iter().any(|(_, status)| status.health.needs_other_instance())
     }
 
     /// Whether every pair is ready, and the text that says why.
@@ -87,17 +85,26 @@ impl Statuses {
         String::from_iter(families.into_iter().flat_map(<[String; 2]>::from)) + "# EOF\n"
     }
 
-    /// A line for each pair, for the page. It is empty for a single `[mysql]` with a single `[redis]`.
-    pub fn overview(&self) -> Value {
-        let line = |(name, status): (PairName, Arc<Status>)| {
+    /// All that the page shows: the figures of the first pair that `query` chooses, or else of the first of all.
+    /// Unless there is a single `[mysql]` with a single `[redis]`, `pairs` has a line for each pair.
+    pub fn for_page(&self, query: &str, search: &str, most_rules: usize) -> Option<Value> {
+        let all = self.all();
+        let (shown, status) = self.chosen_by(query).all().first().or(all.first())?.clone();
+        let line = |(name, status): &(PairName, Arc<Status>)| {
             let [(_, source), (_, cache)] = name.labels();
             let faults = status.health.faults().into_iter().map(|(part, _)| part.name());
             json!({
-                "source": source, "cache": cache, "role": status.health.role(), "ready": status.health.report().0,
+                "source": source, "cache": cache, "shown": *name == shown,
+                "role": status.health.role(), "ready": status.health.report().0,
                 "faults": Vec::from_iter(faults), "lag_seconds": status.metrics.lag_seconds(),
+                "has_old_config": status.has_reload_problem(),
             })
         };
-        self.all().into_iter().filter(|(name, _)| name.is_shown()).map(line).collect()
+        let mut page = status.for_page(search, most_rules);
+        if shown.is_shown() {
+            page["pairs"] = all.iter().map(line).collect();
+        }
+        Some(page)
     }
 }
 

@@ -91,7 +91,9 @@ fn sources_share_caches_and_an_outage_holds_up_only_its_own_pairs() -> Result<()
     assert!(!a.cache.exists(MARK)?);
     let asker = Asker::new(&a.redis.url(), "ids")?;
     wait_for("the filter", || Ok(asker.is_serving()))?;
-    assert_eq!(asker.absent([1, 2]), 0);
+    a.sql.run("INSERT INTO t (id) VALUES (-10)")?;
+    b.sql.run("INSERT INTO t (id) VALUES (-11)")?;
+    assert_eq!(asker.absent([1, 2, -10, -11]), 0);
 
     b.mysql.process().signal(Signal::STOP)?;
     b.redis.process().signal(Signal::STOP)?;
@@ -158,5 +160,22 @@ fn a_config_is_taken_or_refused_by_all_pairs() -> Result<()> {
     daemon.wait_for_readyz(503, "s1 -> c0: mysql: ")?;
     b.put(&["t:1"])?;
     a.change(1)?;
-    b.wait_until_gone("t:1")
+    b.wait_until_gone("t:1")?;
+
+    // A deploy waits for that source while another instance serves it, and not while it is down.
+    let mut other =
+        Daemon::with_own_servers(Path::new(env!("CARGO_BIN_EXE_unstale")), &format!("{lists}{both}"))?;
+    other.start()?;
+    let startup_answers = |code| wait_for("/startupz", || Ok(daemon.get("/startupz")?.0 == code));
+    startup_answers(503)?;
+    b.mysql.kill();
+    startup_answers(200)?;
+
+    let mut connection = a.redis.connect()?;
+    let mut hand_overs = connection.as_pubsub();
+    hand_overs.subscribe("unstale:source:s0:hand-over")?;
+    hand_overs.set_read_timeout(Some(xtask::PATIENCE))?;
+    assert!(daemon.stop()?.success());
+    hand_overs.get_message()?;
+    other.wait_for_readyz(503, "s0 -> c0: ready: leader")
 }

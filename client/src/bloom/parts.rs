@@ -11,6 +11,9 @@ use super::Answer;
 use super::prober::{Doubt, Prober};
 use crate::{Redis, sources};
 
+/// A check starts again if the list of parts changes meanwhile, up to this many times.
+const MAX_TRIES: usize = 3;
+
 /// Asks the whole filter or all of its parts, whichever the daemon keeps.
 pub struct Parts {
     redis: Redis,
@@ -50,21 +53,26 @@ impl Parts {
     }
 
     async fn ask(&self, items: &[Vec<u8>]) -> (Vec<Answer>, Option<Doubt>) {
-        let known = lock(&self.listed).clone();
-        let (answers, doubt) = self.ask_each(&known, items).await;
-        let is_unled = matches!(doubt, Some(Doubt::NotReady | Doubt::NoBarrier));
-        let rests_on_list = !known.is_empty() && answers.contains(&Answer::Absent);
-        if !is_unled && !rests_on_list {
-            return (answers, doubt);
-        }
         let maybe = |doubt| (vec![Answer::Maybe; items.len()], Some(doubt));
-        match self.read_list().await {
-            Err(error) if rests_on_list => maybe(error),
-            Ok(listed) if !Arc::ptr_eq(&listed, &known) => self.ask_each(&listed, items).await,
-            // The list may be left from a config with several sources, and the filter whole by now.
-            Ok(_) if !known.is_empty() && !rests_on_list => (self.whole.answer(items).await, doubt),
-            _ => (answers, doubt),
+        let mut known = lock(&self.listed).clone();
+        for _ in 0..MAX_TRIES {
+            let (answers, doubt) = self.ask_each(&known, items).await;
+            let is_unled = matches!(doubt, Some(Doubt::NotReady | Doubt::NoBarrier));
+            let rests_on_list = !known.is_empty() && answers.contains(&Answer::Absent);
+            if !is_unled && !rests_on_list {
+                return (answers, doubt);
+            }
+            match self.read_list().await {
+                Err(error) if rests_on_list => return maybe(error),
+                Ok(listed) if !Arc::ptr_eq(&listed, &known) => known = listed,
+                // The list may be left from a config with several sources, and the filter whole by now.
+                Ok(_) if !known.is_empty() && !rests_on_list => {
+                    return (self.whole.answer(items).await, doubt);
+                }
+                _ => return (answers, doubt),
+            }
         }
+        maybe(Doubt::NotReady)
     }
 
     /// With no parts, it asks the whole filter.

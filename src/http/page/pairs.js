@@ -1,49 +1,33 @@
 // With several sources or caches, shows the state of each pair as a link to that pair's figures.
 
-/**
- * @typedef {{ source: string, cache: string, role: string, ready: boolean, faults: string[],
- *   lag_seconds: number }} Pair
- */
+import { element, fill, keyed } from "./dom.js";
+import { duration, partName } from "./format.js";
 
-const POLL_MS = 1000;
-const PATIENCE_MS = 3000;
-/** A lag below this is only the time between two barriers. */
-const NOTABLE_LAG_SECONDS = 3;
-
-const overview = /** @type {HTMLElement} */ (document.getElementById("pairs"));
+/** @import { Tone } from "./dom.js" */
+/** @import { Page, Pair } from "./page.js" */
 
 /** @param {Pair} pair */
-function describe({ role, ready, faults, lag_seconds }) {
-  const trouble = faults.length > 0 ? `fault in ${faults.join(", ")}` : "not ready";
-  const lag = lag_seconds >= NOTABLE_LAG_SECONDS ? `, ${Math.round(lag_seconds)} s behind` : "";
-  return `${ready ? role : trouble}${lag}`;
+export function pairName({ source, cache }) {
+  return `${source} → ${cache}`;
 }
 
-/** Links are changed in place, so that they keep the focus. @param {Pair[]} pairs */
-function draw(pairs) {
-  const asked = new URLSearchParams(location.search);
-  const shown = pairs.find(
-    ({ source, cache }) => (asked.get("source") ?? source) === source && (asked.get("cache") ?? cache) === cache,
-  );
-  overview.hidden = pairs.length === 0;
-  while (overview.children.length > pairs.length) overview.lastElementChild?.remove();
-  pairs.forEach((pair, place) => {
-    const link = overview.children[place] ?? overview.appendChild(document.createElement("a"));
+/** @param {Pair} pair @param {number} lagAlert @returns {[Tone, string]} */
+function state({ role, ready, faults, lag_seconds, has_old_config }, lagAlert) {
+  if (faults.length > 0) return ["bad", `fault: ${faults.map(partName).join(", ")}`];
+  if (lag_seconds > lagAlert) return ["bad", `${duration(Math.round(lag_seconds))} behind`];
+  if (!ready) return ["wait", `${role}, not ready`];
+  return has_old_config ? ["wait", `${role}, old config`] : ["good", role];
+}
+
+/** @param {Page | undefined} page The last answer. @param {boolean} isCurrent */
+export function drawPairs(page, isCurrent) {
+  const { pairs = [], lag_alert_seconds = 0 } = page ?? {};
+  const links = pairs.map((pair) => {
+    const [tone, text] = isCurrent ? state(pair, lag_alert_seconds) : ["faint", "unknown"];
+    const link = element("a", element("span", pairName(pair)), element(`span.${tone}`, text));
     link.setAttribute("href", `?${new URLSearchParams({ source: pair.source, cache: pair.cache })}`);
-    link.setAttribute("aria-current", String(pair === shown));
-    link.setAttribute("data-ready", String(pair.ready));
-    const text = `${pair.source} → ${pair.cache}\n${describe(pair)}`;
-    if (link.textContent !== text) link.textContent = text;
+    link.setAttribute("aria-current", String(pair.shown));
+    return keyed(pairName(pair), link);
   });
+  fill("pairs", ...links);
 }
-
-async function poll() {
-  const pairs = await fetch("pairs.json", { signal: AbortSignal.timeout(PATIENCE_MS) })
-    .then((response) => response.json())
-    .catch(() => undefined);
-  overview.toggleAttribute("data-outdated", pairs === undefined);
-  if (pairs) draw(pairs);
-  setTimeout(poll, POLL_MS);
-}
-
-poll();

@@ -15,7 +15,8 @@ mod template_rows;
 mod wanted_tables;
 
 pub use cache::{evictable_tags, hidden_shards, redis, usable_redis};
-pub use other_shapes::other_shapes;
+pub use not_found::is_not_found;
+pub use other_shapes::{globs_for_other_shapes, other_shapes};
 pub(super) use shape_guard::ShapeGuard;
 pub use source::{add_mismatches, mysql, schema};
 pub use wanted_tables::tables_in_no_source;

@@ -7,6 +7,7 @@ mod commands;
 mod features;
 mod key_index;
 mod latency;
+mod learn;
 mod memory;
 mod pairs;
 pub mod peers;
@@ -48,8 +49,11 @@ enum Part {
     Pairs,
     Bloom,
     Reader,
+    /// The end of `reader`, by itself
+    Spring,
     Sweep,
     Commands,
+    Learn,
     Peers,
 }
 
@@ -100,8 +104,14 @@ pub fn run(options: Options) -> Result<()> {
     if wanted(Part::Reader) {
         reader::run(&bench)?;
     }
+    if wanted(Part::Reader) || wanted(Part::Spring) {
+        reader::spring::run(&bench)?;
+    }
     if wanted(Part::Commands) {
         commands::run(&bench, options.scale)?;
+    }
+    if wanted(Part::Learn) {
+        learn::run(&bench, options.scale)?;
     }
     if wanted(Part::Bloom) {
         bloom::run(&bench, options.scale)?;

@@ -10,6 +10,7 @@ use xtask::servers::{Flavor, Mysql, Redis};
 use super::memory::TARGET_MIB;
 use super::{Bench, RULE, latency, verdict};
 
+const SETTLING_TIME: Duration = Duration::from_secs(2);
 const IDLE_TIME: Duration = Duration::from_secs(10);
 const TARGET_IDLE_PERCENT: f64 = 3.0;
 
@@ -30,6 +31,8 @@ pub fn run(bench: &Bench) -> Result<()> {
         let mut daemon = Daemon::with_own_servers(&bench.binary, &config)?;
         daemon.run("adopt")?;
         daemon.start()?;
+        // Pairs rest once their start is over.
+        sleep(SETTLING_TIME);
         let before = daemon.process().cpu_seconds()?;
         sleep(IDLE_TIME);
         let percent = (daemon.process().cpu_seconds()? - before) / IDLE_TIME.as_secs_f64() * 100.0;

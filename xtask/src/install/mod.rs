@@ -3,6 +3,7 @@
 pub mod conda;
 pub mod debian;
 mod maven;
+mod php;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -10,7 +11,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-pub use self::maven::{Jars, jars, jedis, kafka, redisson_and_jetcache, spring};
+pub use self::maven::{Jars, jars, java, jedis, kafka, maven, redisson_and_jetcache, spring};
+pub use self::php::{Php, php_codesniffer, wordpress};
 
 /// The error that a program can't be installed on this machine, with what is missing.
 #[derive(Debug)]
@@ -149,9 +151,11 @@ pub fn prometheus() -> Result<Prefix> {
     debian::unpack("prometheus", &["prometheus"], &[])?.ok_or(Unavailable("Prometheus needs apt-get").into())
 }
 
+/// The browser and `chromedriver`.
 pub fn chromium() -> Result<Prefix> {
-    let mut prefix = debian::unpack("chromium", &["chromium", "chromium-common"], &[])?
-        .ok_or(Unavailable("Chromium needs apt-get"))?;
+    let mut prefix =
+        debian::unpack("chromium-driver", &["chromium", "chromium-common", "chromium-driver"], &[])?
+            .ok_or(Unavailable("Chromium needs apt-get"))?;
     // One of its libraries looks for another by an absolute path.
     prefix.libraries.push(prefix.library_folder().join("pulseaudio"));
     Ok(prefix)

@@ -1,4 +1,4 @@
-//! The usual linters, for each Go, Java and Python file.
+//! The usual linters, for each Go, Java, PHP and Python file.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 use xtask::process::output;
-use xtask::{install, project_root};
+use xtask::{install, project_root, spring};
 
 use crate::bench::peers::consumers::{self, JAVA_PEERS, built, sources};
 
@@ -16,6 +16,7 @@ const MYPY: &str = "mypy==2.4.1";
 pub fn run() -> Result<()> {
     go()?;
     java()?;
+    php()?;
     python()
 }
 
@@ -40,8 +41,10 @@ fn java() -> Result<()> {
         command
             .args(["com.puppycrawl.tools.checkstyle.Main", "-c"])
             .arg(sources("java/checkstyle.xml"))
-            .args(&files),
+            .args(&files)
+            .args(["spring/src", "spring/sample/src", "spring/bench/src", "tests/spring/src"]),
     )?;
+    output(spring::maven(&project_root().join("spring"))?.args(["--activate-profiles=lint", "compile"]))?;
 
     // One class path serves all, since nothing is run.
     let libraries = [install::jedis(), install::spring(), install::redisson_and_jetcache()]
@@ -57,6 +60,16 @@ fn java() -> Result<()> {
         check(javac.args(files.iter().filter(|file| Path::new(file).parent() == Some(folder))))?;
     }
     Ok(())
+}
+
+fn php() -> Result<()> {
+    let (files, php) = (files_named("*.php")?, install::php_codesniffer()?);
+    for file in &files {
+        check(php.command().arg("-l").arg(file))?;
+    }
+    let mut phpcs = php.script("phpcs", &["ctype", "tokenizer", "simplexml", "xmlwriter"]);
+    // WordPress is configured by scripts that define constants and then run, which this one rule forbids.
+    check(phpcs.args(["--standard=PSR12", "--exclude=PSR1.Files.SideEffects"]).args(&files)).map(drop)
 }
 
 fn python() -> Result<()> {
@@ -82,7 +95,12 @@ fn check(command: &mut Command) -> Result<String> {
 fn files_named(pattern: &str) -> Result<Vec<String>> {
     let files =
         check(Command::new("find").args(["examples", "peers", "tests", "-name", pattern, "-print0"]))?;
-    Ok(files.split_terminator('\0').map(Into::into).collect())
+    // Maven compiles that project.
+    Ok(files
+        .split_terminator('\0')
+        .filter(|file| !file.starts_with("tests/spring/"))
+        .map(Into::into)
+        .collect())
 }
 
 fn folders(files: &[String]) -> BTreeSet<&Path> {
