@@ -57,6 +57,8 @@ impl Session {
     pub async fn open(config: &config::Mysql) -> Result<Self, Error> {
         let options = OptsBuilder::from_opts(config.options.clone())
             .prefer_socket(false)
+            // Only a pool would use it, and without one the library spends a round trip to ask.
+            .wait_timeout(Some(0))
             // An update's event holds its row twice, whatever the server lets clients send.
             .max_allowed_packet(Some(1 << 30));
         let with_password = |password| in_time(Conn::new(options.clone().pass(Some(password))));

@@ -11,6 +11,8 @@ use crate::telemetry::Component;
 const EVICTION_INTERVAL: Duration = Duration::from_secs(2);
 const SHARDS_INTERVAL: Duration = Duration::from_secs(10);
 const REPLICAS_INTERVAL: Duration = Duration::from_secs(5);
+/// Each look takes a new connection, which adds up over many pairs, and can give only a warning.
+const REPLICAS_INTERVAL_OF_MANY: Duration = Duration::from_secs(60);
 
 /// A server that is unavailable is passed over: the tasks that depend on it say so.
 pub async fn run(pipeline: &Pipeline) -> Infallible {
@@ -43,6 +45,8 @@ async fn watch_shards(pipeline: &Pipeline) -> Infallible {
 }
 
 async fn watch_replicas(pipeline: &Pipeline) -> Infallible {
+    let interval =
+        if pipeline.config.pair.is_only_pair() { REPLICAS_INTERVAL } else { REPLICAS_INTERVAL_OF_MANY };
     let (mysql, mut known) = (Reconnecting::new(&pipeline.config.mysql), Vec::new());
     loop {
         if let Ok(connected) = mysql.with(Session::connected_replicas).await
@@ -55,6 +59,6 @@ async fn watch_replicas(pipeline: &Pipeline) -> Infallible {
             }
             known = connected;
         }
-        pipeline.rest.sleep(REPLICAS_INTERVAL).await;
+        pipeline.rest.sleep(interval).await;
     }
 }

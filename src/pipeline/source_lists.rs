@@ -24,7 +24,7 @@ pub async fn renew(pipeline: &Pipeline) {
     let (lists, server) = (pipeline.config.pair.source_lists(), &pipeline.config.redis);
     let renew = async || {
         let renewed = pipeline.redis.renew_source_lists(&lists, LIFE).await;
-        renewed.map_err(|error| format!("{server}: the list of sources can't be written: {error}"))
+        renewed.map_err(|error| format!("{server}: {error}"))
     };
     if !lists.is_empty() {
         pipeline.retry(Component::Redis, renew).await;
