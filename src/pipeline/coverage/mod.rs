@@ -30,13 +30,20 @@ pub struct Coverage {
 }
 
 /// A rule, with the state of those of its templates that are recorded.
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub struct RecordedRule {
     /// As [`PipelineConfig::written_rules`] has it.
     written: Rc<str>,
     pub rule: Rule,
     /// By their places in `keys`.
     pub templates: BTreeMap<usize, TemplateState>,
+}
+
+/// Only what the mark records counts, and so not a rule's name or its place in the config.
+impl PartialEq for RecordedRule {
+    fn eq(&self, other: &Self) -> bool {
+        self.written == other.written && self.templates == other.templates
+    }
 }
 
 /// What is known of one template's keys.
