@@ -1,5 +1,5 @@
--- Reads or writes the tracked entry KEYS[1]. ARGV starts with the operation ('read', 'fill', 'release' or
--- 'evict'), the daemon's name, and '1' in a Cluster or else '0'. docs/formats.md has the rest.
+-- Reads or writes the tracked entry KEYS[1]. ARGV starts with the operation, the daemon's name, and '1' in a
+-- Cluster or else '0'. docs/formats.md has the rest.
 local key, operation, prefix, is_cluster = KEYS[1], ARGV[1], ARGV[2] .. ':', ARGV[3] == '1'
 local DAY, LEASE_LIFE, MAX_STAMPS = 86400000, 600000, 3000
 
@@ -106,10 +106,21 @@ local function end_lease(ticket)
   return is_held and redis.call('UNLINK', KEYS[3])
 end
 
+local function set_value(value, ttl)
+  if ttl > 0 then
+    redis.call('SET', KEYS[1], value, 'PX', ttl)
+  else
+    redis.call('SET', KEYS[1], value)
+  end
+end
+
 if operation == 'read' then
-  local caller, lease_ms, refresh_ms = ARGV[4], tonumber(ARGV[5]), tonumber(ARGV[6])
+  local caller, lease_ms, refresh_ms, trust = ARGV[4], tonumber(ARGV[5]), tonumber(ARGV[6]), ARGV[9]
   local value, record = redis.call('GET', KEYS[1]), redis.call('GET', KEYS[2])
-  if record and record ~= ARGV[8] and string.sub(record, 1, 5) == head(value) then
+  local is_recorded = record and string.sub(record, 1, 5) == head(value)
+  if is_recorded and trust and #record == 5 then
+    return { 'data', value and 'v' or 'n', value or '', '' }
+  elseif is_recorded and trust ~= '0' and record ~= ARGV[8] then
     local reply = add_stamps(record, { 'hit', value and 'v' or 'n', value or '', '', record_key, record })
     if may_hold(reply, 7) then
       if value and lease_ms > 0 and refresh_ms > 0 and redis.call('PTTL', KEYS[2]) < refresh_ms then
@@ -121,15 +132,21 @@ if operation == 'read' then
       return (is_cluster or ARGV[7] == '1') and reply or { unpack(reply, 1, 4) }
     end
   end
-  if lease_ms == 0 then
-    return { 'miss', '', '', '' }
+  local unverified = trust and not is_recorded and value
+  local reply = { 'miss', unverified and 'u' or '', unverified or '', '' }
+  if lease_ms > 0 then
+    local is_own, ticket = lease(caller, lease_ms)
+    reply[1], reply[4] = is_own and 'load' or 'wait', ticket
   end
-  local is_own, ticket = lease(caller, lease_ms)
-  return { is_own and 'load' or 'wait', '', '', ticket }
+  return reply
 elseif operation == 'fill' then
   local value, ttl = ARGV[5] == 'v' and ARGV[6], tonumber(ARGV[7])
   if not end_lease(ARGV[4]) then
     return { 'lease_lost' }
+  elseif ARGV[5] == 'u' then
+    redis.call('UNLINK', KEYS[2])
+    set_value(ARGV[6], ttl)
+    return { 'stored' }
   end
   local tokens = {}
   for i = 8, #ARGV, 2 do
@@ -145,14 +162,27 @@ elseif operation == 'fill' then
     return { 'changed' }
   end
   redis.call('SET', KEYS[2], head(value) .. table.concat(items), 'PX', ttl > 0 and ttl or DAY)
-  if not value then
-    redis.call('UNLINK', KEYS[1])
-  elseif ttl > 0 then
-    redis.call('SET', KEYS[1], value, 'PX', ttl)
+  if value then
+    set_value(value, ttl)
   else
-    redis.call('SET', KEYS[1], value)
+    redis.call('UNLINK', KEYS[1])
   end
   return { 'stored' }
+elseif operation == 'put' then
+  redis.call('UNLINK', KEYS[2], KEYS[3])
+  set_value(ARGV[4], tonumber(ARGV[5]))
+  return { 'stored' }
+elseif operation == 'keep' then
+  local ttl = redis.call('PTTL', KEYS[1])
+  if not end_lease(ARGV[4]) or ttl == -2 then
+    return { 'lease_lost' }
+  end
+  redis.call('SET', KEYS[2], head(ARGV[5]), 'PX', ttl > 0 and ttl or DAY)
+  return { 'stored' }
+elseif operation == 'touch' then
+  redis.call('PEXPIRE', KEYS[1], ARGV[4])
+  redis.call('PEXPIRE', KEYS[2], ARGV[4])
+  return { 'touched' }
 elseif operation == 'release' then
   end_lease(ARGV[4])
   return { 'released' }

@@ -1,7 +1,6 @@
 package shop;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
-import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
@@ -128,11 +127,11 @@ class AnnotationsTest extends Scenario {
   }
 
   @Test
-  void aPutEvicts() {
+  void aPutGivesWayToALoaderThatQueries() {
     assertCached("Kettle", () -> CACHED.plain(id, this::name));
     CACHED.put(id, "never written to MySQL");
-    assertFalse(REDIS.hasKey("plain::" + id));
-    assertCached("Kettle", () -> CACHED.plain(id, this::name));
+    assertTrue(REDIS.opsForValue().get("plain::" + id).contains("never written"));
+    assertFollowsName(() -> CACHED.plain(id, this::name));
   }
 
   @Test
@@ -140,7 +139,9 @@ class AnnotationsTest extends Scenario {
     for (Runnable evict : List.<Runnable>of(() -> CACHED.evict(id), CACHED::evictAll)) {
       assertCached("Kettle", () -> CACHED.plain(id, this::name));
       evict.run();
-      assertEquals("loaded", CACHED.plain(id, () -> "loaded"));
+      loads.set(0);
+      CACHED.plain(id, this::name);
+      assertEquals(1, loads.get());
     }
   }
 

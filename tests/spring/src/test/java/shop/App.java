@@ -56,6 +56,8 @@ public class App {
     return RedisCacheManager.builder(redis)
         .withCacheConfiguration("plain", defaults.entryTtl(Duration.ofMinutes(10)))
         .withCacheConfiguration("hourly", defaults.entryTtl(Duration.ofHours(1)))
+        .withCacheConfiguration("codes", defaults.entryTtl(Duration.ofHours(1)))
+        .withCacheConfiguration("idle", defaults.entryTtl(Duration.ofHours(1)).enableTimeToIdle())
         .enableStatistics()
         .build();
   }

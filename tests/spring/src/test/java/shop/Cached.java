@@ -92,6 +92,22 @@ public class Cached {
     return value;
   }
 
+  @CachePut(cacheNames = "codes", key = "#key")
+  public String putCode(Object key, String code) {
+    return code;
+  }
+
+  @Cacheable(cacheNames = "codes", key = "#key")
+  public <T> Optional<T> code(Object key, Supplier<T> loader) {
+    return Optional.ofNullable(loader.get());
+  }
+
+  @Transactional(readOnly = true)
+  @Cacheable(cacheNames = "codes", key = "#key", unless = "#result == null")
+  public String requireCode(Object key) {
+    throw new IllegalStateException("there is no code");
+  }
+
   @CacheEvict(cacheNames = "plain", key = "#key")
   public void evict(Object key) {}
 

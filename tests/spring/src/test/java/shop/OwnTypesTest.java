@@ -32,11 +32,6 @@ import org.springframework.util.ClassUtils;
 
 /** Data sources, caches and session factories other than those that Boot makes. */
 class OwnTypesTest extends Scenario {
-  @SuppressWarnings("unchecked")
-  private static <T> T asBean(T object) {
-    return (T) APP.getAutowireCapableBeanFactory().initializeBean(object, "own");
-  }
-
   /** Like Druid's, its method has a narrower return type than JDBC's. */
   public static class Covariant extends AbstractDataSource {
     @Override

@@ -1,5 +1,6 @@
 package shop;
 
+import static org.junit.jupiter.api.Assertions.assertDoesNotThrow;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertThrows;
@@ -10,6 +11,7 @@ import java.time.Duration;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
+import java.util.concurrent.FutureTask;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.Supplier;
@@ -173,8 +175,32 @@ class RemediesTest extends Scenario {
               () -> get("/actuator/health").contains("\"reason\":\"lagging\""));
           assertEquals("Urn", read());
           assertNotCached("lagging", this::read);
+          CACHED.putCode(id, "1234");
+          assertCached(Optional.of("1234"), () -> CACHED.code(id, counted(() -> null)));
         });
     assertCached("Urn", this::read);
+  }
+
+  private void assertACrowdSharesALoadThatBeganAfterIt() {
+    loads.set(0);
+    CompletableFuture<String> gate = new CompletableFuture<>();
+    var first = CompletableFuture.supplyAsync(() -> CACHED.plain(id, counted(gate::join)), POOL);
+    await("the first load", () -> loads.get() == 1);
+    var crowd = Stream.generate(() -> new FutureTask<>(this::read)).limit(10).toList();
+    var threads = crowd.stream().map(Thread::new).toList();
+    threads.forEach(Thread::start);
+    await("the crowd", () -> threads.stream().allMatch(RemediesTest::awaitsItsTurn));
+    gate.complete("older than the crowd");
+    assertEquals("older than the crowd", first.join());
+    crowd.forEach(answer -> assertEquals("Urn", assertDoesNotThrow(() -> answer.get())));
+    assertEquals(2, loads.get());
+  }
+
+  private static boolean awaitsItsTurn(Thread thread) {
+    return !thread.isAlive()
+        || (thread.getState() == Thread.State.TIMED_WAITING
+            && Stream.of(thread.getStackTrace())
+                .anyMatch(frame -> frame.getClassName().endsWith("SharedLoads")));
   }
 
   @Test
@@ -200,6 +226,8 @@ class RemediesTest extends Scenario {
           assertThrows(OverloadedException.class, this::read);
           gate.complete("");
           await("their end", () -> running.stream().allMatch(Future::isDone));
+          assertThrows(RedisConnectionFailureException.class, () -> CACHED.putCode(id, "1234"));
+          assertACrowdSharesALoadThatBeganAfterIt();
         });
     await(
         "a hit",

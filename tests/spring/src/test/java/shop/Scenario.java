@@ -19,6 +19,7 @@ import java.sql.Statement;
 import java.util.List;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
+import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.locks.LockSupport;
@@ -42,6 +43,14 @@ public abstract class Scenario {
   protected static final StringRedisTemplate REDIS = APP.getBean(StringRedisTemplate.class);
   static final MeterRegistry METERS = APP.getBean(MeterRegistry.class);
   static final ExecutorService POOL = Executors.newCachedThreadPool();
+
+  /** One thread, which no loader has started. */
+  static final ThreadPoolExecutor WORKER = (ThreadPoolExecutor) Executors.newFixedThreadPool(1);
+
+  static {
+    WORKER.prestartCoreThread();
+  }
+
   private static final HttpClient HTTP = HttpClient.newHttpClient();
   private static final AtomicLong IDS = new AtomicLong(1000);
 
@@ -86,6 +95,11 @@ public abstract class Scenario {
     } catch (IOException | InterruptedException e) {
       throw new AssertionError(e);
     }
+  }
+
+  @SuppressWarnings("unchecked")
+  static <T> T asBean(T object) {
+    return (T) APP.getAutowireCapableBeanFactory().initializeBean(object, "own");
   }
 
   protected <T> Supplier<T> counted(Supplier<T> loader) {

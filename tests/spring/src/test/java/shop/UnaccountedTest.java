@@ -5,6 +5,7 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 
 import java.lang.Thread.State;
+import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
 import java.util.concurrent.atomic.AtomicBoolean;
@@ -12,8 +13,9 @@ import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Supplier;
 import javax.sql.DataSource;
 import org.junit.jupiter.api.Test;
+import org.springframework.cache.Cache;
+import org.springframework.cache.CacheManager;
 import org.springframework.jdbc.core.JdbcTemplate;
-import org.springframework.jdbc.datasource.DriverManagerDataSource;
 
 /** Results whose reads can't all be accounted for. */
 class UnaccountedTest extends Scenario {
@@ -49,14 +51,6 @@ class UnaccountedTest extends Scenario {
   }
 
   @Test
-  void aDataSourceThatIsNoBean() {
-    JdbcTemplate hidden =
-        new JdbcTemplate(new DriverManagerDataSource(System.getenv("MYSQL_URL"), "root", ""));
-    assertNotCached(
-        "no_reads", () -> CACHED.plain(id, counted(() -> hidden.queryForList("SELECT 1"))));
-  }
-
-  @Test
   void aThreadThatTheLoaderWaitsFor() {
     CompletableFuture.supplyAsync(() -> nameOf(id), POOL).join();
     assertLoaderIsNotCached(
@@ -80,6 +74,38 @@ class UnaccountedTest extends Scenario {
           await("the other thread", brands::isDone);
           return "";
         });
+  }
+
+  /** The loader hands over what the pool does anyway, and is never seen to wait for it. */
+  private void assertHandOffIsFollowed(Supplier<String> routine) throws Exception {
+    WORKER.submit(routine::get).get();
+    Cache cache = APP.getBean(CacheManager.class).getCache("handed" + id);
+    String sql = "SELECT name FROM brand WHERE id = ?";
+    for (int key = 0; key < 3; key++) {
+      cache.get(key, () -> JDBC.queryForObject(sql, String.class, id));
+    }
+    Callable<String> loader =
+        () -> {
+          loads.incrementAndGet();
+          Future<String> name = WORKER.submit(routine::get);
+          await("the other thread", name::isDone);
+          return JDBC.queryForObject(sql, String.class, id) + " " + name.get();
+        };
+    assertFollows(
+        () -> cache.get(id, loader),
+        "Acme Kettle",
+        "UPDATE product SET name = 'Urn' WHERE id = #",
+        "Acme Urn");
+  }
+
+  @Test
+  void aRoutineQueryThatIsHandedOff() throws Exception {
+    assertHandOffIsFollowed(() -> nameOf(id));
+  }
+
+  @Test
+  void aRoutineCachedCallThatIsHandedOff() throws Exception {
+    assertHandOffIsFollowed(() -> CACHED.sync(id, () -> nameOf(id)));
   }
 
   @Test

@@ -2,6 +2,7 @@ package wiring;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertNull;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
@@ -12,6 +13,7 @@ import dev.unstale.spring.reads.Reason;
 import java.io.ByteArrayOutputStream;
 import java.io.PrintStream;
 import java.util.Map;
+import java.util.Optional;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.Supplier;
 import javax.sql.DataSource;
@@ -125,6 +127,7 @@ class WiringTest extends Scenario {
       Supplier<String> call = () -> app.getBean(Cached.class).plain(id, () -> nameIn(app));
       assertFollowsName(call);
       assertEquals("Urn", CACHED.plain(id, () -> "the other instance loaded"));
+      assertNull(app.getBean(TrackedCaches.class).blindSpot());
       TransactionTemplate readOnly =
           new TransactionTemplate(
               new JdbcTransactionManager(app.getBean("routed", DataSource.class)));
@@ -169,32 +172,59 @@ class WiringTest extends Scenario {
   }
 
   @Test
-  void aCacheWithItsOwnLookupIsNotUsed() {
+  void aCacheWithItsOwnLookupKeepsOnlyData() {
     try (ConfigurableApplicationContext app = start()) {
       assertEquals("Kettle", app.getBean(Cached.class).sync(id, () -> nameIn(app)));
       assertEquals(1, uncachedIn(app, Reason.CUSTOM_CACHE));
       assertFalse(REDIS.hasKey("sync::" + id));
+      app.getBean(Cached.class).sync("tenant:" + id, () -> "remote");
+      assertEquals("remote", app.getBean(Cached.class).sync(id, () -> null));
     }
   }
 
   @Test
-  void withNoDaemonNothingIsServedAndThatIsLoggedOnce() {
+  void withNoDaemonOnlyDataIsServedAndThatIsLoggedOnce() {
     assertCached("Kettle", () -> CACHED.plain(id, () -> nameOf(id)));
     PrintStream out = System.out;
     ByteArrayOutputStream log = new ByteArrayOutputStream();
     System.setOut(new PrintStream(log));
     try (ConfigurableApplicationContext app = start("unstale.name=nobody")) {
+      Cached cached = app.getBean(Cached.class);
       await(
           "many calls",
           () -> {
-            assertEquals("loaded", app.getBean(Cached.class).plain(id, () -> "loaded"));
+            assertEquals("Kettle!", cached.plain(id, () -> nameIn(app) + "!"));
             return uncachedIn(app, Reason.NO_DAEMON) >= 200;
           });
+      cached.putCode(id, "1234");
+      assertCached(Optional.of("1234"), () -> cached.code(id, counted(() -> null)));
+      assertCached("remote", () -> cached.plain(id + 1, counted(() -> "remote")));
     } finally {
       System.setOut(out);
     }
     assertEquals(
         1, log.toString().lines().filter(line -> line.contains("no unstale daemon")).count());
+  }
+
+  @ImportAutoConfiguration(UnstaleAutoConfiguration.class)
+  static class WithNoDataSource {
+    @Bean
+    static CacheManager caches() {
+      return RedisCacheManager.create(APP.getBean(RedisConnectionFactory.class));
+    }
+  }
+
+  @Test
+  void anInstanceWithNoDataSourceSaysSoAndKnowsWhichCachesHoldCopies() {
+    assertCached("Kettle", () -> CACHED.plain(id, counted(() -> nameOf(id))));
+    CACHED.put(id, "old");
+    CACHED.putCode(id, "1234");
+    try (ConfigurableApplicationContext app =
+        new SpringApplicationBuilder(WithNoDataSource.class).web(WebApplicationType.NONE).run()) {
+      assertTrue(app.getBean(TrackedCaches.class).blindSpot().contains("No query is tracked"));
+      assertNull(app.getBean(CacheManager.class).getCache("plain").get(id));
+      assertEquals("1234", app.getBean(CacheManager.class).getCache("codes").get(id).get());
+    }
   }
 
   @Test

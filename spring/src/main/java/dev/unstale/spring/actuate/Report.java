@@ -14,6 +14,10 @@ record Report(String status, Map<String, Object> details) {
 
   static Report of(TrackedCaches caches) {
     Refusal problem = caches.problem();
+    String blindSpot = caches.blindSpot();
+    if (problem == null && blindSpot != null) {
+      return new Report(DEGRADED, Map.of("reason", "untracked", "detail", blindSpot));
+    }
     return problem == null
         ? new Report("UP", Map.of())
         : new Report(

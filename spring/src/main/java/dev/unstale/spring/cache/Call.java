@@ -7,6 +7,7 @@ import dev.unstale.spring.reads.Refusal;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Objects;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import org.aopalliance.intercept.MethodInvocation;
@@ -14,6 +15,7 @@ import org.apache.commons.logging.LogFactory;
 import org.jspecify.annotations.Nullable;
 import org.springframework.cache.Cache;
 import org.springframework.cache.support.NullValue;
+import org.springframework.util.ObjectUtils;
 
 /**
  * One call of a method with a cache annotation, or of {@link Cache#get(Object, Callable)}.
@@ -100,36 +102,57 @@ final class Call {
   }
 
   private @Nullable Object load(Load load, Body body) throws Throwable {
-    Refusal refusal = load.recording.refusal();
+    Refusal obstacle = load.recording.obstacle();
     // An absence has no stamp, so an outer load needs the query to be run.
     boolean isOutermost = Caller.current().recordings().size() == loads.size();
-    if (refusal == null
+    if (obstacle == null
+        && load.recording.refusal() == null
         && isOutermost
         && invocation != null
         && Guard.isAbsent(invocation, load.cache.store())) {
       Caller.current().refuse(Reason.ABSENT, "a Bloom filter has shown that there is no such row");
       return asReturned(null);
     }
-    if (refusal != null && refusal.reason() == Reason.REDIS && !isWithinCaps()) {
-      return runWithinCaps(load.cache, body);
-    }
+    boolean isCapped = obstacle != null && obstacle.reason() == Reason.REDIS && !isWithinCaps();
+    Object result;
     try {
-      Object result = body.run();
-      if (result instanceof CompletableFuture<?> future && !future.isDone()) {
-        Caller.current()
-            .refuse(Reason.OTHER_THREAD, "the loader returned a future that was not complete");
-      }
-      return result;
+      result = isCapped ? runWithinCaps(load.cache, body) : body.run();
     } catch (Exception e) {
-      if (load.previous == null) {
-        throw e;
-      }
-      LogFactory.getLog(Call.class)
-          .warn("An early refresh failed, so the existing value is returned", e);
-      Caller.current().refuse(Reason.FAILED, "an early refresh failed");
-      Object value = load.cache.original.deserialize(load.previous.value());
-      return asReturned(value instanceof NullValue ? null : value);
+      return asReturned(recover(load, e));
     }
+    if (result instanceof CompletableFuture<?> future && !future.isDone()) {
+      Caller.current()
+          .refuse(Reason.OTHER_THREAD, "the loader returned a future that was not complete");
+      loads.forEach(each -> each.cache.noteCopies());
+      return result;
+    }
+    Object kept = keep(asCached(result));
+    return kept == null ? result : asReturned(kept);
+  }
+
+  /** The stored value that takes the place of this result, if any. */
+  private @Nullable Object keep(@Nullable Object result) {
+    return loads.stream()
+        .filter(load -> !load.isOver())
+        .map(load -> load.keep(result))
+        .filter(Objects::nonNull)
+        .findFirst()
+        .orElse(null);
+  }
+
+  /** The value to return although the loader has thrown. */
+  private @Nullable Object recover(Load load, Exception thrown) throws Exception {
+    if (load.previous != null) {
+      LogFactory.getLog(Call.class)
+          .warn("An early refresh failed, so the existing value is returned", thrown);
+      Caller.current().refuse(Reason.FAILED, "an early refresh failed");
+      return load.cache.original.deserialize(load.previous.value());
+    }
+    Object kept = keep(null);
+    if (kept == null) {
+      throw thrown;
+    }
+    return kept;
   }
 
   private boolean isWithinCaps() {
@@ -139,6 +162,7 @@ final class Call {
   private @Nullable Object runWithinCaps(TrackedCache cache, Body body) throws Throwable {
     if (!cache.caps().enter()) {
       cache.counts.add(Counts.Event.OVERLOAD);
+      Caller.current().refuse(Reason.FAILED, "the caps kept a loader from running");
       throw new OverloadedException();
     }
     holdsPermit = true;
@@ -150,7 +174,15 @@ final class Call {
     }
   }
 
-  private @Nullable Object asReturned(@Nullable Object value) {
+  private static @Nullable Object asCached(@Nullable Object result) {
+    if (result instanceof CompletableFuture<?> future) {
+      return future.isCompletedExceptionally() ? null : future.join();
+    }
+    return ObjectUtils.unwrapOptional(result);
+  }
+
+  private @Nullable Object asReturned(@Nullable Object cached) {
+    Object value = cached instanceof NullValue ? null : cached;
     if (returnType() == Optional.class) {
       return Optional.ofNullable(value);
     }

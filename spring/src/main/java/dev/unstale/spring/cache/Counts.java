@@ -8,6 +8,7 @@ import java.util.EnumMap;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.LongAdder;
 import java.util.stream.Stream;
 import org.apache.commons.logging.Log;
@@ -21,6 +22,7 @@ public final class Counts {
   private final Map<Event, LongAdder> events = new EnumMap<>(Event.class);
   private final Map<Reason, LongAdder> reasons = new EnumMap<>(Reason.class);
   private final Set<Reason> logged = ConcurrentHashMap.newKeySet();
+  private final AtomicBoolean hasLoggedData = new AtomicBoolean();
 
   /** In lower case, it is the tag {@code event} of the metric. */
   public enum Event {
@@ -29,6 +31,7 @@ public final class Counts {
     MISS,
     REFRESH,
     FILL,
+    DATA_FILL,
     OVERLOAD
   }
 
@@ -52,6 +55,17 @@ public final class Counts {
 
   void add(Event event) {
     requireNonNull(events.get(event)).increment();
+  }
+
+  /** Counts an entry that no stamp covers. */
+  void addDataFill() {
+    add(Event.DATA_FILL);
+    if (!hasLoggedData.getAndSet(true)) {
+      LOG.info(
+          ("The cache \"%s\" has entries whose loader ran no query through a DataSource bean. They"
+                  + " last until their TTL ends or they are evicted, whatever changes in MySQL.")
+              .formatted(cache));
+    }
   }
 
   void add(Refusal refusal) {

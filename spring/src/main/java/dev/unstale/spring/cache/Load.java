@@ -1,17 +1,22 @@
 package dev.unstale.spring.cache;
 
+import static java.util.Objects.requireNonNull;
+
+import dev.unstale.spring.reads.Caller;
 import dev.unstale.spring.reads.OtherThreads;
 import dev.unstale.spring.reads.Reason;
 import dev.unstale.spring.reads.Recording;
 import dev.unstale.spring.reads.Refusal;
+import dev.unstale.spring.reads.Watch;
 import dev.unstale.spring.redis.Entry;
-import java.util.EnumSet;
-import java.util.concurrent.atomic.AtomicInteger;
+import org.apache.commons.logging.Log;
 import org.apache.commons.logging.LogFactory;
 import org.jspecify.annotations.Nullable;
 
 /** One miss, from the read that found it until its value is stored or it is given up. */
 final class Load {
+  private static final Log LOG = LogFactory.getLog(Load.class);
+
   final TrackedCache cache;
   final Object key;
   final Recording recording;
@@ -19,84 +24,78 @@ final class Load {
   /** The entry that is being refreshed, if any. */
   final @Nullable Entry previous;
 
-  private final byte[] name;
+  private final Miss miss;
   private final History history;
-  private final OtherThreads.Watch watch;
+  private final Watch watch;
+  private final SharedLoads.@Nullable Turn turn;
   private @Nullable String ticket;
+  private boolean isKept;
   private boolean isOver;
 
-  /** How the loads of one method have gone. */
-  static final class History {
-    /**
-     * After so many results in a row that could not be cached, waiting for another's load is no
-     * use.
-     */
-    private static final int MAX_IN_VAIN = 3;
+  Load(TrackedCache cache, Miss miss, History history, SharedLoads.@Nullable Turn turn) {
+    this.cache = cache;
+    this.miss = miss;
+    this.history = history;
+    this.turn = turn;
+    key = miss.key();
+    Entry entry = miss.entry();
+    previous = entry != null && entry.hasValue() ? entry : null;
+    ticket = entry == null ? null : entry.ticket();
+    recording = Caller.current().record(cache.stamper(), cache.ttls.longest(), miss.obstacle());
+    watch = Watch.begin(recording, miss.name(), history.reputation);
+  }
 
-    final OtherThreads.Reputation reputation = new OtherThreads.Reputation();
-    private final AtomicInteger inVain = new AtomicInteger();
-
-    boolean isWorthAwaiting() {
-      return inVain.get() < MAX_IN_VAIN;
+  /**
+   * The key's unverified value, if the loader has shown that it is data by using no database. It
+   * then takes the place of the loader's result, which is null if the loader threw.
+   */
+  @Nullable Object keep(@Nullable Object result) {
+    try {
+      Object stored = recording.isBlank() ? cache.unverified(miss) : null;
+      if (stored == null) {
+        return null;
+      } else if (result != null) {
+        // Serializing can load lazy associations.
+        cache.original.serialize(result);
+      }
+      watch.close();
+      // A read that merely overlaps a getter must not cost the caller its data.
+      boolean isGetter =
+          (result == null || history.makesOnlyData()) && !history.reputation.hasWaitedLately();
+      isKept = recording.isBlank() && (isBeyondDoubt() || isGetter);
+      return isKept ? stored : null;
+    } catch (Refusal | RuntimeException e) {
+      LOG.debug("The stored value is not used", e);
+      return null;
     }
   }
 
-  /** {@code entry} has the ticket. Without one, {@link #recording} must be refused. */
-  Load(
-      TrackedCache cache,
-      Object key,
-      byte[] name,
-      @Nullable Entry entry,
-      Recording recording,
-      History history) {
-    this.cache = cache;
-    this.key = key;
-    this.name = name;
-    this.recording = recording;
-    this.history = history;
-    previous = entry != null && entry.hasValue() ? entry : null;
-    ticket = entry == null ? null : entry.ticket();
-    watch = OtherThreads.Watch.begin(recording, name, history.reputation);
+  private boolean isBeyondDoubt() {
+    return watch.doubt() == null && watch.adopted().isEmpty();
   }
 
   /** Stores the value, if all that it was made from is accounted for. */
   void fill(@Nullable Object value) {
     // Serializing can load lazy associations, so the recording is still open.
-    byte[] bytes = recording.refusal() == null ? cache.original.serialize(value) : null;
+    boolean isNeeded = !isKept && (recording.refusal() == null || turn != null);
+    byte[] bytes = isNeeded ? cache.original.serialize(value) : null;
     long ttl = bytes == null ? 0 : cache.ttls.of(key, value);
-    if (cache.sessions().hasUnflushedWrites()) {
+    boolean hadWritten = miss.obstacle() != null && miss.obstacle().reason() == Reason.WRITTEN;
+    if (!isKept && !hadWritten && cache.sessions().hasUnflushedWrites()) {
       recording.refuse(
           new Refusal(Reason.WRITTEN, "the loader's transaction has changed an entity"));
     }
-    endRecording();
-    if (recording.stamps().isEmpty()) {
-      recording.refuse(
-          new Refusal(
-              Reason.NO_READS,
-              "the loader ran no query on this thread through a DataSource bean. If the cache holds"
-                  + " nothing from MySQL, list it in unstale.exclude"));
+    if (turn != null && bytes != null) {
+      turn.share(bytes);
     }
-    if (recording.refusal() == null && bytes != null && ticket != null) {
-      store(bytes, ttl, ticket);
-    }
-    finish();
-  }
-
-  private void store(byte[] bytes, long ttl, String ownTicket) {
-    try {
-      cache.store().entries().fill(name, ownTicket, bytes, ttl, recording.stamps());
-      ticket = null;
-    } catch (Refusal refusal) {
-      recording.refuse(refusal);
-    }
+    end(value, bytes, ttl);
   }
 
   /** Ends a load that has not been filled. */
   void abandon(Refusal why) {
     if (!isOver) {
       recording.refuse(why);
-      endRecording();
-      finish();
+      end(null, null, 0);
     }
   }
 
@@ -104,39 +103,87 @@ final class Load {
     return isOver;
   }
 
-  private void endRecording() {
+  private void end(@Nullable Object value, byte @Nullable [] bytes, long ttl) {
     isOver = true;
-    try (recording;
+    try (turn;
+        recording;
         watch) {
       cache.sessions().endLoad(recording);
     }
-    OtherThreads.noteRead(cache.getName(), name);
-  }
-
-  private void finish() {
-    Refusal refusal = recording.refusal();
-    if (refusal == null) {
-      history.inVain.set(0);
-      cache.countFill();
-      return;
-    }
-    cache.counts.add(refusal);
-    boolean wasInVain =
-        refusal.reason().isLasting()
-            || EnumSet.of(Reason.DECLINED, Reason.WRITTEN, Reason.ABSENT)
-                .contains(refusal.reason());
-    if (ticket != null) {
-      history.inVain.updateAndGet(
-          count -> wasInVain ? Math.min(count + 1, History.MAX_IN_VAIN) : count);
-      release(ticket);
-    }
-  }
-
-  private void release(String ownTicket) {
+    account();
     try {
-      cache.store().entries().release(name, ownTicket);
+      Refusal refusal = recording.refusal();
+      if (isKept) {
+        recordAsData();
+      } else if (refusal != null) {
+        throw refusal;
+      } else {
+        store(value, bytes, ttl);
+      }
+      history.noteCached();
     } catch (Refusal refusal) {
-      LogFactory.getLog(Load.class).debug("The lease will run out by itself", refusal);
+      cache.counts.add(refusal);
+      if (ticket != null) {
+        history.noteRefused(refusal.reason());
+      }
+    } finally {
+      release();
+    }
+  }
+
+  private void account() {
+    if (recording.hasReadRows()) {
+      history.noteRows();
+      cache.noteCopies();
+    } else if ((isKept || recording.isBlank()) && isBeyondDoubt()) {
+      history.noteData();
+    }
+    recording.stamps().addAll(watch.adopted());
+    Refusal refusal = isKept ? null : recording.refusal();
+    miss.errand()
+        .deliver(cache.stamper(), recording.stamps(), refusal != null ? refusal : watch.doubt());
+    OtherThreads.endRead(cache.getName(), miss.name());
+  }
+
+  private void store(@Nullable Object value, byte @Nullable [] bytes, long ttl) throws Refusal {
+    Refusal doubt = watch.doubt();
+    if (cache.isCustom() && recording.isBlank() && isBeyondDoubt()) {
+      cache.original.cache().put(key, value);
+    }
+    if (ticket == null || bytes == null) {
+      throw requireNonNull(miss.obstacle());
+    } else if (doubt != null) {
+      // It may be data that can't be made again, such as a random code. The next load will tell.
+      if (recording.isBlank() && value != null && !miss.hasUnverified() && !cache.holdsCopies()) {
+        cache.store().entries().fillUnverified(miss.name(), ticket, bytes, ttl);
+        ticket = null;
+      }
+      throw doubt;
+    }
+    boolean isData = recording.stamps().isEmpty();
+    long life = isData ? ttl : cache.ttls.withJitter(ttl);
+    cache.store().entries().fill(miss.name(), ticket, bytes, life, recording.stamps());
+    ticket = null;
+    cache.countFill(isData);
+  }
+
+  /** In a cache that holds copies, another method's loader may still query for this key. */
+  private void recordAsData() throws Refusal {
+    byte[] stored = miss.entry() == null ? null : miss.entry().unverified();
+    if (stored != null && ticket != null && isBeyondDoubt() && !cache.holdsCopies()) {
+      cache.store().entries().keep(miss.name(), ticket, stored);
+      ticket = null;
+      cache.counts.addDataFill();
+    }
+  }
+
+  private void release() {
+    try {
+      if (ticket != null) {
+        cache.store().entries().release(miss.name(), ticket);
+      }
+    } catch (Refusal refusal) {
+      LOG.debug("The lease will run out by itself", refusal);
     }
   }
 }

@@ -1,14 +1,17 @@
 package dev.unstale.spring.cache;
 
 import static java.util.Objects.requireNonNull;
+import static java.util.Objects.requireNonNullElse;
 
 import dev.unstale.spring.reads.Caller;
+import dev.unstale.spring.reads.Errand;
 import dev.unstale.spring.reads.OtherThreads;
 import dev.unstale.spring.reads.Reason;
-import dev.unstale.spring.reads.Recording;
 import dev.unstale.spring.reads.Refusal;
 import dev.unstale.spring.reads.Sessions;
+import dev.unstale.spring.reads.Stamp;
 import dev.unstale.spring.reads.Stamper;
+import dev.unstale.spring.redis.CopyFlag;
 import dev.unstale.spring.redis.Entries;
 import dev.unstale.spring.redis.Entry;
 import dev.unstale.spring.redis.LocalCopies;
@@ -22,13 +25,18 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
+import org.springframework.cache.support.NullValue;
 import org.springframework.data.redis.RedisConnectionFailureException;
 import org.springframework.data.redis.cache.CacheStatisticsCollector;
 import org.springframework.data.redis.cache.RedisCache;
+import org.springframework.transaction.support.TransactionSynchronizationManager;
 
 /**
- * Stands in for one of the application's Redis caches, with the same keys and bytes. It serves an
- * entry only while its stamps hold, and stores only what follows a miss.
+ * Stands in for one of the application's Redis caches, with the same keys and bytes.
+ *
+ * <p>A value is one of three things. A <b>copy</b> of rows is served only while its stamps hold.
+ * <b>Data</b>, whose loader used no database, is served until it expires. A value that was put is
+ * <b>unverified</b>, until a loader shows which of the two it is.
  */
 final class TrackedCache extends RedisCache {
   /** The stamper of a cache that can't be tracked, which is never asked. */
@@ -41,7 +49,9 @@ final class TrackedCache extends RedisCache {
   private final @Nullable Store store;
   private final CacheStatisticsCollector statistics;
   private final Set<String> ownMethods;
-  private final Map<Object, Load.History> histories = new ConcurrentHashMap<>();
+  private final Map<Object, History> histories = new ConcurrentHashMap<>();
+  private final SharedLoads sharedLoads = new SharedLoads();
+  private final CopyFlag flag;
 
   TrackedCache(Original original, @Nullable Store store, TrackedCaches caches, Counts counts) {
     super(
@@ -54,6 +64,7 @@ final class TrackedCache extends RedisCache {
     this.counts = counts;
     this.ttls = new Ttls(getCacheConfiguration().getTtlFunction(), caches.properties);
     this.statistics = original.statistics();
+    this.flag = new CopyFlag(store, caches.properties.name(), getName());
     this.ownMethods = original.ownMethods();
   }
 
@@ -69,79 +80,117 @@ final class TrackedCache extends RedisCache {
     return caches.caps;
   }
 
+  Stamper stamper() {
+    return store == null ? NO_STAMPER : store.stamper();
+  }
+
+  /** Whether only the application's own code can read and write its entries. */
+  boolean isCustom() {
+    return store == null;
+  }
+
+  void noteCopies() {
+    flag.set(ttls.longest());
+  }
+
+  /** Whether any instance has seen a copy of rows made for this cache. */
+  boolean holdsCopies() throws Refusal {
+    return flag.isSet();
+  }
+
   @Override
   protected @Nullable Object lookup(Object key) {
     Call call = Call.current();
     Caller caller = Caller.current();
     byte[] name = original.key(key);
-    OtherThreads.noteRead(getName(), name);
+    Errand errand = OtherThreads.beginLookup(getName(), name);
     statistics.incGets(getName());
+    Refusal obstacle = obstacle(caller);
+    Object value = obstacle == null ? readLocally(name, caller, errand) : null;
+    if (value != null) {
+      return hit(Counts.Event.LOCAL_HIT, value);
+    }
     Entry entry = null;
-    Refusal refusal = null;
-    try {
-      Object value = readLocally(name, caller);
-      if (value != null) {
-        return hit(Counts.Event.LOCAL_HIT, value);
+    if (store != null) {
+      try {
+        boolean isTrusted = obstacle == null;
+        boolean isHot = isTrusted && store.local().isHot(name);
+        boolean withStamps = isHot || caller.isLoading() || errand.wantsStamps();
+        Entries.OnMiss onMiss = onMiss(key, call, isTrusted);
+        entry = store.entries().read(name, onMiss, ttls.refreshWindow(), withStamps, isTrusted);
+        if (entry.hasValue() && entry.ticket() == null) {
+          value =
+              entry.isData() ? useData(key, entry.value()) : useCopy(name, entry, errand, isHot);
+          // This thread may have been reading for another, which has had time to begin waiting.
+          OtherThreads.endRead(getName(), name);
+          if (value != null) {
+            return hit(Counts.Event.HIT, value);
+          }
+          obstacle = new Refusal(Reason.UNSUPPORTED, "the stored value was deserialized as null");
+        } else if (entry.isContended() && isTrusted) {
+          obstacle = new Refusal(Reason.CONTENDED, "another caller is loading the key");
+        }
+      } catch (Refusal refusal) {
+        obstacle = refusal;
       }
-      boolean isHot = store().local().isHot(name);
-      entry = read(key, name, call, isHot || caller.isLoading());
-      value = entry.hasValue() && entry.ticket() == null ? use(name, entry, caller, isHot) : null;
-      if (value != null) {
-        return hit(Counts.Event.HIT, value);
-      }
-    } catch (Refusal e) {
-      refusal = e;
+    }
+    Miss miss = new Miss(key, name, entry, obstacle, errand);
+    value = call == null ? missWithoutLoader(miss) : missWithLoader(miss, call);
+    if (value != null) {
+      return hit(Counts.Event.HIT, value);
     }
     statistics.incMisses(getName());
     counts.add(entry != null && entry.hasValue() ? Counts.Event.REFRESH : Counts.Event.MISS);
-    if (call != null) {
-      beginLoad(call, key, name, entry, refusal);
-    }
     return null;
   }
 
-  /** Fails if this caller must not use the cache at all. */
-  private @Nullable Object readLocally(byte[] name, Caller caller) throws Refusal {
+  /** Why this caller can't use a copy of rows, or null if it can. */
+  private @Nullable Refusal obstacle(Caller caller) {
     if (store == null) {
-      throw new Refusal(
+      return new Refusal(
           Reason.CUSTOM_CACHE,
           "its RedisCacheWriter, or a get or put of its RedisCache, is the application's own. Use a"
               + " TtlFunction, a CacheKeyPrefix or a serializer instead, or list the cache in"
               + " unstale.exclude");
     } else if (caller.hasUncommittedWrites() || sessions().hasUnflushedWrites()) {
-      throw new Refusal(Reason.WRITTEN, "the caller's transaction has written");
+      return new Refusal(Reason.WRITTEN, "the caller's transaction has written");
     }
-    store.freshness().require(caller);
-    LocalCopies.Copy copy = store.local().get(name);
+    try {
+      store.freshness().require(caller);
+      return null;
+    } catch (Refusal refusal) {
+      return refusal;
+    }
+  }
+
+  private @Nullable Object readLocally(byte[] name, Caller caller, Errand errand) {
+    LocalCopies.Copy copy = store().local().get(name);
     if (copy == null || !copy.owner().equals(this)) {
       return null;
     }
-    caller.inherit(store.stamper(), copy.stamps());
+    caller.inherit(stamper(), copy.stamps());
+    errand.deliver(stamper(), copy.stamps(), null);
     return copy.value().get();
   }
 
-  private Entry read(Object key, byte[] name, @Nullable Call call, boolean withStamps)
-      throws Refusal {
-    Entries.OnMiss onMiss = Entries.OnMiss.NOTHING;
-    if (call != null) {
-      boolean mayWait = historyOf(call).isWorthAwaiting() && !call.isLoading(this, key);
-      if (!mayWait) {
-        onMiss = Entries.OnMiss.LOAD_AT_ONCE;
-      } else if (Caller.current().holdsConnection()) {
-        onMiss = Entries.OnMiss.LOAD_OR_WAIT_BRIEFLY;
-      } else {
-        onMiss = Entries.OnMiss.LOAD_OR_WAIT;
-      }
+  private Entries.OnMiss onMiss(Object key, @Nullable Call call, boolean isTrusted) {
+    if (call == null) {
+      return Entries.OnMiss.NOTHING;
     }
-    return store().entries().read(name, onMiss, ttls.refreshWindow(), withStamps);
+    History history = historyOf(call);
+    boolean canBeCached = isTrusted || history.makesOnlyData();
+    if (!canBeCached || !history.isWorthAwaiting() || call.isLoading(this, key)) {
+      return Entries.OnMiss.LOAD_AT_ONCE;
+    }
+    return Caller.current().holdsConnection()
+        ? Entries.OnMiss.LOAD_OR_WAIT_BRIEFLY
+        : Entries.OnMiss.LOAD_OR_WAIT;
   }
 
-  private @Nullable Object use(byte[] name, Entry entry, Caller caller, boolean isHot) {
-    if (caller.isLoading()) {
-      caller.inherit(store().stamper(), entry.stamps());
-    }
-    // This thread may have been reading for another, which has had time to begin waiting.
-    OtherThreads.noteRead(getName(), name);
+  private @Nullable Object useCopy(byte[] name, Entry entry, Errand errand, boolean isHot) {
+    List<Stamp> stamps = entry.stamps();
+    Caller.current().inherit(stamper(), stamps);
+    errand.deliver(stamper(), stamps, null);
     Supplier<@Nullable Object> deserialize = () -> original.deserialize(entry.value());
     if (isHot) {
       boolean alwaysShare = caches.properties.local().shareValues();
@@ -150,46 +199,118 @@ final class TrackedCache extends RedisCache {
     return deserialize.get();
   }
 
+  private @Nullable Object useData(Object key, byte @Nullable [] bytes) throws Refusal {
+    long idle = getCacheConfiguration().isTimeToIdleEnabled() ? ttls.of(key, null) : 0;
+    if (idle > 0) {
+      store().entries().touch(original.key(key), idle);
+    }
+    return original.deserialize(bytes);
+  }
+
+  /** The value that the miss has left aside for want of a record, if any. */
+  @Nullable Object unverified(Miss miss) throws Refusal {
+    if (store == null) {
+      ValueWrapper found = original.cache().get(miss.key());
+      return found == null ? null : requireNonNullElse(found.get(), NullValue.INSTANCE);
+    }
+    byte[] bytes = miss.entry() == null ? null : miss.entry().unverified();
+    return bytes == null ? null : useData(miss.key(), bytes);
+  }
+
+  /** No loader can say what an unverified value is, so the cache's other entries decide. */
+  private @Nullable Object missWithoutLoader(Miss miss) {
+    try {
+      if (store != null && miss.entry() == null) {
+        throw requireNonNull(miss.obstacle());
+      } else if (store == null || miss.hasUnverified()) {
+        if (holdsCopies()) {
+          counts.add(
+              new Refusal(
+                  Reason.UNVERIFIED,
+                  "Cache.get(key) does not serve what was put into a cache that holds copies of"
+                      + " rows. Keep other data in a cache of its own"));
+        } else {
+          Object value = unverified(miss);
+          if (value != null) {
+            return value;
+          }
+        }
+      }
+    } catch (Refusal refusal) {
+      // For data, null would say that there is none.
+      if (!flag.isSetHere()) {
+        throw failure("a read", refusal);
+      }
+    }
+    BareMisses.add(miss.name());
+    return null;
+  }
+
+  /** Begins the load, unless another caller's result can be had. */
+  private @Nullable Object missWithLoader(Miss miss, Call call) {
+    Caller caller = Caller.current();
+    History history = historyOf(call);
+    Refusal obstacle = miss.obstacle();
+    // A caller with a connection may have writes or a snapshot of its own.
+    boolean mayShare =
+        obstacle != null
+            && obstacle.reason() == Reason.REDIS
+            && !caller.isLoading()
+            && !caller.holdsConnection()
+            && !TransactionSynchronizationManager.isActualTransactionActive();
+    SharedLoads.Turn turn =
+        mayShare ? sharedLoads.await(miss.name(), caches.properties.lease()) : null;
+    byte[] shared = turn == null ? null : turn.result();
+    if (turn != null && shared != null) {
+      turn.close();
+      caller.countRead();
+      miss.errand().deliver(stamper(), List.of(), obstacle);
+      return original.deserialize(shared);
+    }
+    Load load = new Load(this, miss, history, turn);
+    call.add(load);
+    sessions().beginLoad(load.recording, call.arguments());
+    return null;
+  }
+
   private Object hit(Counts.Event event, Object value) {
     statistics.incHits(getName());
     counts.add(event);
     return value;
   }
 
-  private void beginLoad(
-      Call call, Object key, byte[] name, @Nullable Entry entry, @Nullable Refusal refusal) {
-    Stamper stamper = store == null ? NO_STAMPER : store.stamper();
-    Recording recording = Caller.current().record(stamper, ttls.longest());
-    if (refusal != null) {
-      recording.refuse(refusal);
-    } else if (entry == null || entry.ticket() == null) {
-      recording.refuse(
-          new Refusal(Reason.UNSUPPORTED, "the stored value was deserialized as null"));
-    }
-    call.add(new Load(this, key, name, entry, recording, historyOf(call)));
-    sessions().beginLoad(recording, call.arguments());
-  }
-
-  private Load.History historyOf(Call call) {
+  private History historyOf(Call call) {
     Object method = call.invocation == null ? Callable.class : call.invocation.getMethod();
-    return histories.computeIfAbsent(method, unused -> new Load.History());
+    return histories.computeIfAbsent(method, unused -> new History());
   }
 
-  void countFill() {
+  void countFill(boolean isData) {
     statistics.incPuts(getName());
-    counts.add(Counts.Event.FILL);
+    if (isData) {
+      counts.addDataFill();
+    } else {
+      counts.add(Counts.Event.FILL);
+    }
   }
 
   @Override
   public void put(Object key, @Nullable Object value) {
-    if (!fill(key, value)) {
+    if (fill(key, value)) {
+      return;
+    } else if (isCopiedByHand(key)) {
       evict(key);
+      return;
+    } else if (store == null) {
+      original.cache().put(key, value);
+      return;
     }
+    byte[] bytes = original.serialize(value);
+    long ttl = ttls.of(key, value);
+    write("a put", key, name -> store().entries().put(name, bytes, ttl));
+    statistics.incPuts(getName());
   }
 
-  /**
-   * Ends the load that this put belongs to. Returns false if it follows no miss, and so must evict.
-   */
+  /** Ends the load that this put belongs to. Returns false if there is none. */
   boolean fill(Object key, @Nullable Object value) {
     Call call = Call.current();
     Load load = call == null ? null : call.loadOf(this, key);
@@ -201,14 +322,22 @@ final class TrackedCache extends RedisCache {
     }
     if (load != null) {
       load.fill(value);
-    } else {
-      counts.add(
-          new Refusal(
-              Reason.NO_MISS,
-              "a put that follows no miss, such as @CachePut, evicts the key. If the cache holds"
-                  + " nothing from MySQL, list it in unstale.exclude"));
     }
     return load != null;
+  }
+
+  /** Such a copy has no stamps, since its query has already run. So it is not stored. */
+  private boolean isCopiedByHand(Object key) {
+    if (!BareMisses.isCopy(original.key(key))) {
+      return false;
+    }
+    noteCopies();
+    counts.add(
+        new Refusal(
+            Reason.BY_HAND,
+            "its put followed a miss and a query. Use Cache.get(key, loader), or list the cache in"
+                + " unstale.exclude if it holds nothing from MySQL"));
+    return true;
   }
 
   @Override
@@ -255,6 +384,7 @@ final class TrackedCache extends RedisCache {
     Call call = Call.current();
     if (call != null && call.returnType() != CompletableFuture.class) {
       counts.add(new Refusal(Reason.OTHER_THREAD, "a reactive method reads after it has returned"));
+      noteCopies();
       return null;
     }
     ValueWrapper found = get(key);
@@ -275,9 +405,10 @@ final class TrackedCache extends RedisCache {
     return loaded;
   }
 
-  /** The value reaches instances without the starter. With it, the key counts as missing. */
   @Override
   public @Nullable ValueWrapper putIfAbsent(Object key, @Nullable Object value) {
+    // It may be a lock, so it is stored in any case. A copy by hand is then not served.
+    isCopiedByHand(key);
     return original.cache().putIfAbsent(key, value);
   }
 
@@ -303,23 +434,31 @@ final class TrackedCache extends RedisCache {
   }
 
   private void evictEntry(Object key) {
-    if (store == null) {
-      return;
-    }
-    byte[] name = original.key(key);
-    try {
-      store.entries().evict(name);
-    } catch (Refusal refusal) {
-      throw evictionFailure(refusal);
-    } finally {
-      store.local().drop(name);
+    if (store != null) {
+      write("an eviction", key, store.entries()::evict);
     }
   }
 
-  /** The application may evict for a change that no stamp covers, so it must learn of a failure. */
-  private RedisConnectionFailureException evictionFailure(Refusal cause) {
+  /** A change to the entry with this key in Redis. */
+  private interface Write {
+    void to(byte[] name) throws Refusal;
+  }
+
+  private void write(String what, Object key, Write write) {
+    byte[] name = original.key(key);
+    try {
+      write.to(name);
+    } catch (Refusal refusal) {
+      throw failure(what, refusal);
+    } finally {
+      store().local().drop(name);
+    }
+  }
+
+  /** For a call that no stamp and no loader can make up for, so the application must be told. */
+  private RedisConnectionFailureException failure(String what, Refusal cause) {
     return new RedisConnectionFailureException(
-        "Redis did not confirm an eviction from the cache \"" + getName() + "\"", cause);
+        "Redis did not confirm " + what + " in the cache \"" + getName() + "\"", cause);
   }
 
   @Override
@@ -350,7 +489,7 @@ final class TrackedCache extends RedisCache {
       }
       clear.run();
     } catch (Refusal refusal) {
-      throw evictionFailure(refusal);
+      throw failure("an eviction", refusal);
     } finally {
       if (store != null) {
         store.local().dropAll();

@@ -40,6 +40,7 @@ public final class TrackedCaches
   private final Map<String, Counts> counts = new HashMap<>();
   private final List<Consumer<Counts>> countsListeners = new ArrayList<>();
   private final Set<Class<?>> loggedUntracked = ConcurrentHashMap.newKeySet();
+  private volatile @Nullable String blindSpot;
 
   /**
    * By the application's own cache. A manager that makes a new one for each call can't fill memory.
@@ -83,12 +84,12 @@ public final class TrackedCaches
     if (!(outer instanceof TransactionAwareCacheDecorator)) {
       return tracked;
     }
-    // Evictions still wait for the commit. A fill need not, since its transaction has not written.
+    // Puts still wait for the commit. A fill need not, since it has read nothing uncommitted.
     return new TransactionAwareCacheDecorator(tracked) {
       @Override
       public void put(Object key, @Nullable Object value) {
         if (!tracked.fill(key, value)) {
-          evict(key);
+          super.put(key, value);
         }
       }
     };
@@ -146,6 +147,11 @@ public final class TrackedCaches
         .orElse(null);
   }
 
+  /** Says what can go stale because the application reads it unseen, if there is any such thing. */
+  public @Nullable String blindSpot() {
+    return blindSpot;
+  }
+
   /**
    * Waits until other threads and instances see what this thread has committed. If the daemon does
    * not confirm that in time, this process uses no entry until it can be sure.
@@ -166,6 +172,12 @@ public final class TrackedCaches
   @Override
   public void onApplicationEvent(ContextRefreshedEvent event) {
     stores.values().forEach(Store::open);
+    if (blindSpot == null) {
+      blindSpot = BlindSpots.in(event.getApplicationContext());
+      if (blindSpot != null) {
+        LOG.warn(blindSpot);
+      }
+    }
   }
 
   @Override

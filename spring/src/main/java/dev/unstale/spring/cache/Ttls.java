@@ -28,12 +28,16 @@ final class Ttls {
     }
   }
 
-  /** The TTL to store this value with, after jitter. */
+  /** The TTL that the application gives this value. */
   long of(Object key, @Nullable Object value) {
     Duration given = function.getTimeToLive(key, value);
     long ttl = given == null || given.isNegative() ? 0 : given.toMillis();
     shortest.accumulateAndGet(ttl == 0 ? UNLIMITED : ttl, Math::min);
     longest.accumulateAndGet(ttl == 0 ? UNLIMITED : ttl, Math::max);
+    return ttl;
+  }
+
+  long withJitter(long ttl) {
     return ttl - (long) (ttl * properties.jitter() * ThreadLocalRandom.current().nextDouble());
   }
 

@@ -5,7 +5,6 @@ import static java.util.Objects.requireNonNull;
 import java.lang.reflect.Field;
 import java.math.BigDecimal;
 import java.math.BigInteger;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.Set;
 import java.util.UUID;
@@ -15,9 +14,7 @@ import org.jspecify.annotations.Nullable;
 import org.springframework.cache.support.NullValue;
 import org.springframework.util.ReflectionUtils;
 
-/**
- * Decides whether callers can share one deserialized value. They can if none of them can modify it.
- */
+/** Gives the callers of a hot key their values, without deserializing if that can be avoided. */
 final class Values {
   private static final Set<Class<?>> IMMUTABLE =
       Set.of(
@@ -46,12 +43,9 @@ final class Values {
     Object value = deserialize.get();
     if (alwaysShare || isImmutable(value)) {
       return () -> value;
-    } else if (value instanceof ArrayList<?> list
-        && value.getClass() == ArrayList.class
-        && list.stream().allMatch(Values::isImmutable)) {
-      return list::clone;
     }
-    return deserialize;
+    Supplier<@Nullable Object> copies = Copier.of(value, deserialize.get());
+    return copies == null ? deserialize : copies;
   }
 
   static boolean isImmutable(@Nullable Object value) {

@@ -4,6 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import dev.unstale.spring.Proxies;
 import dev.unstale.spring.reads.Caller;
+import dev.unstale.spring.reads.Reason;
 import java.sql.Connection;
 import javax.sql.DataSource;
 import org.aopalliance.intercept.MethodInterceptor;
@@ -79,6 +80,10 @@ public final class DataSources implements BeanPostProcessor, PriorityOrdered {
           LATEST.set(connection);
         }
         return connection;
+      } catch (Exception e) {
+        // Otherwise the loader would seem to have no use for a database.
+        caller.refuse(Reason.FAILED, "the loader got no connection");
+        throw e;
       } finally {
         caller.endOwnWait();
       }

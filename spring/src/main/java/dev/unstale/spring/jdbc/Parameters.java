@@ -5,6 +5,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import java.math.BigInteger;
 import java.nio.ByteBuffer;
 import java.time.LocalDate;
+import java.util.Arrays;
 import java.util.Comparator;
 import java.util.List;
 import net.ttddyy.dsproxy.QueryInfo;
@@ -28,6 +29,10 @@ final class Parameters {
                 setter -> setter.getArgs()[0] instanceof Integer index ? index : 0))
         .map(setter -> isSentAsGiven(setter) ? encode(setter.getArgs()[1]) : UNKNOWN)
         .toList();
+  }
+
+  static int hash(QueryInfo query) {
+    return encode(query).stream().map(Arrays::hashCode).toList().hashCode();
   }
 
   /**

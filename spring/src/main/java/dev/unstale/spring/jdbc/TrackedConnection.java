@@ -3,6 +3,7 @@ package dev.unstale.spring.jdbc;
 import static java.util.concurrent.TimeUnit.NANOSECONDS;
 
 import dev.unstale.spring.reads.Caller;
+import dev.unstale.spring.reads.Errand;
 import dev.unstale.spring.reads.OtherThreads;
 import dev.unstale.spring.reads.Query;
 import dev.unstale.spring.reads.Reason;
@@ -77,19 +78,17 @@ final class TrackedConnection implements QueryExecutionListener, MethodExecution
     for (QueryInfo query : queries) {
       switch (StatementKind.of(query.getQuery())) {
         case READ -> {
-          noteRead(caller, query);
-          stamp(caller, query);
+          beginRead(caller, query).record(() -> stamp(caller, query));
           beginSnapshot();
         }
         case HIDDEN_READ -> {
-          noteRead(caller, query);
-          caller.refuse(Reason.UNSUPPORTED, "the loader read with a statement that is no SELECT");
+          beginHiddenRead(caller, query, Reason.UNSUPPORTED, "a statement that is no SELECT");
           beginSnapshot();
         }
         case WRITE -> {
           // A procedure may read, too.
           if (StatementKind.mentions(query.getQuery(), "call")) {
-            noteRead(caller, query);
+            beginHiddenRead(caller, query, Reason.WRITTEN, "a procedure");
           }
           beginWriting(caller);
           beginSnapshot();
@@ -125,8 +124,8 @@ final class TrackedConnection implements QueryExecutionListener, MethodExecution
       if (kind == StatementKind.READ && execution.isSuccess() && !gaveRows) {
         // As in WITH ... UPDATE.
         beginWriting(caller);
-      } else if (kind == StatementKind.READ) {
-        noteRead(caller, query);
+      } else if (kind == StatementKind.READ && !caller.isLoading()) {
+        OtherThreads.endRead(query.getQuery(), null);
       } else if (kind == StatementKind.END) {
         endTransaction();
       }
@@ -143,6 +142,9 @@ final class TrackedConnection implements QueryExecutionListener, MethodExecution
   public void afterMethod(MethodExecutionContext call) {
     String name = call.getMethod().getName();
     Object[] arguments = call.getMethodArgs();
+    if (call.getThrown() != null && name.matches("(prepare|create).*|setAutoCommit")) {
+      Caller.current().refuse(Reason.FAILED, "the loader's connection failed");
+    }
     if (name.equals("addBatch")) {
       beginWriting(Caller.current());
     } else if (call.getTarget() instanceof Connection) {
@@ -180,10 +182,15 @@ final class TrackedConnection implements QueryExecutionListener, MethodExecution
   }
 
   /** A read inside a load needs no report, since the cached call has been reported. */
-  private static void noteRead(Caller caller, QueryInfo query) {
-    if (!caller.isLoading()) {
-      OtherThreads.noteRead(query.getQuery(), null);
-    }
+  private static Errand beginRead(Caller caller, QueryInfo query) {
+    caller.countRead();
+    return caller.isLoading()
+        ? Errand.NONE
+        : OtherThreads.beginQuery(query.getQuery(), () -> Parameters.hash(query));
+  }
+
+  private static void beginHiddenRead(Caller caller, QueryInfo query, Reason reason, String with) {
+    beginRead(caller, query).record(() -> caller.refuse(reason, "the loader read with " + with));
   }
 
   private void stamp(Caller caller, QueryInfo query) {

@@ -67,8 +67,9 @@ final class VendorConnection implements MethodInterceptor {
   }
 
   private static void holdUntracked(Object resource) {
-    OtherThreads.noteRead(resource.getClass().getName(), null);
+    // A new recording is refused for as long as the thread holds it.
     Caller.current().holdUntracked(() -> isClosed(resource));
+    OtherThreads.beginQuery(resource.getClass().getName(), () -> 0).record(() -> {});
   }
 
   private static boolean isClosed(Object resource) {

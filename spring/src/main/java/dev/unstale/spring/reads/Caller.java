@@ -9,6 +9,9 @@ import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.BooleanSupplier;
 import java.util.stream.Collectors;
+import org.jspecify.annotations.Nullable;
+import org.springframework.util.ClassUtils;
+import org.springframework.web.context.request.RequestContextHolder;
 
 /**
  * One thread's open loads, and its writes. Only that thread may use it, unless a method says
@@ -16,6 +19,10 @@ import java.util.stream.Collectors;
  */
 public final class Caller {
   private static final ThreadLocal<Caller> CURRENT = ThreadLocal.withInitial(Caller::new);
+  private static final boolean HAS_WEB =
+      ClassUtils.isPresent(
+          "org.springframework.web.context.request.RequestContextHolder",
+          Caller.class.getClassLoader());
 
   /** A cached call inside a loader adds a second. Each read counts for all of them. */
   final List<Recording> recordings = new ArrayList<>();
@@ -27,6 +34,8 @@ public final class Caller {
   private volatile long committedAt;
   private volatile boolean hasCommitted;
   private final AtomicInteger ownWaits = new AtomicInteger();
+  private long reads;
+  private long writes;
 
   private Caller() {}
 
@@ -36,9 +45,10 @@ public final class Caller {
 
   /**
    * Begins to record a load, whose entry may live for {@code ttl} milliseconds, or with 0 for ever.
+   * With an {@code obstacle}, it is refused if it uses a database.
    */
-  public Recording record(Stamper stamper, long ttl) {
-    Recording recording = new Recording(this, stamper, ttl);
+  public Recording record(Stamper stamper, long ttl, @Nullable Refusal obstacle) {
+    Recording recording = new Recording(this, stamper, ttl, obstacle);
     recordings.add(recording);
     refuseIfUntracked();
     return recording;
@@ -60,6 +70,29 @@ public final class Caller {
   /** Keeps the results of all open loads from being cached. */
   public void refuse(Reason reason, String explanation) {
     recordings.forEach(recording -> recording.refuse(new Refusal(reason, explanation)));
+  }
+
+  /** The thread has got rows, from a query or from a cached copy. */
+  public void countRead() {
+    reads++;
+    for (Recording recording : recordings) {
+      recording.hasReadRows = true;
+    }
+  }
+
+  /** How often the thread has got rows. */
+  public long reads() {
+    return reads;
+  }
+
+  /** How many of the thread's transactions have written. */
+  public long writes() {
+    return writes;
+  }
+
+  /** What stands for the web request that this thread is serving, if any. */
+  public static @Nullable Object request() {
+    return HAS_WEB ? RequestContextHolder.getRequestAttributes() : null;
   }
 
   /** Takes a query's stamps for all open loads. Call it before the query runs. */
@@ -88,8 +121,9 @@ public final class Caller {
         });
   }
 
-  /** Passes the stamps of a hit to the loads that it is part of. */
+  /** Passes the stamps of a copy to the loads that it is part of. */
   public void inherit(Stamper stamper, List<Stamp> stamps) {
+    countRead();
     for (Recording recording : recordings) {
       if (recording.stamper.equals(stamper)) {
         recording.stamps().addAll(stamps);
@@ -127,6 +161,7 @@ public final class Caller {
   }
 
   public void beginWriting(Object transaction) {
+    writes++;
     writingTransactions.add(transaction);
   }
 

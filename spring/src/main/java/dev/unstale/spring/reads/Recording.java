@@ -23,8 +23,11 @@ public final class Recording implements AutoCloseable {
   private final Set<String> statements = new HashSet<>();
   private final Map<Class<?>, Object> attachments = new HashMap<>(4);
   private final AtomicReference<@Nullable Refusal> refusal = new AtomicReference<>();
+  private final @Nullable Refusal obstacle;
+  boolean hasReadRows;
 
-  Recording(Caller caller, Stamper stamper, long ttl) {
+  Recording(Caller caller, Stamper stamper, long ttl, @Nullable Refusal obstacle) {
+    this.obstacle = obstacle;
     this.caller = caller;
     this.stamper = stamper;
     this.ttl = ttl;
@@ -36,7 +39,23 @@ public final class Recording implements AutoCloseable {
   }
 
   public @Nullable Refusal refusal() {
-    return refusal.get();
+    Refusal why = refusal.get();
+    return obstacle != null && (why != null || hasReadRows) ? obstacle : why;
+  }
+
+  /** Why no copy of rows could be cached, if that was known before the load began. */
+  public @Nullable Refusal obstacle() {
+    return obstacle;
+  }
+
+  /** Whether its own thread has run a query, or has been served a copy of rows. */
+  public boolean hasReadRows() {
+    return hasReadRows;
+  }
+
+  /** Whether nothing so far shows that it has used a database. */
+  public boolean isBlank() {
+    return !hasReadRows && refusal.get() == null;
   }
 
   public Set<Stamp> stamps() {
@@ -59,7 +78,8 @@ public final class Recording implements AutoCloseable {
    */
   boolean wantsStamps() {
     Refusal why = refusal();
-    return why == null || why.reason() == Reason.OLD_SNAPSHOT || why.reason() == Reason.PENDING;
+    return obstacle == null
+        && (why == null || why.reason() == Reason.OLD_SNAPSHOT || why.reason() == Reason.PENDING);
   }
 
   @Override

@@ -52,8 +52,12 @@ public final class Entries {
     this.properties = properties;
   }
 
-  /** An entry with less than {@code refresh} milliseconds to live comes with a ticket. */
-  public Entry read(byte[] key, OnMiss onMiss, long refresh, boolean withStamps) throws Refusal {
+  /**
+   * An entry with less than {@code refresh} milliseconds to live comes with a ticket. Unless {@code
+   * isTrusted}, a copy of rows counts as missing.
+   */
+  public Entry read(byte[] key, OnMiss onMiss, long refresh, boolean withStamps, boolean isTrusted)
+      throws Refusal {
     long start = System.nanoTime();
     long lease = onMiss == OnMiss.NOTHING ? 0 : properties.lease().toMillis();
     String caller = Register.newCaller();
@@ -61,16 +65,25 @@ public final class Entries {
     byte[] rejected = {};
     while (true) {
       Entry entry =
-          new Entry(run(key, "read", caller, lease, refresh, withStamps ? 1 : 0, rejected));
+          new Entry(
+              run(
+                  key,
+                  "read",
+                  caller,
+                  lease,
+                  refresh,
+                  flag(withStamps),
+                  rejected,
+                  flag(isTrusted)));
       if (entry.hasValue() && link.isCluster() && !hold(entry.stamps())) {
         rejected = entry.record();
-      } else if (entry.state().equals("wait")) {
+      } else if (entry.isContended()) {
         awaited.add(entry.owner());
         boolean isOverdue =
             onMiss == OnMiss.LOAD_OR_WAIT_BRIEFLY
                 && System.nanoTime() - start > BRIEF_WAIT.toNanos();
         if (onMiss == OnMiss.LOAD_AT_ONCE || isOverdue || awaited.size() > MAX_LOADS_AWAITED) {
-          throw new Refusal(Reason.CONTENDED, "another caller is loading the key");
+          return entry;
         }
         Link.pause(start);
       } else {
@@ -90,7 +103,35 @@ public final class Entries {
       arguments.add(stamp.key().getBytes(ISO_8859_1));
       arguments.add(stamp.token());
     }
-    String outcome = run(key, "fill", arguments.toArray()).raw(0);
+    requireStored(run(key, "fill", arguments.toArray()));
+  }
+
+  /** Like {@link #fill}, for a value that may or may not be a copy of rows. */
+  public void fillUnverified(byte[] key, String ticket, byte[] value, long ttl) throws Refusal {
+    requireStored(run(key, "fill", ticket, "u", value, ttl));
+  }
+
+  /** Records that the unverified value is data. That ends the lease. */
+  public void keep(byte[] key, String ticket, byte[] value) throws Refusal {
+    requireStored(run(key, "keep", ticket, value));
+  }
+
+  /** Stores an unverified value, which no load that has already begun can replace. */
+  public void put(byte[] key, byte[] value, long ttl) throws Refusal {
+    run(key, "put", value, ttl);
+  }
+
+  /** Gives the entry {@code ttl} milliseconds from now. */
+  public void touch(byte[] key, long ttl) throws Refusal {
+    run(key, "touch", ttl);
+  }
+
+  private static String flag(boolean isSet) {
+    return isSet ? "1" : "0";
+  }
+
+  private static void requireStored(Reply reply) throws Refusal {
+    String outcome = reply.raw(0);
     if (!outcome.equals("stored")) {
       throw new Refusal(Reason.ofTag(outcome), "Redis did not store the entry: " + outcome);
     }
@@ -107,7 +148,7 @@ public final class Entries {
 
   private Reply run(byte[] key, String operation, Object... rest) throws Refusal {
     List<Object> arguments = new ArrayList<>(3 + rest.length);
-    Collections.addAll(arguments, operation, properties.name(), link.isCluster() ? "1" : "0");
+    Collections.addAll(arguments, operation, properties.name(), flag(link.isCluster()));
     Collections.addAll(arguments, rest);
     return link.run(ENTRY.call(List.of(key), arguments));
   }

@@ -10,17 +10,31 @@ import org.jspecify.annotations.Nullable;
  */
 public final class Entry {
   private final Reply reply;
+  private final String state;
 
   Entry(Reply reply) {
     this.reply = reply;
+    state = reply.raw(0);
   }
 
-  String state() {
-    return reply.raw(0);
+  /** Whether another caller is loading the key. */
+  public boolean isContended() {
+    return state.equals("wait");
   }
 
+  /** Whether it has a value that may be served. */
   public boolean hasValue() {
-    return state().equals("hit") || state().equals("refresh");
+    return state.equals("hit") || state.equals("refresh") || isData();
+  }
+
+  /** Whether its value is known to be no copy of rows. */
+  public boolean isData() {
+    return state.equals("data");
+  }
+
+  /** After a miss, the bytes under the key, if no record says where they came from. */
+  public byte @Nullable [] unverified() {
+    return reply.raw(1).equals("u") ? reply.items().get(2) : null;
   }
 
   /** The value's bytes, or null if another reader has stored "not found". */
@@ -30,7 +44,7 @@ public final class Entry {
 
   /** What a fill needs, if this caller is to load. */
   public @Nullable String ticket() {
-    return state().equals("load") || state().equals("refresh") ? reply.raw(3) : null;
+    return state.equals("load") || state.equals("refresh") ? reply.raw(3) : null;
   }
 
   /** Who is loading, if this caller is to wait. */

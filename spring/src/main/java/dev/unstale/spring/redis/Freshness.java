@@ -122,7 +122,7 @@ public final class Freshness {
 
   private static void logChange(@Nullable Refusal before, @Nullable Refusal after) {
     if (after != null && (before == null || before.reason() != after.reason())) {
-      LOG.warn("Nothing is cached for now, because " + after.getMessage());
+      LOG.warn("Nothing from MySQL is cached for now, because " + after.getMessage());
     } else if (after == null && before != null) {
       LOG.info("The unstale daemon is up to date, and caching has resumed");
     }

@@ -18,7 +18,7 @@ public final class Store implements AutoCloseable {
   private final ExecutorService probing = Executors.newCachedThreadPool(threads("unstale-probe-"));
   private final ExecutorService copying =
       Executors.newSingleThreadExecutor(threads("unstale-local-"));
-  private final Link link;
+  final Link link;
   private final Register register;
   private final Entries entries;
   private final LocalCopies local;

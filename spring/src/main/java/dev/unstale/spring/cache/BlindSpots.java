@@ -1,0 +1,34 @@
+package dev.unstale.spring.cache;
+
+import javax.sql.DataSource;
+import org.jspecify.annotations.Nullable;
+import org.springframework.beans.factory.BeanFactoryUtils;
+import org.springframework.context.ApplicationContext;
+import org.springframework.util.ClassUtils;
+
+/** Finds signs that loaders read a database unseen, so that their copies would pass for data. */
+final class BlindSpots {
+  private static final String R2DBC = "io.r2dbc.spi.ConnectionFactory";
+  private static final String SPRING_JDBC =
+      "org.springframework.jdbc.datasource.DelegatingDataSource";
+
+  private BlindSpots() {}
+
+  /** A warning for this application, or null if it needs none. */
+  static @Nullable String in(ApplicationContext context) {
+    ClassLoader classes = context.getClassLoader();
+    if (!ClassUtils.isPresent(SPRING_JDBC, classes) || !has(context, DataSource.class)) {
+      return "No query is tracked, so every cache can go stale. Make the application's DataSource"
+          + " a bean, with spring-jdbc on the class path, or set unstale.enabled=false.";
+    } else if (ClassUtils.isPresent(R2DBC, classes)
+        && has(context, ClassUtils.resolveClassName(R2DBC, classes))) {
+      return "Queries over R2DBC are not tracked, so what is cached from them can go stale. Have"
+          + " cached methods use a DataSource bean.";
+    }
+    return null;
+  }
+
+  private static boolean has(ApplicationContext context, Class<?> type) {
+    return BeanFactoryUtils.beanNamesForTypeIncludingAncestors(context, type).length > 0;
+  }
+}

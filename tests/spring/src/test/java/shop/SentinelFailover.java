@@ -1,0 +1,58 @@
+package shop;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import io.lettuce.core.KillArgs;
+import io.lettuce.core.RedisClient;
+import io.lettuce.core.RedisURI;
+import io.lettuce.core.api.sync.RedisCommands;
+import java.util.List;
+import org.junit.jupiter.api.Test;
+
+/** It needs Sentinel, so it runs only when it is named. */
+class SentinelFailover extends Scenario {
+  private static String field(RedisCommands<String, String> server, String name) {
+    return server.info().split("\n" + name + ":")[1].lines().findFirst().orElseThrow();
+  }
+
+  private static RedisCommands<String, String> connect(RedisClient client, String port) {
+    return client.connect(RedisURI.create("127.0.0.1", Integer.parseInt(port))).sync();
+  }
+
+  private String read() {
+    return CACHED.plain(id, this::name);
+  }
+
+  @Test
+  void aReplicaThatMissedAChangeServesNothingStale() {
+    assertCached("Kettle", this::read);
+    try (RedisClient client = RedisClient.create()) {
+      String address = "redis://" + System.getenv("SPRING_DATA_REDIS_SENTINEL_NODES");
+      var sentinel = client.connectSentinel(RedisURI.create(address)).sync();
+      var primary = connect(client, sentinel.master("cache").get("port"));
+      var replica = connect(client, sentinel.replicas("cache").get(0).get("port"));
+      await("the entry to be replicated", () -> replica.exists("plain::" + id) == 1);
+
+      // Wrong credentials keep the replica from reconnecting.
+      replica.configSet("masteruser", "nobody");
+      replica.configSet("masterauth", "nothing");
+      primary.clientKill(KillArgs.Builder.typeSlave());
+      outside("UPDATE product SET name = 'Urn' WHERE id = #");
+      String pid = field(primary, "process_id");
+      assertTrue(List.of(System.getenv("REDIS_PIDS").split(" ")).contains(pid));
+      run("sh", "-c", "kill -KILL " + pid);
+      await("the replica to take over", () -> field(replica, "role").equals("master"));
+    }
+    await("the daemon to follow", () -> !get("/actuator/health").contains("DEGRADED"));
+    outside();
+    await(
+        "a hit",
+        () -> {
+          int before = loads.get();
+          assertEquals("Urn", read());
+          return loads.get() == before;
+        });
+    assertFollows(this::read, "Urn", "UPDATE product SET name = 'Pot' WHERE id = #", "Pot");
+  }
+}
