@@ -136,7 +136,8 @@ class RemediesTest extends Scenario {
 
   @Test
   void anEntryIsRefreshedEarlyAndSurvivesAFailure() {
-    assertCached("Kettle", () -> CACHED.hourly(id, this::name));
+    // A hit would be remembered, and its record's expiry not be looked at again for a while.
+    await("an entry", () -> CACHED.hourly(id, this::name) != null && REDIS.hasKey("hourly::" + id));
     REDIS.keys("unstale:*~*").forEach(record -> REDIS.expire(record, Duration.ofSeconds(100)));
     loads.set(0);
     double refreshes = count("unstale.cache.events", "event", "refresh");

@@ -74,11 +74,11 @@ public record UnstaleProperties(
   /**
    * Copies of hot entries in this process.
    *
-   * @param maxSize The memory for copies of hot entries, counted as they are serialized. With 0,
-   *     none is kept.
+   * @param maxSize The memory for copies of hot entries, counted as they are serialized. As much
+   *     again may hold the stamps of recent hits. With 0, neither is kept.
    * @param hotReadsPerSecond How often a key must be read to be copied.
    * @param shareValues Whether all callers get the same object from a copy, even if it could be
-   *     modified. That spares deserializing it, and is right only if no caller does modify it.
+   *     modified. That spares copying it, and is right only if no caller does modify it.
    */
   public record Local(
       @DefaultValue("16MB") DataSize maxSize,

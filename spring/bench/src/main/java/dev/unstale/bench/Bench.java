@@ -27,14 +27,16 @@ public class Bench {
     Contestant ttl = Contestant.start("stock with a TTL", false, "unstale.enabled=false");
     Contestant evicting = Contestant.start("stock with @CacheEvict", true, "unstale.enabled=false");
     Contestant starter = Contestant.start("the starter", false);
-    Contestant remote = Contestant.start("no local copies", false, "unstale.local.max-size=0");
+    Contestant remote =
+        Contestant.start("no hot keys", false, "unstale.local.hot-reads-per-second=1000000000");
+    Contestant forgetful = Contestant.start("no memory", false, "unstale.local.max-size=0");
     Staleness staleness = new Staleness(uncached);
     for (Contestant contestant : List.of(ttl, evicting, starter)) {
       staleness.run(contestant);
     }
     Costs.hitRate(starter, uncached);
     Costs.memory(ttl, starter);
-    Costs.hitTimes(ttl, remote, starter);
+    Costs.hitTimes(ttl, remote, forgetful, starter);
     System.exit(0);
   }
 

@@ -91,30 +91,39 @@ final class Costs {
    * The rounds take turns, and each ratio is the median of theirs. The entries are those of the
    * starter.
    */
-  static void hitTimes(Contestant stock, Contestant remote, Contestant starter) {
-    double[][] nanos = new double[5][ROUNDS];
+  static void hitTimes(
+      Contestant stock, Contestant remote, Contestant forgetful, Contestant starter) {
+    double[][] nanos = new double[6][ROUNDS];
     List<LongFunction<Object>> calls =
         List.of(
             i -> stock.catalog().product(i % 1000),
             i -> remote.catalog().product(i % 1000),
             i -> starter.catalog().product(7),
             i -> stock.catalog().mutable(7),
-            i -> starter.catalog().mutable(7));
+            i -> starter.catalog().mutable(7),
+            i -> forgetful.catalog().product(i % 1000));
     for (int round = -ROUNDS; round < ROUNDS; round++) {
       for (int call = calls.size() - 1; call >= 0; call--) {
         nanos[call][Math.max(round, 0)] = time(calls.get(call));
       }
     }
     double hit = medianRatio(nanos[1], nanos[0]);
+    double first = medianRatio(nanos[5], nanos[0]);
+    double mutable = medianRatio(nanos[3], nanos[4]);
     double hot = medianRatio(nanos[0], nanos[2]);
     Arrays.sort(nanos[0]);
     System.out.printf(
-        "Spring hit from Redis: %.2fx the stock hit's %.0f us; target 1.5x: %s%n",
-        hit, nanos[0][ROUNDS / 2] / 1000, Bench.verdict(hit <= 1.5));
+        "Spring hit from Redis: %.2fx the stock hit's %.0f us, and %.2fx by the script; target"
+            + " 1.5x: %s and %s%n",
+        hit,
+        nanos[0][ROUNDS / 2] / 1000,
+        first,
+        Bench.verdict(hit <= 1.5),
+        Bench.verdict(first <= 1.5));
     System.out.printf(
         "Spring hot key: %.0fx faster, and %.0fx if each caller needs its own copy; target 50x:"
             + " %s%n",
-        hot, medianRatio(nanos[3], nanos[4]), Bench.verdict(hot >= 50));
+        hot, mutable, Bench.verdict(Math.min(hot, mutable) >= 50));
   }
 
   private static double time(LongFunction<Object> call) {

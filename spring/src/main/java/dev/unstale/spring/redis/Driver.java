@@ -1,6 +1,7 @@
 package dev.unstale.spring.redis;
 
 import java.util.List;
+import org.jspecify.annotations.Nullable;
 
 /** Runs scripts over the application's own connection factory. Scripts always go to a primary. */
 interface Driver {
@@ -8,6 +9,16 @@ interface Driver {
   List<Reply> run(List<Script.Call> calls) throws Exception;
 
   boolean isCluster();
+
+  /** Whether {@link #getTogether} can be used, and would go to a primary. */
+  default boolean canGetTogether() {
+    return false;
+  }
+
+  /** The values of any keys, with one {@code MGET}. */
+  default List<byte @Nullable []> getTogether(List<byte[]> keys) throws Exception {
+    throw new UnsupportedOperationException();
+  }
 
   /** A name for the server that has this key. */
   default String serverOf(byte[] key) {

@@ -37,6 +37,7 @@ public final class Entries {
 
   private final Link link;
   private final UnstaleProperties properties;
+  private final KnownEntries known;
 
   /** What a caller does about a key that has no entry. */
   public enum OnMiss {
@@ -50,6 +51,7 @@ public final class Entries {
   Entries(Link link, UnstaleProperties properties) {
     this.link = link;
     this.properties = properties;
+    known = new KnownEntries(link, properties.local().maxSize().toBytes());
   }
 
   /**
@@ -57,6 +59,22 @@ public final class Entries {
    * isTrusted}, a copy of rows counts as missing.
    */
   public Entry read(byte[] key, OnMiss onMiss, long refresh, boolean withStamps, boolean isTrusted)
+      throws Refusal {
+    if (!isTrusted || !known.isOn()) {
+      return readByScript(key, onMiss, refresh, withStamps, isTrusted);
+    }
+    Entry entry = known.read(key);
+    if (entry == null) {
+      entry = readByScript(key, onMiss, refresh, true, true);
+      if (entry.isHit()) {
+        known.add(key, entry, refresh);
+      }
+    }
+    return entry;
+  }
+
+  private Entry readByScript(
+      byte[] key, OnMiss onMiss, long refresh, boolean withStamps, boolean isTrusted)
       throws Refusal {
     long start = System.nanoTime();
     long lease = onMiss == OnMiss.NOTHING ? 0 : properties.lease().toMillis();

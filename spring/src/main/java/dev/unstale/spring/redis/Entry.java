@@ -1,6 +1,7 @@
 package dev.unstale.spring.redis;
 
 import dev.unstale.spring.reads.Stamp;
+import java.util.ArrayList;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
@@ -24,7 +25,7 @@ public final class Entry {
 
   /** Whether it has a value that may be served. */
   public boolean hasValue() {
-    return state.equals("hit") || state.equals("refresh") || isData();
+    return isHit() || state.equals("refresh") || isData();
   }
 
   /** Whether its value is known to be no copy of rows. */
@@ -40,6 +41,17 @@ public final class Entry {
   /** The value's bytes, or null if another reader has stored "not found". */
   public byte @Nullable [] value() {
     return reply.raw(1).equals("v") ? reply.items().get(2) : null;
+  }
+
+  Entry withValue(byte[] value) {
+    List<byte[]> items = new ArrayList<>(reply.items());
+    items.set(2, value);
+    return new Entry(new Reply(items));
+  }
+
+  /** Whether it is a copy of rows that needs no refresh. */
+  boolean isHit() {
+    return state.equals("hit");
   }
 
   /** What a fill needs, if this caller is to load. */

@@ -31,12 +31,11 @@ final class LettuceDriver implements Driver {
   }
 
   @Override
-  @SuppressWarnings("unchecked")
   public List<Reply> run(List<Script.Call> calls) throws Exception {
     long deadline = System.nanoTime() + timeout.toNanos();
     List<RedisFuture<List<byte[]>>> sent = new ArrayList<>(calls.size());
     try (RedisConnection connection = factory.getConnection()) {
-      var commands = (RedisClusterAsyncCommands<byte[], byte[]>) connection.getNativeConnection();
+      var commands = commandsOf(connection);
       for (Script.Call call : calls) {
         sent.add(
             commands.evalsha(
@@ -66,8 +65,40 @@ final class LettuceDriver implements Driver {
       }
       return replies;
     } finally {
-      // Otherwise Lettuce would send them once it has reconnected.
-      sent.stream().filter(reply -> !reply.isDone()).forEach(reply -> reply.cancel(false));
+      sent.forEach(LettuceDriver::withdraw);
+    }
+  }
+
+  @Override
+  public boolean canGetTogether() {
+    return !isCluster() && factory.getClientConfiguration().getReadFrom().isEmpty();
+  }
+
+  @Override
+  public List<byte @Nullable []> getTogether(List<byte[]> keys) throws Exception {
+    try (RedisConnection connection = factory.getConnection()) {
+      var reply = commandsOf(connection).mget(array(keys));
+      try {
+        List<byte @Nullable []> values = new ArrayList<>(keys.size());
+        reply
+            .get(timeout.toNanos(), NANOSECONDS)
+            .forEach(it -> values.add(it.getValueOrElse(null)));
+        return values;
+      } finally {
+        withdraw(reply);
+      }
+    }
+  }
+
+  @SuppressWarnings("unchecked")
+  private static RedisClusterAsyncCommands<byte[], byte[]> commandsOf(RedisConnection connection) {
+    return (RedisClusterAsyncCommands<byte[], byte[]>) connection.getNativeConnection();
+  }
+
+  /** Otherwise Lettuce would send the command once it has reconnected. */
+  private static void withdraw(RedisFuture<?> reply) {
+    if (!reply.isDone()) {
+      reply.cancel(false);
     }
   }
 

@@ -9,6 +9,7 @@ import dev.unstale.spring.reads.Refusal;
 import java.time.Duration;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CountDownLatch;
@@ -19,10 +20,11 @@ import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.locks.LockSupport;
 import org.apache.commons.logging.Log;
 import org.apache.commons.logging.LogFactory;
+import org.jspecify.annotations.Nullable;
 import org.springframework.core.NestedExceptionUtils;
 import org.springframework.util.function.SingletonSupplier;
 
-/** Runs scripts, and stops waiting for a server that has failed until it answers a probe. */
+/** Sends commands, and stops waiting for a server that has failed until it answers a probe. */
 final class Link {
   private static final Log LOG = LogFactory.getLog(Link.class);
   private static final Script PROBE = Script.of("return {}");
@@ -69,13 +71,26 @@ final class Link {
   }
 
   List<Reply> run(List<Script.Call> calls) throws Refusal {
+    return send(calls.stream().map(call -> call.keys().get(0)).toList(), () -> driver.run(calls));
+  }
+
+  boolean canGetTogether() {
+    return driver.canGetTogether();
+  }
+
+  List<byte @Nullable []> getTogether(List<byte[]> keys) throws Refusal {
+    return send(keys.subList(0, 1), () -> driver.getTogether(keys));
+  }
+
+  /** {@code keys} has one for each server that the commands go to. */
+  private <T> T send(List<byte[]> keys, Callable<T> commands) throws Refusal {
     if (Thread.currentThread().getName().startsWith("lettuce-")) {
       throw new Refusal(Reason.OTHER_THREAD, "Lettuce's own threads can't wait for Redis");
     }
     awaitConnection();
     if (!down.isEmpty()) {
-      for (Script.Call call : calls) {
-        Refusal refusal = down.get(driver.serverOf(call.keys().get(0)));
+      for (byte[] key : keys) {
+        Refusal refusal = down.get(driver.serverOf(key));
         if (refusal != null) {
           throw refusal;
         }
@@ -84,11 +99,11 @@ final class Link {
     Caller caller = Caller.current();
     caller.beginOwnWait();
     try {
-      return driver.run(calls);
+      return commands.call();
     } catch (InterruptedException e) {
       throw interrupted();
     } catch (Exception e) {
-      throw onFailure(calls, NestedExceptionUtils.getMostSpecificCause(e));
+      throw onFailure(keys, NestedExceptionUtils.getMostSpecificCause(e));
     } finally {
       caller.endOwnWait();
     }
@@ -116,7 +131,7 @@ final class Link {
     }
   }
 
-  private Refusal onFailure(List<Script.Call> calls, Throwable cause) {
+  private Refusal onFailure(List<byte[]> keys, Throwable cause) {
     Refusal refusal = new Refusal(Reason.REDIS, "Redis failed: " + cause);
     // A server that sends an error, as for a key of another type, can still serve other calls.
     if (String.valueOf(cause.getMessage()).matches("(?s)(ERR|WRONGTYPE|OOM|NOPERM|CROSSSLOT) .*")) {
@@ -128,8 +143,7 @@ final class Link {
       }
       return refusal;
     }
-    for (Script.Call call : calls) {
-      byte[] key = call.keys().get(0);
+    for (byte[] key : keys) {
       String server = driver.serverOf(key);
       if (down.putIfAbsent(server, refusal) == null) {
         LOG.warn(
