@@ -51,7 +51,7 @@ fn with_spring_boot_3_on_mysql_and_a_single_server() -> Result<()> {
 
 #[test]
 fn with_spring_boot_3_on_mysql_and_sentinel() -> Result<()> {
-    passes(Topology::Sentinel, &[], "RemediesTest")
+    passes(Topology::Sentinel, &[], "RemediesTest,SentinelFailover")
 }
 
 #[test]

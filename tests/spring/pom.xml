@@ -71,5 +71,6 @@
 
   <properties>
     <mybatis-starter.version>3.0.5</mybatis-starter.version>
+    <surefire.runOrder>alphabetical</surefire.runOrder>
   </properties>
 </project>
