@@ -45,7 +45,8 @@ local function role_after(text, previous)
   if string.find(backwards, '^[<>=]') then
     return not string.find(backwards, '^>+%-') and 'operand' or nil
   end
-  return string.find(backwards, '^%(%s*ni%f[^%w_]') and 'in' or WORDS[string.reverse(string.match(backwards, '^[%w_]*'))]
+  local word = string.reverse(string.match(backwards, '^[%w_]*'))
+  return string.find(backwards, '^%(%s*ni%f[^%w_]') and 'in' or WORDS[word]
 end
 
 -- The SQL without comments, with a parameter such as `:p1` for each value or IN list of values, and the values
@@ -64,7 +65,8 @@ local function normalize()
     local stop, comment = token_end(start)
     local token, previous = string.sub(sql, start, stop), role
     local value = as_value(token)
-    at, role = stop + 1, (value or token == '?') and role_after(last == '-' and last .. before or before, previous) or nil
+    at = stop + 1
+    role = (value or token == '?') and role_after(last == '-' and last .. before or before, previous) or nil
     last = token
     if token == '?' then
       bound = bound + 1

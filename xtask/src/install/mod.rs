@@ -140,6 +140,12 @@ pub fn linters() -> Result<Prefix> {
         .ok_or(Unavailable("the linters need micromamba, mamba or conda").into())
 }
 
+/// Lua 5.1, which is what Redis runs, with the modules of Luacheck.
+pub fn luacheck() -> Result<Prefix> {
+    debian::unpack("luacheck", &["lua-check", "lua5.1", "lua-argparse", "lua-filesystem"], &[])?
+        .ok_or(Unavailable("Luacheck needs apt-get").into())
+}
+
 /// Biome, and TypeScript with the Node.js that runs it.
 pub fn web_linters() -> Result<Prefix> {
     conda::install("web-linters", &["biome=2.4".into(), "typescript=5.9".into()])?

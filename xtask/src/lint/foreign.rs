@@ -1,4 +1,4 @@
-//! The usual linters, for each Go, Java, PHP and Python file.
+//! The usual linters, for each Go, Java, Lua, PHP and Python file.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -14,6 +14,7 @@ const CHECKSTYLE_VERSION: &str = "12.3.1";
 const MYPY: &str = "mypy==2.4.1";
 
 pub fn run() -> Result<()> {
+    lua()?;
     go()?;
     java()?;
     php()?;
@@ -60,6 +61,16 @@ fn java() -> Result<()> {
         check(javac.args(files.iter().filter(|file| Path::new(file).parent() == Some(folder))))?;
     }
     Ok(())
+}
+
+fn lua() -> Result<()> {
+    let prefix = install::luacheck()?;
+    let mut lua = prefix.command("lua5.1");
+    lua.env("LUA_PATH", format!("{0}/?.lua;{0}/?/init.lua", prefix.path.join("share/lua/5.1").display()));
+    lua.env("LUA_CPATH", prefix.library_folder().join("lua/5.1/?.so"));
+    // In a folder, it checks each *.lua file.
+    lua.arg(prefix.path.join("bin/luacheck")).args(["--quiet", "--no-color", "."]);
+    check(&mut lua).map(drop)
 }
 
 fn php() -> Result<()> {
