@@ -40,8 +40,8 @@ final class Copier {
   static @Nullable Supplier<@Nullable Object> of(@Nullable Object value, @Nullable Object twin) {
     try {
       Supplier<@Nullable Object> copies = new Copier().plan(value, twin, 0);
-      Object unused = copies.get();
-      return copies;
+      // Some fields and constructors refuse only when they are used.
+      return copies.get() == null ? null : copies;
     } catch (ReflectiveOperationException | RuntimeException e) {
       return null;
     }
