@@ -56,6 +56,19 @@ tests:
               summary: Keys may be stale by 1m 30s.
               description: "`unstale status` shows the fault, sweep or refused key that holds it up."
 
+  - name: a pair with no leader is named though others have one, and a pair that was removed is not
+    interval: 1m
+    input_series:
+      - { series: 'unstale_leader{job="shop", instance="a", source="s0", cache="eu"}', values: 1x10 }
+      - { series: 'unstale_leader{job="shop", instance="b", source="s0", cache="eu"}', values: 0x10 }
+      - { series: 'unstale_leader{job="shop", instance="a", source="s1", cache="eu"}', values: 0x10 }
+      - { series: 'unstale_leader{job="shop", instance="a", source="removed", cache="eu"}', values: 1x2 stale }
+    promql_expr_test:
+      - expr: count by (alertname, source, cache) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples:
+          - { labels: '{alertname="UnstaleNoLeader", source="s1", cache="eu"}', value: 1 }
+
   - name: a daemon that was never scraped counts as no leader
     interval: 1m
     promql_expr_test:

@@ -1,10 +1,12 @@
 # Give the copies that share a `name` and a Redis one Prometheus job of their own.
+# With several sources or caches, an alert has the labels `source` and `cache` of its pair.
 groups:
   - name: unstale
     rules:
       - alert: UnstaleNoLeader
         expr: |
-          count by (job) (last_over_time(unstale_leader[1d])) unless on (job) unstale_leader == 1
+          count by (job, source, cache) (unstale_leader) unless on (job, source, cache) unstale_leader == 1
+          or on (job) (count by (job) (last_over_time(unstale_leader[1d])) unless on (job) unstale_leader == 1)
           or absent_over_time(unstale_leader[1d])
         for: 1m
         labels: { severity: critical }

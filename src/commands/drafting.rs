@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
+use super::pairs::PairChoice;
 use super::terminal::remark;
 use crate::config::{Config, PipelineConfig, Rewritten};
 
@@ -24,6 +25,8 @@ pub struct Drafting {
     /// Write the draft to this new file, instead of standard output
     #[arg(long = "output", short = 'o', value_name = "FILE")]
     destination: Option<PathBuf>,
+    #[command(flatten)]
+    choice: PairChoice,
 }
 
 impl Drafting {
@@ -40,9 +43,9 @@ impl Drafting {
                 .with_context(|| format!("{} can't be written", path.display()))?;
         }
         let path = self.config.as_deref().or(Some(Path::new("config.toml")).filter(|path| path.exists()));
-        let (Config { pipeline, .. }, start) =
+        let (config, start) =
             Config::load_for_draft(path, [("mysql", self.mysql.clone()), ("redis", self.redis.clone())])?;
-        Ok((pipeline, start))
+        Ok((self.choice.only(config)?, start))
     }
 
     /// Writes the draft to its file. Returns false if there is none, so that it belongs on standard output.

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::{Action, BEAT, BarrierState, Time};
+use super::{Action, BEAT, BarrierState, Ticks, Time};
 use crate::change::{LogEnd, Position, Progress};
 
 /// A request that comes while a barrier is under way is one of a crowd. The next barrier then begins this long
@@ -125,20 +125,25 @@ impl Barriers {
     }
 
     /// When the next barrier may begin, or `None` while the newest has yet to reach its end of the log.
-    pub fn begin_at(&self) -> Option<Time> {
-        matches!(self.stage, Stage::Idle).then(|| self.began + self.hurried.unwrap_or(BEAT))
+    pub fn begin_at(&self, ticks: Option<Ticks>) -> Option<Time> {
+        matches!(self.stage, Stage::Idle).then(|| match ticks {
+            _ if let Some(interval) = self.hurried => self.began + interval,
+            Some(ticks) => ticks.next_barrier(self.began),
+            None => self.began + BEAT,
+        })
     }
 
     /// Begins a barrier, or asks for its end of the log. `marked` is what the mark is known to say.
     pub fn poll(
         &mut self,
         now: Time,
+        ticks: Option<Ticks>,
         marked: BarrierState,
         progress: Option<&Progress>,
         actions: &mut Vec<Action>,
     ) {
         match self.stage {
-            Stage::Idle if self.begin_at().is_some_and(|at| at <= now) => {
+            Stage::Idle if self.begin_at(ticks).is_some_and(|at| at <= now) => {
                 self.state.begun += 1;
                 self.stage = Stage::Announcing;
                 self.began = now;

@@ -11,19 +11,19 @@ use futures_util::StreamExt;
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
 use tokio::sync::{Notify, oneshot};
-use tokio::time::{MissedTickBehavior, interval, sleep, sleep_until, timeout};
+use tokio::time::{sleep, sleep_until, timeout};
 
 use super::bloom::{BloomFilters, upkeep};
 use super::coverage::{CoverageKeeper, removed_rules};
 use super::definitions::DefinitionKeeper;
-use super::election::Won;
+use super::election::{Won, hand_over};
 use super::perform::{MarkLost, Performed, Performer};
 use super::source::{SourceReport, SourceWatch, Tail};
 use super::tracked::Registrar;
 use super::value::continuous_audit;
 use super::{Pipeline, Stop, index};
 use crate::change::{Cause, STAMPS, Stale, Step};
-use crate::engine::{BEAT, Engine, Outcome, Settings};
+use crate::engine::{BEAT, Engine, Outcome, Settings, Ticks};
 
 use crate::redis::Written;
 use crate::telemetry::Component;
@@ -72,7 +72,7 @@ pub async fn serve(
     let unfinished_removals = Cell::new(coverage.removed.len());
     let coverage = CoverageKeeper::new(pipeline, coverage);
     coverage.advance(&mut engine);
-    let hurry = Notify::new();
+    let (hurry, hears_readers) = (Notify::new(), Cell::new(false));
     let filters = BloomFilters::resume(&pipeline.config, &pipeline.redis, &hurry, leadership.filter_fields());
     let performer =
         Performer::new(pipeline, &filters, &coverage, &definitions, &source, registrar.as_ref(), leadership);
@@ -80,7 +80,7 @@ pub async fn serve(
 
     // In a set, they are polled only when they have news.
     let mut chores: FuturesUnordered<LocalBoxFuture<Infallible>> = FuturesUnordered::new();
-    chores.push(Box::pin(hear_readers(pipeline, &filters, &hurry)));
+    chores.push(Box::pin(hear_readers(pipeline, &filters, &hurry, &hears_readers)));
     chores.push(Box::pin(index::keep(pipeline)));
     chores.push(Box::pin(follow_primaries(pipeline)));
     chores.push(Box::pin(upkeep::keep(pipeline, &filters)));
@@ -92,8 +92,10 @@ pub async fn serve(
         chores.push(Box::pin(continuous_audit::keep(pipeline, audit)));
     }
     let mut alarm = pin!(sleep_until(clock.instant(clock.now())));
-    let mut gauges = interval(GAUGE_INTERVAL);
-    gauges.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut gauge_alarm = pin!(sleep(Duration::ZERO));
+    // Readers of tracked reads judge the lag without asking for barriers.
+    let may_rest = !pipeline.config.pair.is_only_pair() && registrar.is_none();
+    let ticks = Ticks { origin: clock.now() };
     let (mut actions, mut running) = (Vec::new(), FuturesUnordered::new());
     let how = loop {
         let now = clock.now();
@@ -119,12 +121,16 @@ pub async fn serve(
                 Err(MarkLost(why)) => return Ok(Ending::MarkLost(why)),
             },
             how = &mut *stop => break how.unwrap_or(Stop::HandOver),
-            _ = gauges.tick() => {
+            () = &mut gauge_alarm => {
                 coverage.advance(&mut engine);
                 let gauges = engine.gauges(clock.now());
                 pipeline.status.show(&gauges);
                 performer.show_faults(&gauges);
                 upkeep::show(pipeline, &filters);
+                let ticks = (may_rest && hears_readers.get() && !engine.has_work()).then_some(ticks);
+                engine.rest(ticks);
+                pipeline.rest.set(clock, ticks);
+                gauge_alarm.as_mut().reset(pipeline.rest.end_of(GAUGE_INTERVAL));
             }
             step = tail.next(), if engine.has_room() => {
                 let step = step.context("the log's reader has stopped")?;
@@ -148,7 +154,10 @@ pub async fn serve(
     let hands_over = how == Stop::HandOver;
     match timeout(HAND_OVER_LIMIT, performer.finish(hands_over, engine.barrier(), &engine.checkpoint())).await
     {
-        Ok(Ok(Written::Yes { .. })) if hands_over => tracing::info!("handed the mark over"),
+        Ok(Ok(Written::Yes { .. })) if hands_over => {
+            hand_over::announce(pipeline).await;
+            tracing::info!("handed the mark over");
+        }
         Ok(Ok(Written::Yes { .. })) => {}
         _ => tracing::warn!("the mark could not be handed over; a successor resumes from its last state"),
     }
@@ -187,7 +196,7 @@ fn act_on(
 /// A primary that has been replaced may go on taking deletes, so no error need show it.
 async fn follow_primaries(pipeline: &Pipeline) -> Infallible {
     loop {
-        sleep(BEAT).await;
+        pipeline.rest.sleep(BEAT).await;
         let refresh = async || {
             pipeline.redis.redis.refresh().await.map_err(|error| {
                 format!("the primaries of {} can't be asked for: {error}", pipeline.config.redis)
@@ -198,16 +207,15 @@ async fn follow_primaries(pipeline: &Pipeline) -> Infallible {
 }
 
 /// Without this subscription barriers still come, only at their own pace.
-async fn hear_readers(pipeline: &Pipeline, filters: &BloomFilters<'_>, hurry: &Notify) -> Infallible {
-    let channel = unstale_client::mark::barrier_channel(&pipeline.config.name);
-    loop {
-        let heard = |message: &[u8]| {
-            filters.hear(message);
-            hurry.notify_one();
-        };
-        if let Err(error) = pipeline.redis.listen(&channel, heard).await {
-            tracing::debug!(%error, "requests for barriers can't be heard");
-        }
-        sleep(Duration::from_secs(1)).await;
-    }
+async fn hear_readers(
+    pipeline: &Pipeline,
+    filters: &BloomFilters<'_>,
+    hurry: &Notify,
+    is_heard: &Cell<bool>,
+) -> Infallible {
+    let heard = |message: &[u8]| {
+        filters.hear(message);
+        hurry.notify_one();
+    };
+    pipeline.subscribe(&unstale_client::mark::barrier_channel(&pipeline.config.name), is_heard, heard).await
 }

@@ -23,6 +23,6 @@ pub async fn keep(pipeline: &Pipeline) -> Infallible {
             pipeline.retry(Component::Kafka, ensure).await;
         }
         pipeline.status.health.awaits(Component::Kafka, false);
-        tokio::time::sleep(CHECK_INTERVAL).await;
+        pipeline.rest.sleep(CHECK_INTERVAL).await;
     }
 }

@@ -13,7 +13,7 @@ use super::summary::{FilterLine, IndexReport, Queue, Summary, Totals};
 use super::sweeps::Sweeps;
 use super::{Component, FilterGauges, Health, Shared};
 use crate::change::{CountedTemplate, Keys, Op, Round, Route, TemplateId};
-use crate::config::PipelineConfig;
+use crate::config::{PairName, PipelineConfig};
 use crate::engine::{Gauges, Time};
 use crate::redis::Deleted;
 
@@ -23,8 +23,8 @@ const HISTORY: Duration = Duration::from_secs(300);
 const HOT_PERIOD: Duration = Duration::from_secs(60);
 /// The lag at which the alert `UnstaleLagging` fires.
 pub const LAG_ALERT: Duration = Duration::from_secs(30);
-/// Readers wait a second for a barrier, and an idle daemon begins one twice a second.
-const FILTER_LAG_LIMIT: Duration = Duration::from_secs(2);
+/// Readers wait a second for a barrier, and a pair that rests begins one every two seconds.
+const FILTER_LAG_LIMIT: Duration = Duration::from_secs(3);
 const SHOWN_TEMPLATES: usize = 20;
 const SHOWN_KEYS: usize = 10;
 
@@ -96,7 +96,7 @@ impl Status {
         self.metrics.forget_filters();
         let mut state = self.state.lock();
         state.leader.filters.clear();
-        state.name = config.name.clone();
+        state.name = config.pair.daemon_name().into();
         state.rules = config.rules.rules.len();
         state.servers =
             vec![(Component::Mysql, config.mysql.to_string()), (Component::Redis, config.redis.to_string())];
@@ -106,10 +106,14 @@ impl Status {
     }
 
     /// Records where the page is served, so that standbys and `unstale status` can point to it.
-    pub fn served_at(&self, address: SocketAddr) {
+    pub fn served_at(&self, address: SocketAddr, pair: &PairName) {
+        let [(_, source), (_, cache)] = pair.labels();
+        let query = if pair.is_shown() { format!("?source={source}&cache={cache}") } else { String::new() };
         self.state.lock().page = Some(match &self.host {
-            Some(host) if address.ip().is_unspecified() => format!("http://{host}:{}/", address.port()),
-            _ => format!("http://{address}/"),
+            Some(host) if address.ip().is_unspecified() => {
+                format!("http://{host}:{}/{query}", address.port())
+            }
+            _ => format!("http://{address}/{query}"),
         });
     }
 
@@ -117,6 +121,10 @@ impl Status {
     pub fn reloaded(&self, problem: Option<String>) {
         self.metrics.reloaded(problem.is_some());
         self.state.lock().reload_problem = problem;
+    }
+
+    pub(super) fn has_reload_problem(&self) -> bool {
+        self.state.lock().reload_problem.is_some()
     }
 
     /// Records that another process has just written the mark, with this summary.
@@ -253,7 +261,7 @@ impl Status {
     }
 
     /// All that the page shows, with at most `most_rules` of the rules that `search` finds.
-    pub fn for_page(&self, search: &str, most_rules: usize) -> Value {
+    pub(super) fn for_page(&self, search: &str, most_rules: usize) -> Value {
         let (found_rules, found_count) = self.metrics.by_template.search(search, most_rules);
         let summary = self.summary();
         let State { name, servers, rules, leader, other_leader, .. } = &*self.state.lock();

@@ -142,6 +142,7 @@ fn the_alerts_and_the_dashboard_work_with_prometheus() -> Result<()> {
     {
         let query =
             target["expr"].as_str().unwrap().replace("$job", "shop").replace("$__rate_interval", "5m");
+        let query = query.replace("$source", ".*").replace("$cache", ".*");
         wait_for(&format!("an answer to {query}"), || has_answer(&query))?;
     }
     Ok(())

@@ -1,7 +1,11 @@
 //! The status page, as an operator sees it in a browser. The cases share one browser and one set of servers.
 
+use std::path::Path;
+
 use redis::TypedCommands;
 use serde_json::{Value, json};
+use xtask::daemon::server_lists;
+use xtask::process::free_port;
 
 use crate::support::*;
 
@@ -46,6 +50,7 @@ fn the_page_shows_what_is_true_now_with_chromium() -> Result<()> {
         every_rule_can_be_reached,
         a_refused_reload_shows,
         a_standby_points_to_the_leader,
+        pairs_are_listed_and_lead_to_their_figures,
         a_silent_daemon_leaves_only_figures_marked_as_old,
         lag_and_a_running_sweep_show,
         each_truncate_has_its_own_line,
@@ -133,6 +138,22 @@ fn a_standby_points_to_the_leader(Scene { browser, daemon, world }: &mut Scene) 
     browser.wait_for_text("#rules", r"typo:\{id\} – –")?;
     browser.click("#notices a")?;
     browser.wait_for_text("#state", "^leader, ready$").map(drop)
+}
+
+fn pairs_are_listed_and_lead_to_their_figures(Scene { browser, daemon, world }: &mut Scene) -> Result<()> {
+    let caches = [world.redis.url(), format!("redis://127.0.0.1:{}", free_port()?)];
+    let config = server_lists(&[world.mysql.url()], &caches) + &rule("c.idle", "'paired:{id}'");
+    let mut paired = Daemon::with_own_servers(Path::new(env!("CARGO_BIN_EXE_unstale")), &config)?;
+    paired.launch()?;
+    paired.wait_for_readyz(503, "1 of 2")?;
+    browser.open(paired.http_port)?;
+    browser.wait_for_text("#pairs", "^s0 → c0 leader s0 → c1 fault: Redis$")?;
+    browser.wait_for_text("#name", "^unstale, s0 → c0$")?;
+    browser.click("#pairs > :last-child")?;
+    browser.wait_for_text("#name", "^unstale, s0 → c1$")?;
+    browser.wait_for_text("#servers", "fault .*Connection refused")?;
+    browser.open(daemon.http_port)?;
+    browser.wait_for_text("#state", "^leader").map(drop)
 }
 
 fn a_silent_daemon_leaves_only_figures_marked_as_old(

@@ -25,3 +25,19 @@ export function size(bytes) {
 export function count(number, noun) {
   return `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
 }
+
+/** @type {Record<string, string>} */
+const PARTS = {
+  mysql: "MySQL",
+  redis: "Redis",
+  kafka: "Kafka",
+  deletes: "Deletes",
+  rules: "Rules",
+  filters: "Bloom filters",
+  readers: "Tracked reads",
+};
+
+/** @param {string} part As the daemon names it. */
+export function partName(part) {
+  return PARTS[part] ?? part;
+}

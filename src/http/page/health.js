@@ -1,24 +1,15 @@
 // The top of the page: this instance's role, what needs attention, and the servers.
 
 import { badge, element, fill, keyed } from "./dom.js";
-import { duration } from "./format.js";
+import { duration, partName } from "./format.js";
+import { pairName } from "./pairs.js";
 import { currentSample } from "./work.js";
 
 /** @import { Content, Tone } from "./dom.js" */
 /** @import { OtherLeader, Page } from "./page.js" */
 
-/** A leader writes to Redis twice a second. */
+/** A leader writes to Redis at least once a second. */
 const LEADER_SILENCE_SECONDS = 2;
-/** @type {Record<string, string>} */
-const PARTS = {
-  mysql: "MySQL",
-  redis: "Redis",
-  kafka: "Kafka",
-  deletes: "Deletes",
-  rules: "Rules",
-  filters: "Bloom filters",
-  readers: "Tracked reads",
-};
 
 /** @param {Tone} tone @param {string} title @param {Content[]} text */
 function notice(tone, title, ...text) {
@@ -46,7 +37,7 @@ function leaderNotices({ other_leader: leader, summary }) {
   return [
     notice("faint", "Another instance leads", `The leader is ${name}. `, ...whereFiguresAre(leader, summary.host)),
     ...Object.entries(leader.faults).map(([part, why]) =>
-      notice("bad", `The leader has a fault: ${PARTS[part] ?? part}`, why),
+      notice("bad", `The leader has a fault: ${partName(part)}`, why),
     ),
   ];
 }
@@ -69,14 +60,13 @@ function notices(page) {
     );
   }
   for (const [part, why] of Object.entries(summary.faults)) {
-    if (servers.every((server) => server.part !== part))
-      found.push(notice("bad", `Fault: ${PARTS[part] ?? part}`, why));
+    if (servers.every((server) => server.part !== part)) found.push(notice("bad", `Fault: ${partName(part)}`, why));
   }
   if (summary.reload_problem) {
     found.push(notice("wait", "The config was not reloaded, so the old one still applies", summary.reload_problem));
   }
   if (summary.index?.problem) found.push(notice("wait", "The key index is not available", summary.index.problem));
-  const prepared = awaited.filter((part) => !summary.faults[part]).map((part) => PARTS[part] ?? part);
+  const prepared = awaited.filter((part) => !summary.faults[part]).map(partName);
   if (prepared.length > 0) found.push(notice("wait", "Still being prepared", prepared.join(", ")));
   return found;
 }
@@ -100,7 +90,9 @@ function ownState(page) {
 
 /** @param {Page} page */
 export function drawHealth(page) {
-  const { name, servers, summary } = page;
+  const { servers, summary } = page;
+  const pair = page.pairs?.find(({ shown }) => shown);
+  const name = pair ? `${page.name}, ${pairName(pair)}` : page.name;
   const [tone, state] = ownState(page);
   document.title = tone === "good" ? name : `${name}: ${state}`;
   fill("name", name);

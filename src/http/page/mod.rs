@@ -1,15 +1,14 @@
 //! The status page: static files built into the binary, and the JSON that they poll.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{RawQuery, State};
-use axum::http::header;
+use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
 
-use super::Status;
+use super::Statuses;
 
 /// The content security policy. The page shows keys, which come from users' rows, so nothing may load from
 /// elsewhere and no text may become markup.
@@ -33,16 +32,18 @@ fn file<T: IntoResponse>(
     (headers, body)
 }
 
-/// The parameter `search` narrows the rules, and `rules` says how many of them to send.
-async fn figures(State(status): State<Arc<Status>>, RawQuery(query): RawQuery) -> impl IntoResponse {
+/// The parameters `source` and `cache` choose the pair, `search` narrows the rules, and `rules` says how many of
+/// them to send.
+async fn figures(State(all): State<Statuses>, RawQuery(query): RawQuery) -> impl IntoResponse {
     let query = query.unwrap_or_default();
     let parameters: HashMap<_, _> = url::form_urlencoded::parse(query.as_bytes()).collect();
     let search = parameters.get("search").map_or("", |search| search);
     let rules = parameters.get("rules").and_then(|rules| rules.parse().ok()).unwrap_or(DEFAULT_RULES);
-    file("application/json", status.for_page(search, rules).to_string())
+    let page = all.for_page(&query, search, rules).ok_or(StatusCode::SERVICE_UNAVAILABLE);
+    page.map(|page| file("application/json", page.to_string()))
 }
 
-pub fn routes() -> Router<Arc<Status>> {
+pub fn routes() -> Router<Statuses> {
     let script = |text: &'static str| get(file("text/javascript; charset=utf-8", text));
     Router::new()
         .route("/", get(file("text/html; charset=utf-8", include_str!("index.html"))))
@@ -53,5 +54,6 @@ pub fn routes() -> Router<Arc<Status>> {
         .route("/tables.js", script(include_str!("tables.js")))
         .route("/dom.js", script(include_str!("dom.js")))
         .route("/format.js", script(include_str!("format.js")))
+        .route("/pairs.js", script(include_str!("pairs.js")))
         .route("/page.json", get(figures))
 }

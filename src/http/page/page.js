@@ -1,6 +1,7 @@
 // Polls page.json and has it drawn.
 
 import { drawHealth, drawSilence } from "./health.js";
+import { drawPairs } from "./pairs.js";
 import { drawTables } from "./tables.js";
 import { drawWork } from "./work.js";
 
@@ -21,8 +22,10 @@ import { drawWork } from "./work.js";
  * @typedef {{ id: string, faults: Record<string, string>, silent_seconds: number }
  *   & Record<"host" | "page", string | null>} OtherLeader
  * @typedef {{ head: string, left_out: number, tail: string }} Excerpt
+ * @typedef {{ faults: string[], lag_seconds: number } & Record<"source" | "cache" | "role", string>
+ *   & Record<"shown" | "ready" | "has_old_config", boolean>} Pair
  * @typedef {{ name: string, role: "starting" | "standby" | "leader", ready: boolean, awaited: string[],
- *   summary: Summary, other_leader: OtherLeader | null, servers: { part: string, place: string }[],
+ *   summary: Summary, other_leader: OtherLeader | null, servers: { part: string, place: string }[], pairs?: Pair[],
  *   history: Sample[], rules: Rule[], hot_keys: { id: string, key: Excerpt, part: Excerpt, times: number }[] }
  *   & Record<"now" | "lag_alert_seconds" | "rule_count" | "found_rule_count", number>} Page
  */
@@ -39,7 +42,9 @@ let [polls, timer] = [0, 0];
 
 /** @returns {Promise<Page | undefined>} */
 function fetchPage() {
-  const query = new URLSearchParams({ search: search.value, rules: `${ruleLimit}` });
+  const query = new URLSearchParams(location.search);
+  query.set("search", search.value);
+  query.set("rules", `${ruleLimit}`);
   return fetch(`page.json?${query}`, { signal: AbortSignal.timeout(PATIENCE_MS) })
     .then((answer) => (answer.ok ? answer.json() : undefined))
     .catch(() => undefined);
@@ -48,6 +53,7 @@ function fetchPage() {
 /** @param {Page | undefined} page */
 function draw(page) {
   document.getElementById("work")?.classList.toggle("outdated", !page);
+  drawPairs(page ?? last?.page, page !== undefined);
   if (!page) return drawSilence(last);
   last = { page, at: new Date() };
   document.body.dataset.role = page.role;

@@ -19,7 +19,7 @@ use crate::config::PipelineConfig;
 use crate::engine::Checkpoint;
 use crate::redis::MarkSnapshot;
 use crate::rules::{Bindings, Except, Rule, RuleTemplate};
-use crate::telemetry::Summary;
+use crate::telemetry::{Component, Summary};
 
 /// The rules that a mark covers, and the removed ones that still have deletes to finish.
 #[derive(Clone, Default)]
@@ -31,13 +31,20 @@ pub struct Coverage {
 }
 
 /// A rule, with the state of those of its templates that are recorded.
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub struct RecordedRule {
     /// As [`PipelineConfig::written_rules`] has it.
     written: Rc<str>,
     pub rule: Rule,
     /// By their places in `keys`.
     pub templates: BTreeMap<usize, TemplateState>,
+}
+
+/// Only what the mark records counts, and so not a rule's name or its place in the config.
+impl PartialEq for RecordedRule {
+    fn eq(&self, other: &Self) -> bool {
+        self.written == other.written && self.templates == other.templates
+    }
 }
 
 /// What is known of one template's keys.
@@ -317,7 +324,12 @@ pub fn lacked_by_leader(config: &PipelineConfig, mark: &MarkSnapshot) -> Option<
 /// The same, or else the templates that the leader has and can neither apply nor sweep.
 pub fn unserved(config: &PipelineConfig, mark: &MarkSnapshot) -> Option<String> {
     lacked_by_leader(config, mark).or_else(|| {
-        let unapplied = Coverage::of(config, &Bindings::default()).unapplied_in(&Coverage::recorded_in(mark));
+        let mut unapplied =
+            Coverage::of(config, &Bindings::default()).unapplied_in(&Coverage::recorded_in(mark));
+        // A rule for other sources' tables fits none here, and only the leader can tell that from a fault.
+        if !shows_fault_of_rules(mark) {
+            unapplied.retain(|id| !config.rules.rules[id.rule].may_lack_table);
+        }
         (!unapplied.is_empty()).then(|| {
             format!(
                 "the leader can't apply {} for lack of a table that fits; `unstale check` says why",
@@ -325,6 +337,11 @@ pub fn unserved(config: &PipelineConfig, mark: &MarkSnapshot) -> Option<String> 
             )
         })
     })
+}
+
+pub fn shows_fault_of_rules(mark: &MarkSnapshot) -> bool {
+    Summary::decode(mark.summary())
+        .is_some_and(|summary| summary.faults.contains_key(Component::Rules.name()))
 }
 
 #[cfg(test)]

@@ -1,11 +1,12 @@
 //! Waits, as a standby, until the mark is free or has stopped changing, and then takes it.
 
+pub mod hand_over;
 pub mod ownership;
 mod standby;
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use crate::config::{Problem, Problems};
 use crate::engine::{Checkpoint, Time};
@@ -16,9 +17,8 @@ use crate::redis::{self, Leadership, MarkSnapshot, MarkedCheckpoint, NewTerm};
 use crate::telemetry::{Component, Role};
 use standby::Standby;
 
-/// A leader that has missed six beats is dead or frozen. If it is neither, its next write fails.
+/// A leader that is silent for this long is dead or frozen. If it is neither, its next write fails.
 const SILENCE: Duration = Duration::from_secs(3);
-const POLL: Duration = Duration::from_millis(100);
 
 /// All that a term starts from.
 pub struct Won {
@@ -54,6 +54,15 @@ impl Clock {
 }
 
 pub async fn win(pipeline: &Pipeline) -> Result<Won, Problems> {
+    let listener = hand_over::Listener::default();
+    tokio::select! {
+        biased;
+        won = keep_trying(pipeline, &listener) => won,
+        never = listener.run(pipeline) => match never {},
+    }
+}
+
+async fn keep_trying(pipeline: &Pipeline, listener: &hand_over::Listener) -> Result<Won, Problems> {
     let mut attempts = pipeline.attempts(Component::Redis);
     let mut watched: Option<(MarkSnapshot, Instant)> = None;
     let mut standby = Standby::new(pipeline);
@@ -66,8 +75,10 @@ pub async fn win(pipeline: &Pipeline) -> Result<Won, Problems> {
                         pipeline.status.forget_other_leader();
                         return Ok(won);
                     }
-                    // Rivals that have each claimed a part must not meet again.
-                    None => sleep(POLL.mul_f32(0.5 + fastrand::f32())).await,
+                    None => {
+                        let age = watched.as_ref().map(|(mark, since)| mark.age() + since.elapsed());
+                        listener.pause(age.filter(|_| pipeline.status.health.role() == Role::Standby)).await
+                    }
                 }
             }
             Err(redis::Error::Misconfigured(why)) => {

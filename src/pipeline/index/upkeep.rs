@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::rc::Rc;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::find::delete_missed;
 use super::{Outlook, State, explain_refusal, may_delete, what_is_lost};
@@ -50,7 +50,7 @@ async fn build_again_and_again(pipeline: &Pipeline) -> Infallible {
     loop {
         let layouts = pipeline.bindings.key_layouts();
         if layouts.is_empty() {
-            let _ = timeout(POLL, index.upkeep_needed.notified()).await;
+            let _ = timeout_at(pipeline.rest.end_of(POLL), index.upkeep_needed.notified()).await;
             continue;
         }
         let mut was_built = false;
@@ -133,7 +133,7 @@ async fn watch(pipeline: &Pipeline, layouts: &Rc<KeyLayouts>, tracking: &Rc<Trac
     let index = &pipeline.index;
     let (mut compared, mut pinged_at, mut period_began) = (layouts.clone(), Instant::now(), Instant::now());
     loop {
-        let _ = timeout(POLL, index.upkeep_needed.notified()).await;
+        let _ = timeout_at(pipeline.rest.end_of(POLL), index.upkeep_needed.notified()).await;
         let wanted = pipeline.bindings.key_layouts();
         if !Rc::ptr_eq(&wanted, &compared) {
             if wanted.is_empty() || wanted.iter().any(|layout| layouts.get(layout.id).is_none()) {
@@ -173,7 +173,7 @@ async fn fill_and_refill(pipeline: &Pipeline, was_built: &mut bool) -> Result<In
             state.borrow_mut().outlook = Outlook::Soon;
         }
         while state.borrow().keys.lacking().is_empty() {
-            sleep(POLL).await;
+            pipeline.rest.sleep(POLL).await;
         }
         let why = format!(
             "{}: the key index needs more than its {} bytes; raise `memory` under [index]",
@@ -215,7 +215,7 @@ async fn shed_absent_keys(pipeline: &Pipeline) -> Result<Infallible, Error> {
         }
         state.borrow_mut().keys.end_check(absent);
         if !is_backlog {
-            sleep(POLL).await;
+            pipeline.rest.sleep(POLL).await;
         }
     }
 }
@@ -235,6 +235,6 @@ async fn report(pipeline: &Pipeline) -> Infallible {
             })
         };
         pipeline.status.show_index(report);
-        sleep(POLL).await;
+        pipeline.rest.sleep(POLL).await;
     }
 }

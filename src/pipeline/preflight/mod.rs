@@ -2,6 +2,7 @@
 
 mod cache;
 mod cached_keys;
+mod neighbour;
 mod not_found;
 mod odd_keys;
 mod other_keys;
@@ -11,12 +12,14 @@ mod shape_guard;
 mod source;
 pub(super) mod start;
 mod template_rows;
+mod wanted_tables;
 
 pub use cache::{evictable_tags, hidden_shards, redis, usable_redis};
 pub use not_found::is_not_found;
 pub use other_shapes::{globs_for_other_shapes, other_shapes};
 pub(super) use shape_guard::ShapeGuard;
 pub use source::{add_mismatches, mysql, schema};
+pub use wanted_tables::tables_in_no_source;
 
 /// A server could not be asked. It may be there later.
 #[derive(Debug, thiserror::Error)]

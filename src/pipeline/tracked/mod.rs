@@ -115,12 +115,7 @@ impl<'a> Registrar<'a> {
 
     async fn hear_readers(&self, is_asked: &Notify) -> Infallible {
         let channel = asked_channel(&self.pipeline.config.name);
-        loop {
-            if let Err(error) = self.pipeline.redis.listen(&channel, |_| is_asked.notify_one()).await {
-                tracing::debug!(%error, "readers' queries can't be heard");
-            }
-            sleep(Duration::from_secs(1)).await;
-        }
+        self.pipeline.subscribe(&channel, &Cell::default(), |_| is_asked.notify_one()).await
     }
 
     /// For a clean stop. If it fails, readers still notice the lag.

@@ -11,6 +11,7 @@ mod latency;
 mod learn;
 mod memory;
 mod overtaking;
+mod pairs;
 pub mod peers;
 mod product;
 mod queries;
@@ -35,6 +36,9 @@ pub struct Options {
     scale: f64,
     #[command(flatten)]
     peers: peers::Options,
+    /// Measure this binary, and build nothing
+    #[arg(long)]
+    binary: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -48,6 +52,7 @@ enum Part {
     Overtaking,
     Index,
     Memory,
+    Pairs,
     Bloom,
     Reader,
     /// The end of `reader`, by itself
@@ -60,9 +65,9 @@ enum Part {
 }
 
 pub fn run(options: Options) -> Result<()> {
-    let binary = daemon::build(true)?;
+    let binary = options.binary.clone().map_or_else(|| daemon::build(true), Ok)?;
     // The other side of each comparison runs in this process, so it must be optimised too.
-    if cfg!(debug_assertions) {
+    if cfg!(debug_assertions) && options.binary.is_none() {
         return Err(Command::new(binary.with_file_name("xtask"))
             .args(std::env::args_os().skip(1))
             .exec()
@@ -99,6 +104,9 @@ pub fn run(options: Options) -> Result<()> {
     }
     if wanted(Part::Memory) {
         memory::run(&bench)?;
+    }
+    if wanted(Part::Pairs) {
+        pairs::run(&bench)?;
     }
     if wanted(Part::Sweep) {
         sweep::run(&bench, options.scale)?;
