@@ -4,8 +4,8 @@ COPY bin /usr/local/bin
 COPY lib /usr/local/lib
 
 # Containers reach no registry here, so the crates come along, compiled once for each Cargo.lock.
-ENV CARGO_HOME=/cargo CARGO_PROFILE_RELEASE_LTO=false CARGO_PROFILE_RELEASE_OPT_LEVEL=1 \
-    CARGO_PROFILE_RELEASE_CODEGEN_UNITS=16
+# The test needs no speed, and optimising would take most of its time.
+ENV CARGO_HOME=/cargo CARGO_PROFILE_RELEASE_OPT_LEVEL=0 CARGO_PROFILE_RELEASE_CODEGEN_UNITS=16
 COPY vendor /vendor
 COPY Cargo.toml Cargo.lock /src/
 COPY client /src/client
