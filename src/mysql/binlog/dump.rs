@@ -91,6 +91,22 @@ impl Dump {
         }
     }
 
+    /// Puts the next event into `event`, if it is a usual one and has been read whole. This spares the allocation and
+    /// the moves of [`Self::arrived`], which take longer than all else that such an event needs.
+    #[inline]
+    pub fn take_whole(&mut self, event: &mut Event) -> bool {
+        // The end of a message is noticed only when the next is asked for.
+        if matches!(self.message, Message::Event)
+            && self.decoder.is_between_events()
+            && self.packets.take_end()
+        {
+            self.message = Message::NotBegun;
+        }
+        let decode =
+            |message: &[u8]| self.decoder.decode_whole(message.strip_prefix(&[EVENT_FOLLOWS])?, event);
+        matches!(self.message, Message::NotBegun) && self.packets.offer_whole(decode).is_some()
+    }
+
     /// Returns whether the socket had more.
     #[cold]
     fn read_arrived(&mut self) -> Result<bool, Error> {

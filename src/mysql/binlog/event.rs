@@ -4,8 +4,8 @@ use std::io;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use mysql_async::binlog::events::{BinlogEventHeader, FormatDescriptionEvent, GtidEvent};
-use mysql_async::binlog::{BinlogVersion, EventType};
+use mysql_async::binlog::BinlogVersion;
+use mysql_async::binlog::events::{FormatDescriptionEvent, GtidEvent};
 use mysql_common::binlog::{BinlogCtx, BinlogEvent};
 use mysql_common::io::ParseBuf;
 
@@ -15,9 +15,42 @@ use crate::change::{ChangeKind, Origin, Xid};
 /// The server says that a reader which does not know the event may pass over it.
 const IGNORABLE_FLAG: u16 = 0x80;
 
+/// What every event starts with.
+#[derive(Clone, Copy, Default)]
+pub struct Header {
+    pub timestamp: u32,
+    /// The event's type. See [`Kind::of`].
+    pub code: u8,
+    pub server_id: u32,
+    /// With the header and any checksum.
+    pub size: u32,
+    /// Where the event ends in its file.
+    pub log_pos: u32,
+    pub flags: u16,
+}
+
+impl Header {
+    pub const LEN: usize = 19;
+
+    #[inline]
+    pub fn parse(bytes: &[u8; Self::LEN]) -> Self {
+        let word = |at: usize| u32::from_le_bytes([bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]]);
+        let flags = u16::from_le_bytes([bytes[17], bytes[18]]);
+        Self {
+            timestamp: word(0),
+            code: bytes[4],
+            server_id: word(5),
+            size: word(9),
+            log_pos: word(13),
+            flags,
+        }
+    }
+}
+
 /// One event of the log, without its checksum.
+#[derive(Default)]
 pub struct Event {
-    header: BinlogEventHeader,
+    pub header: Header,
     data: Vec<u8>,
     pub condition: Condition,
     /// Whether it comes out of a compressed transaction. It then has no position of its own, and the
@@ -26,8 +59,9 @@ pub struct Event {
 }
 
 /// How far an event can be used.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Condition {
+    #[default]
     Sound,
     /// Only the table's id, of a large row event that comes next. Its rows can still be discarded.
     Preview,
@@ -37,12 +71,16 @@ pub enum Condition {
 }
 
 impl Event {
-    pub fn new(header: BinlogEventHeader, data: Vec<u8>) -> Self {
+    pub fn new(header: Header, data: Vec<u8>) -> Self {
         Self { header, data, condition: Condition::Sound, is_nested: false }
     }
 
-    pub fn header(&self) -> BinlogEventHeader {
-        self.header
+    /// Makes it a sound event of the stream itself, in the memory that it has.
+    #[inline]
+    pub(super) fn replace(&mut self, header: Header, data: &[u8]) {
+        (self.header, self.condition, self.is_nested) = (header, Condition::Sound, false);
+        self.data.clear();
+        self.data.extend_from_slice(data);
     }
 
     /// The event's body.
@@ -55,8 +93,8 @@ impl Event {
         /// The fixed parts of the events that are parsed have had one length since MySQL 5.0.
         static FORMAT: LazyLock<FormatDescriptionEvent> =
             LazyLock::new(|| FormatDescriptionEvent::new(BinlogVersion::Version4));
-        let size = BinlogEventHeader::LEN + self.data.len();
-        ParseBuf(&self.data).parse(BinlogCtx::new(size, &FORMAT, self.header.event_type_raw()))
+        let size = Header::LEN + self.data.len();
+        ParseBuf(&self.data).parse(BinlogCtx::new(size, &FORMAT, self.header.code))
     }
 }
 
@@ -98,6 +136,7 @@ pub struct RowsFormat {
 impl RowsFormat {
     /// Reads what comes before the rows. Returns the number of columns, and which of them each row's
     /// first image has, and an update's second.
+    #[inline]
     pub fn read_columns<'a>(self, data: &mut Cursor<'a>) -> Option<(usize, [&'a [u8]; 2])> {
         data.take(8)?;
         if self.has_extra_data {
@@ -111,23 +150,14 @@ impl RowsFormat {
     }
 
     /// The header of such an event once its rows have been inflated.
-    pub fn without_compression(self, header: BinlogEventHeader) -> BinlogEventHeader {
-        let event_type = match (self.kind, self.has_extra_data) {
-            (ChangeKind::Insert, false) => EventType::WRITE_ROWS_EVENT_V1,
-            (ChangeKind::Update, false) => EventType::UPDATE_ROWS_EVENT_V1,
-            (ChangeKind::Delete, false) => EventType::DELETE_ROWS_EVENT_V1,
-            (ChangeKind::Insert, true) => EventType::WRITE_ROWS_EVENT,
-            (ChangeKind::Update, true) => EventType::UPDATE_ROWS_EVENT,
-            (ChangeKind::Delete, true) => EventType::DELETE_ROWS_EVENT,
+    pub fn without_compression(self, header: Header) -> Header {
+        let first = if self.has_extra_data { 30 } else { 23 };
+        let code = match self.kind {
+            ChangeKind::Insert => first,
+            ChangeKind::Update => first + 1,
+            ChangeKind::Delete => first + 2,
         };
-        BinlogEventHeader::new(
-            header.timestamp(),
-            event_type,
-            header.server_id(),
-            header.event_size(),
-            header.log_pos(),
-            header.flags(),
-        )
+        Header { code, ..header }
     }
 }
 
@@ -173,7 +203,7 @@ impl Kind {
 
 /// The id in MySQL's GTID event. `None` if the transaction has none.
 pub fn mysql_gtid(event: &Event) -> Option<(Origin, u64)> {
-    match event.header().event_type_raw() {
+    match event.header.code {
         33 => {
             let mut data = Cursor(event.data().get(1..)?);
             Some((
@@ -197,12 +227,12 @@ pub fn mysql_gtid(event: &Event) -> Option<(Origin, u64)> {
 pub fn commit_time(event: &Event) -> Duration {
     /// The time comes after the flags, the id and the logical clock. Its top bit is a flag.
     const COMMIT_TIME_AT: usize = 42;
-    let micros = match event.header().event_type_raw() {
+    let micros = match event.header.code {
         33 | 34 => event.data().get(COMMIT_TIME_AT..).and_then(|data| Cursor(data).number(7)),
         42 => event.read_event::<GtidEvent>().ok().map(|gtid| gtid.immediate_commit_timestamp()),
         _ => None,
     };
-    let seconds = Duration::from_secs(event.header().timestamp().into());
+    let seconds = Duration::from_secs(event.header.timestamp.into());
     micros.map_or(seconds, |micros| Duration::from_micros(micros & !(1 << 55)))
 }
 

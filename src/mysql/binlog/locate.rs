@@ -15,7 +15,7 @@ pub async fn locate(mut session: Session, read: &Gtids) -> Result<(String, u64),
     let (mut file, mut offset) = (String::new(), FIRST_OFFSET);
     loop {
         let event = events.wait().await?;
-        let (header, kind) = (event.header(), Kind::of(event.header().event_type_raw(), 0));
+        let (header, kind) = (event.header, Kind::of(event.header.code, 0));
         match kind {
             Kind::Rotate => {
                 // The first name may have a checksum behind it.
@@ -27,9 +27,9 @@ pub async fn locate(mut session: Session, read: &Gtids) -> Result<(String, u64),
                 (file, offset) = (known.unwrap_or_else(|| name.into_owned()), FIRST_OFFSET);
             }
             Kind::MysqlGtid | Kind::MariadbGtid => {
-                return Ok((file, offset.max(header.log_pos().saturating_sub(header.event_size()).into())));
+                return Ok((file, offset.max(header.log_pos.saturating_sub(header.size).into())));
             }
-            Kind::Heartbeat => return Ok((file, offset.max(header.log_pos().into()))),
+            Kind::Heartbeat => return Ok((file, offset.max(header.log_pos.into()))),
             _ => {}
         }
     }

@@ -1,5 +1,6 @@
 //! Reads the binary log event by event, and keeps track of transactions, positions and GTIDs.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::event::{Condition, Event, Kind, MariadbGtid, RowsFormat, commit_time, mysql_gtid};
@@ -112,6 +113,12 @@ impl LogReader {
         self.stream.arrived()
     }
 
+    /// Puts the next event into `event`, if it is a usual one and needs no reading from the socket.
+    #[inline]
+    pub fn take_whole(&mut self, event: &mut Event) -> bool {
+        self.stream.take_whole(event)
+    }
+
     /// Waits for the next event.
     pub async fn wait(&mut self) -> Result<Event, Error> {
         self.stream.wait().await
@@ -123,7 +130,7 @@ impl LogReader {
     }
 
     /// Moves past the event, and says what it means.
-    #[inline]
+    #[inline(always)]
     pub fn decode(&mut self, event: &Event) -> Result<LogItem, Error> {
         match event.condition {
             Condition::Preview => return Ok(LogItem::RowsPreview { table_id: table_id(event.data()) }),
@@ -132,7 +139,7 @@ impl LogReader {
             }
             Condition::Sound | Condition::Undecodable => {}
         }
-        let kind = Kind::of(event.header().event_type_raw(), event.header().flags_raw());
+        let kind = Kind::of(event.header.code, event.header.flags);
         self.stream.pass(event, kind);
         if event.condition == Condition::Undecodable {
             self.transaction = TransactionState::Closed;
@@ -142,7 +149,7 @@ impl LogReader {
     }
 
     /// `None` if the event can't be understood.
-    #[inline]
+    #[inline(always)]
     fn interpret(&mut self, event: &Event, kind: Kind) -> Option<LogItem> {
         let data = event.data();
         Some(match kind {
@@ -166,7 +173,7 @@ impl LogReader {
             }
             Kind::MariadbGtid => {
                 let gtid = MariadbGtid::parse(data)?;
-                let origin = Origin::Mariadb { domain: gtid.domain, server: event.header().server_id() };
+                let origin = Origin::Mariadb { domain: gtid.domain, server: event.header.server_id };
                 self.gtids.begin(Some((origin, gtid.number)));
                 self.transaction = if !gtid.standalone || gtid.starts_xa.is_some() {
                     TransactionState::Open
@@ -221,7 +228,10 @@ impl LogReader {
     pub fn reach_edge(&mut self) {
         // No reader can resume past 4 GiB, and the file is about to end.
         if u32::try_from(self.stream.at.offset).is_ok() {
-            self.edge.clone_from(&self.stream.at);
+            match Arc::ptr_eq(&self.edge.file, &self.stream.at.file) {
+                true => self.edge.offset = self.stream.at.offset,
+                false => self.edge = self.stream.at.clone(),
+            }
             self.gtids.reach_edge();
         }
     }

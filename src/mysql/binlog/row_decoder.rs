@@ -98,6 +98,7 @@ impl RowDecoder {
     }
 
     /// `None` if the event's rows do not fit the table map.
+    #[inline(always)]
     pub fn changes<'a>(&'a self, event: &'a RowsEvent) -> Option<Changes<'a>> {
         Some(Changes { decoder: self, cursor: event.cursor(&self.layout)?, kind: event.format.kind })
     }

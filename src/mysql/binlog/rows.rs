@@ -35,6 +35,7 @@ impl<'a> RawRows<'a> {
     }
 
     /// `None` if the event is damaged.
+    #[inline]
     pub fn parse(self) -> Option<RowsEvent<'a>> {
         RowsEvent::parse(self.data, self.format)
     }
@@ -50,6 +51,7 @@ pub struct RowsEvent<'a> {
 }
 
 impl<'a> RowsEvent<'a> {
+    #[inline(always)]
     pub fn parse(data: &'a [u8], format: RowsFormat) -> Option<Self> {
         let mut data = Cursor(data);
         let (column_count, present) = format.read_columns(&mut data)?;
@@ -58,6 +60,7 @@ impl<'a> RowsEvent<'a> {
     }
 
     /// `None` if the event is not of a table with this layout.
+    #[inline(always)]
     pub fn cursor<'e>(&'e self, layout: &'e RowLayout) -> Option<RowCursor<'e>> {
         let image = |present: &[u8]| {
             let plan = match present {
@@ -69,7 +72,7 @@ impl<'a> RowsEvent<'a> {
             };
             Image { plan, cells: vec![Cell::Missing; if present.is_empty() { 0 } else { layout.kept.len() }] }
         };
-        let [first, second] = self.present.map(image);
+        let (first, second) = (image(self.present[0]), image(self.present[1]));
         // Rows without columns take no bytes, so they can't be counted.
         let readable = self.column_count == layout.sizes.len() && !first.plan.each.is_empty();
         readable.then_some(RowCursor { format: self.format, rest: Cursor(&self.rows), layout, first, second })

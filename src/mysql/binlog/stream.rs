@@ -47,7 +47,7 @@ pub async fn rowless_since_start(session: Session, end: &LogEnd) -> Result<Optio
     let mut started = None;
     loop {
         let event = events.wait().await?;
-        match Kind::of(event.header().event_type_raw(), 0) {
+        match Kind::of(event.header.code, 0) {
             Kind::FormatDescription => {
                 let description =
                     event.read_event::<FormatDescriptionEvent>().map_err(mysql_async::Error::from)?;
@@ -60,7 +60,7 @@ pub async fn rowless_since_start(session: Session, end: &LogEnd) -> Result<Optio
             Kind::TableMap | Kind::Payload => return Ok(None),
             _ => {}
         }
-        if u64::from(event.header().log_pos()) >= end.offset {
+        if u64::from(event.header.log_pos) >= end.offset {
             return Ok(started);
         }
     }
@@ -134,9 +134,9 @@ impl Stream {
         let server = session.server.clone();
         let mut events = Dump::open(session, Start::At { file: &name, offset }).await?;
         let born = loop {
-            let header = events.wait().await?.header();
-            if Kind::of(header.event_type_raw(), 0) == Kind::FormatDescription {
-                break header.timestamp();
+            let header = events.wait().await?.header;
+            if Kind::of(header.code, 0) == Kind::FormatDescription {
+                break header.timestamp;
             }
         };
         Ok(Self {
@@ -152,6 +152,12 @@ impl Stream {
         self.events.arrived().transpose()
     }
 
+    /// See [`Dump::take_whole`].
+    #[inline]
+    pub fn take_whole(&mut self, event: &mut Event) -> bool {
+        self.events.take_whole(event)
+    }
+
     /// The next event. It fails on a long silence, but not on an event that is slow to arrive.
     pub async fn wait(&mut self) -> Result<Event, Error> {
         self.events.wait().await
@@ -165,7 +171,7 @@ impl Stream {
     /// Moves past an event. A compressed transaction is passed only after the events that it holds.
     #[inline]
     pub fn pass(&mut self, event: &Event, kind: Kind) {
-        let header = event.header();
+        let header = event.header;
         match kind {
             _ if event.is_nested => {}
             Kind::Heartbeat => {}
@@ -176,16 +182,15 @@ impl Stream {
             }
             Kind::FormatDescription if let Some(name) = self.next_file.take() => {
                 let file =
-                    Arc::new(LogFile { server: self.at.file.server.clone(), name, born: header.timestamp() });
-                self.at =
-                    Position { file, offset: u64::from(header.log_pos()).max(FIRST_OFFSET), gtids: None };
+                    Arc::new(LogFile { server: self.at.file.server.clone(), name, born: header.timestamp });
+                self.at = Position { file, offset: u64::from(header.log_pos).max(FIRST_OFFSET), gtids: None };
             }
             // MariaDB 11.4 gives no position within a transaction.
-            _ if header.log_pos() == 0 || header.flags_raw() & ARTIFICIAL_FLAG != 0 => {}
+            _ if header.log_pos == 0 || header.flags & ARTIFICIAL_FLAG != 0 => {}
             // What heads a file may be sent again to a reader that resumes further on.
-            Kind::FormatDescription | Kind::Inert if u64::from(header.log_pos()) < self.at.offset => {}
+            Kind::FormatDescription | Kind::Inert if u64::from(header.log_pos) < self.at.offset => {}
             // Positions have 32 bits, and one transaction can take a file past that.
-            _ => self.at.offset += u64::from(header.log_pos().wrapping_sub(self.at.offset as u32)),
+            _ => self.at.offset += u64::from(header.log_pos.wrapping_sub(self.at.offset as u32)),
         }
     }
 }

@@ -178,7 +178,7 @@ impl Reader {
         self.deal_with(&event, item).await
     }
 
-    #[inline]
+    #[inline(always)]
     fn decode(&mut self, event: &Event) -> Result<LogItem, Error> {
         self.bytes_read += event.data().len();
         self.transaction_bytes += event.data().len();
@@ -197,7 +197,7 @@ impl Reader {
             return Ok(());
         }
         if self.follow(event, item).await?.is_none() {
-            self.sweep_for_unreadable(&format!("an event of type {}", event.header().event_type_raw()));
+            self.sweep_for_unreadable(&format!("an event of type {}", event.header.code));
         }
         if self.log.ends_transaction(event) {
             self.reach_edge();

@@ -12,8 +12,9 @@ const FEW_ROWS_BYTES: usize = 1024;
 impl Reader {
     /// Like [`Self::next`], but first deals with as many events of small commits as have arrived.
     pub(super) async fn next_after_small_commits(&mut self) -> Result<(), Error> {
-        match self.follow_small_commits()? {
-            Some((event, item)) => self.deal_with(&event, item).await,
+        let mut event = Event::default();
+        match self.follow_small_commits(&mut event)? {
+            Some(item) => self.deal_with(&event, item).await,
             None if self.stale.size() >= BATCH_BYTES => {
                 self.flush().await;
                 Ok(())
@@ -22,30 +23,30 @@ impl Reader {
         }
     }
 
-    /// Returns the event that it stopped at, if it stopped at one.
-    fn follow_small_commits(&mut self) -> Result<Option<(Event, LogItem)>, Error> {
+    /// If it stops at an event that it can't deal with, that is in `event`, and what it means is returned.
+    fn follow_small_commits(&mut self, event: &mut Event) -> Result<Option<LogItem>, Error> {
         if self.xa.is_some() || self.is_bulk || self.retry_at.is_some() {
             return Ok(None);
         }
         while self.bytes_read <= BYTES_PER_TURN
             && self.transaction_bytes <= BULK_BYTES
-            && self.stale.size() < BATCH_BYTES
-            && let Some(event) = self.log.arrived()
+            && self.log.take_whole(event)
         {
-            let event = event?;
-            let item = self.decode(&event)?;
-            if !self.follow_if_plain(&event, &item) {
-                return Ok(Some((event, item)));
+            let item = self.decode(event)?;
+            if !self.follow_if_plain(event, &item) {
+                return Ok(Some(item));
             }
-            if self.log.ends_transaction(&event) {
+            if self.log.ends_transaction(event) {
                 self.reach_edge();
+            } else if matches!(item, LogItem::Rows { .. }) && self.stale.size() >= BATCH_BYTES {
+                break;
             }
         }
         Ok(None)
     }
 
     /// Returns whether it has dealt with the event. If not, it may have added some of its keys, which does no harm.
-    #[inline]
+    #[inline(always)]
     fn follow_if_plain(&mut self, event: &Event, item: &LogItem) -> bool {
         match *item {
             LogItem::Begin { committed, xa: None } => {

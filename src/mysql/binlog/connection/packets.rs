@@ -55,7 +55,7 @@ impl Packets {
     #[inline]
     pub fn piece(&mut self) -> Chunk {
         while self.left_in_packet == 0 {
-            if std::mem::take(&mut self.is_last_packet) {
+            if self.take_end() {
                 return Chunk::End;
             }
             let [low, middle, high, sequence, ..] = self.buffer[self.unread.clone()] else {
@@ -67,6 +67,26 @@ impl Packets {
             self.next_sequence = sequence.wrapping_add(1);
         }
         if self.unread.is_empty() { Chunk::NotYetRead } else { Chunk::Bytes }
+    }
+
+    /// Returns true, once, when all of a message has been consumed.
+    #[inline]
+    pub fn take_end(&mut self) -> bool {
+        self.left_in_packet == 0 && std::mem::take(&mut self.is_last_packet)
+    }
+
+    /// Between messages, offers the next to `take` if all of it has been read. It is consumed if that accepts it.
+    #[inline]
+    pub fn offer_whole(&mut self, take: impl FnOnce(&[u8]) -> Option<()>) -> Option<()> {
+        if self.left_in_packet > 0 || self.is_last_packet {
+            return None;
+        }
+        let (&[low, middle, high, sequence], rest) = self.buffer[self.unread.clone()].split_first_chunk()?;
+        let length = u32::from_le_bytes([low, middle, high, 0]) as usize;
+        take(rest.get(..length)?)?;
+        self.unread.start += 4 + length;
+        self.next_sequence = sequence.wrapping_add(1);
+        Some(())
     }
 
     /// What has been read of the current packet, and not yet consumed.

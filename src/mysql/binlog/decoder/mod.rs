@@ -5,11 +5,9 @@ mod payload;
 
 use crc32fast::Hasher;
 use large_rows::LargeRows;
-use mysql_async::binlog::events::BinlogEventHeader as Header;
-use mysql_common::io::ParseBuf;
 use payload::Payload;
 
-use super::event::{Condition, Event, Kind};
+use super::event::{Condition, Event, Header, Kind};
 use crate::mysql::Error;
 
 /// An event's body of this size is held only if it is needed. One call decompresses no more than this.
@@ -53,37 +51,7 @@ enum Body {
 impl Decoder {
     /// Takes bytes from the front of the input, up to the end of one event. It may take only some, so
     /// call it again while there is input or `has_output` holds.
-    #[inline]
     pub fn decode(&mut self, input: &mut &[u8]) -> Result<Option<Event>, Error> {
-        match self.decode_whole(input) {
-            Some(event) => Ok(Some(event)),
-            None => self.decode_in_stages(input),
-        }
-    }
-
-    /// The usual case: a small event of a transaction that has arrived whole, and is intact.
-    #[inline]
-    fn decode_whole(&self, input: &mut &[u8]) -> Option<Event> {
-        use Kind::{Commit, MariadbGtid, MysqlGtid, Query, Rows, TableMap};
-        let start = input.first_chunk::<{ Header::LEN }>().filter(|_| self.is_between_events())?;
-        let header: Header = ParseBuf(start).parse(()).ok()?;
-        let (kind, size) = (Kind::of(header.event_type_raw(), 0), header.event_size() as usize);
-        if size >= STEP_BYTES
-            || !matches!(kind, MysqlGtid | MariadbGtid | Query { .. } | TableMap | Rows(_) | Commit)
-        {
-            return None;
-        }
-        let (mut event, rest) = input.split_at_checked(size)?;
-        if self.has_checksums {
-            let (checked, checksum) = event.split_last_chunk()?;
-            event = (crc32fast::hash(checked).to_le_bytes() == *checksum).then_some(checked)?;
-        }
-        let data = event.get(Header::LEN..)?.to_vec();
-        *input = rest;
-        Some(Event::new(header, data))
-    }
-
-    fn decode_in_stages(&mut self, input: &mut &[u8]) -> Result<Option<Event>, Error> {
         let incoming = match &mut self.incoming {
             Some(incoming) => incoming,
             None => {
@@ -104,6 +72,26 @@ impl Decoder {
             is_intact = incoming.checksum.take().is_none_or(|sum| sum.finalize().to_le_bytes() == expected);
         }
         Ok(self.incoming.take().map(|incoming| self.finish(incoming, is_intact)))
+    }
+
+    /// The usual case: the bytes are exactly one small, intact event of a transaction. If so, it is put into `event`.
+    #[inline]
+    pub fn decode_whole(&self, mut bytes: &[u8], event: &mut Event) -> Option<()> {
+        use Kind::{Commit, MariadbGtid, MysqlGtid, Query, Rows, TableMap};
+        let header = Header::parse(bytes.first_chunk().filter(|_| self.is_between_events())?);
+        let is_usual = matches!(
+            Kind::of(header.code, 0),
+            MysqlGtid | MariadbGtid | Query { .. } | TableMap | Rows(_) | Commit
+        );
+        if !is_usual || bytes.len() != header.size as usize || bytes.len() >= STEP_BYTES {
+            return None;
+        }
+        if self.has_checksums {
+            let (checked, checksum) = bytes.split_last_chunk()?;
+            bytes = (crc32fast::hash(checked).to_le_bytes() == *checksum).then_some(checked)?;
+        }
+        event.replace(header, bytes.get(Header::LEN..)?);
+        Some(())
     }
 
     /// Whether `decode` has work to do on input that it has already taken.
@@ -130,12 +118,12 @@ impl Decoder {
 
     fn begin(&mut self, bytes: &[u8; Header::LEN]) -> Result<Incoming, Error> {
         let garbled = |what: &str| Error::Garbled(format!("an event {what}"));
-        let header: Header = ParseBuf(bytes).parse(()).map_err(|_| garbled("has no valid header"))?;
-        let kind = Kind::of(header.event_type_raw(), header.flags_raw());
+        let header = Header::parse(bytes);
+        let kind = Kind::of(header.code, header.flags);
         // Its own last bytes say whether it and the events after it have checksums.
         self.has_checksums &= kind != Kind::FormatDescription;
         let framing = Header::LEN + if self.has_checksums { CHECKSUM_BYTES } else { 0 };
-        let length = (header.event_size() as usize)
+        let length = (header.size as usize)
             .checked_sub(framing)
             .ok_or_else(|| garbled("is shorter than its header"))?;
         let body = match kind {
@@ -178,7 +166,7 @@ impl Decoder {
         if !is_intact {
             event.condition = Condition::FailedChecksum;
         }
-        if Kind::of(header.event_type_raw(), 0) == Kind::FormatDescription {
+        if Kind::of(header.code, 0) == Kind::FormatDescription {
             let algorithm = event.data().iter().nth_back(CHECKSUM_BYTES);
             self.has_checksums = algorithm.is_some_and(|&algorithm| algorithm != 0);
         }

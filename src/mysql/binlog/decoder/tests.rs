@@ -4,7 +4,7 @@ use std::io::Write;
 
 use fastrand::Rng;
 
-use super::{Decoder, STEP_BYTES};
+use super::{Decoder, Event, STEP_BYTES};
 use crate::mysql::Error;
 use crate::mysql::binlog::event::Condition::{self, FailedChecksum, Preview, Sound, Undecodable};
 
@@ -62,7 +62,7 @@ fn decode(rng: &mut Rng, events: &[u8], has_checksums: bool, discards: bool) -> 
             if discards && event.condition == Preview {
                 decoder.discard_rows();
             }
-            decoded.push((event.header().event_type_raw(), event.condition, event.data().to_vec()));
+            decoded.push((event.header.code, event.condition, event.data().to_vec()));
         }
     }
     Ok(decoded.split_off(1))
@@ -93,6 +93,20 @@ fn events_are_the_same_however_they_are_packed_and_cut() {
         }
         let decoded = decode(rng, &log.repeat(2), has_checksums, discards).unwrap();
         assert!(decoded == [expected.clone(), expected].concat(), "seed {seed}");
+    }
+}
+
+#[test]
+fn only_a_whole_and_intact_event_is_decoded_in_place() {
+    let mut decoder = Decoder::default();
+    decoder.decode(&mut &event(FORMAT_DESCRIPTION, &[1], true)[..]).unwrap();
+    let (commit, mut decoded) = (event(COMMIT, &[7; 8], true), Event::default());
+    assert!(decoder.decode_whole(&commit, &mut decoded).is_some() && decoded.data() == [7; 8]);
+    for at in 0..commit.len() {
+        let mut damaged = commit.clone();
+        damaged[at] ^= 1;
+        assert_eq!(decoder.decode_whole(&damaged, &mut decoded), None, "changed at {at}");
+        assert_eq!(decoder.decode_whole(&commit[..at], &mut decoded), None, "cut at {at}");
     }
 }
 
