@@ -108,7 +108,9 @@ pub(super) fn tracked_reads(stage: &mut Stage, reader: &mut Driver, other: &mut 
     age(stage)?;
     reader.converse(&format!("tracked | one -> loading \n {BY_ID} | 1 -> ok"));
     other.converse("tracked | one -> newest");
-    reader.converse("return | later -> later \n tracked | one -> later");
+    reader.converse("return | later -> later");
+    // A reader may remember a hit of its own, and would then not notice that its expiry was moved.
+    other.converse("tracked | one -> later");
     age(stage)?;
     reader.converse("tracked | one -> loading \n return | fail -> later");
     Ok(())
@@ -121,7 +123,8 @@ pub(super) fn without_a_daemon<'a>(
     stage.fill("last", "SELECT v FROM t WHERE id = ?", &[1.into()])?;
     stage.daemon.kill();
     stage.wait_until_distrusted()?;
-    readers.for_each(|reader| reader.converse("tracked | last -> loading \n return | direct -> direct"));
+    let load = format!("tracked | last -> loading \n {BY_ID} | 1 -> ok \n return | direct -> direct");
+    readers.for_each(|reader| reader.converse(&load));
     assert_ne!(stage.redis.one::<String>(Cmd::get("last"))?, "direct");
     Ok(())
 }
