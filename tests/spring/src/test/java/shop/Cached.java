@@ -102,6 +102,11 @@ public class Cached {
     return Optional.ofNullable(loader.get());
   }
 
+  @Cacheable(cacheNames = "codes", key = "#key")
+  public String codeOf(Object key, Product product, Supplier<String> loader) {
+    return loader.get();
+  }
+
   @Transactional(readOnly = true)
   @Cacheable(cacheNames = "codes", key = "#key", unless = "#result == null")
   public String requireCode(Object key) {

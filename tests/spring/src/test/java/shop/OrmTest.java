@@ -2,6 +2,8 @@ package shop;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertNotEquals;
+import static org.junit.jupiter.api.Assertions.assertNull;
+import static org.junit.jupiter.api.Assertions.assertThrows;
 
 import jakarta.persistence.EntityManager;
 import jakarta.persistence.EntityManagerFactory;
@@ -113,6 +115,27 @@ class OrmTest extends Scenario {
               return CACHED.readOnly(id, () -> product().name);
             }));
     assertCached("Urn", () -> CACHED.readOnly(id, () -> product().name));
+  }
+
+  @Test
+  void aRemovalThatIsRolledBack() {
+    Supplier<String> find = () -> PRODUCTS.findById(id).map(it -> it.name).orElse(null);
+    Supplier<?> removal =
+        () -> {
+          JPA.remove(product());
+          assertNull(CACHED.plain(id, find));
+          throw new IllegalStateException();
+        };
+    assertThrows(IllegalStateException.class, () -> inTransaction(false, removal));
+    assertEquals("Kettle", CACHED.readOnly(id, find));
+  }
+
+  @Test
+  void aGetterThatTakesAnEntity() {
+    CACHED.putCode(id, "1234");
+    assertEquals("1234", inRequest(() -> CACHED.codeOf(id, product(), () -> null)));
+    // Any other result may come from the entity.
+    assertEquals("Kettle", inRequest(() -> CACHED.codeOf(id, product(), () -> "Kettle")));
   }
 
   @Test

@@ -77,7 +77,7 @@ class UnaccountedTest extends Scenario {
   }
 
   /** The loader hands over what the pool does anyway, and is never seen to wait for it. */
-  private void assertHandOffIsFollowed(Supplier<String> routine) throws Exception {
+  private Supplier<String> handOff(Supplier<String> routine) throws Exception {
     WORKER.submit(routine::get).get();
     Cache cache = APP.getBean(CacheManager.class).getCache("handed" + id);
     String sql = "SELECT name FROM brand WHERE id = ?";
@@ -91,11 +91,33 @@ class UnaccountedTest extends Scenario {
           await("the other thread", name::isDone);
           return JDBC.queryForObject(sql, String.class, id) + " " + name.get();
         };
+    return () -> cache.get(id, loader);
+  }
+
+  private void assertHandOffIsFollowed(Supplier<String> routine) throws Exception {
     assertFollows(
-        () -> cache.get(id, loader),
+        handOff(routine),
         "Acme Kettle",
         "UPDATE product SET name = 'Urn' WHERE id = #",
         "Acme Urn");
+  }
+
+  @Test
+  void aChainOfQueriesThatIsHandedOff() throws Exception {
+    outside("INSERT INTO country VALUES (# + 1, 'Chad')");
+    String first = "SELECT brand_id FROM product WHERE id = ?";
+    String second = "SELECT name FROM country WHERE id = ?";
+    Supplier<String> call =
+        handOff(
+            () ->
+                JDBC.queryForObject(
+                    second, String.class, JDBC.queryForObject(first, Long.class, id)));
+    assertEquals("Acme Peru", call.get());
+    outside(
+        "INSERT INTO brand VALUES (# + 1, 'Z')",
+        "UPDATE product SET brand_id = # + 1 WHERE id = #");
+    assertFollows(
+        call, "Acme Chad", "UPDATE country SET name = 'Mali' WHERE id = # + 1", "Acme Mali");
   }
 
   @Test

@@ -16,6 +16,7 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.Supplier;
+import javax.cache.annotation.CacheResult;
 import javax.sql.DataSource;
 import org.junit.jupiter.api.Test;
 import org.springframework.boot.WebApplicationType;
@@ -26,6 +27,7 @@ import org.springframework.cache.CacheManager;
 import org.springframework.cache.annotation.CachingConfigurer;
 import org.springframework.cache.annotation.EnableCaching;
 import org.springframework.context.ConfigurableApplicationContext;
+import org.springframework.context.annotation.AdviceMode;
 import org.springframework.context.annotation.Bean;
 import org.springframework.core.NestedExceptionUtils;
 import org.springframework.data.redis.cache.RedisCache;
@@ -174,11 +176,13 @@ class WiringTest extends Scenario {
   @Test
   void aCacheWithItsOwnLookupKeepsOnlyData() {
     try (ConfigurableApplicationContext app = start()) {
-      assertEquals("Kettle", app.getBean(Cached.class).sync(id, () -> nameIn(app)));
-      assertEquals(1, uncachedIn(app, Reason.CUSTOM_CACHE));
+      Cached cached = app.getBean(Cached.class);
+      cached.sync("tenant:" + id, () -> "remote");
+      assertEquals("remote", cached.sync(id, () -> null));
+      long before = uncachedIn(app, Reason.CUSTOM_CACHE);
+      assertEquals("Kettle", cached.sync(id, () -> nameIn(app)));
+      assertEquals(before + 1, uncachedIn(app, Reason.CUSTOM_CACHE));
       assertFalse(REDIS.hasKey("sync::" + id));
-      app.getBean(Cached.class).sync("tenant:" + id, () -> "remote");
-      assertEquals("remote", app.getBean(Cached.class).sync(id, () -> null));
     }
   }
 
@@ -225,6 +229,32 @@ class WiringTest extends Scenario {
       assertNull(app.getBean(CacheManager.class).getCache("plain").get(id));
       assertEquals("1234", app.getBean(CacheManager.class).getCache("codes").get(id).get());
     }
+  }
+
+  @EnableCaching(mode = AdviceMode.ASPECTJ)
+  static class Woven {}
+
+  @EnableCaching
+  static class WithJcache {
+    @CacheResult(cacheName = "jcache")
+    public String name(long product) {
+      return nameOf(product);
+    }
+  }
+
+  @Test
+  void weavingAndJcacheAreReported() {
+    Map.of(Woven.class, "AspectJ", WithJcache.class, "JCache")
+        .forEach(
+            (type, word) -> {
+              try (ConfigurableApplicationContext app =
+                  new SpringApplicationBuilder(WithNoDataSource.class, type)
+                      .initializers(it -> it.getBeanFactory().registerSingleton("pool", pool()))
+                      .web(WebApplicationType.NONE)
+                      .run()) {
+                assertTrue(app.getBean(TrackedCaches.class).blindSpot().contains(word));
+              }
+            });
   }
 
   @Test

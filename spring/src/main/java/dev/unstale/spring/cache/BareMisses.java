@@ -10,7 +10,8 @@ import java.util.Map;
 
 /**
  * The keys that this thread's own code has lately asked a cache for in vain. They show when a put
- * is a copy of rows that was made by hand: a miss, a query, and then the put.
+ * looks like a copy of rows that was made by hand: a miss, a query, and then the put. That is only
+ * a guess, so it leads to nothing but a warning.
  */
 final class BareMisses {
   private static final int MAX_KEYS = 10_000;
@@ -19,11 +20,11 @@ final class BareMisses {
       ThreadLocal.withInitial(LinkedHashMap::new);
 
   /** How far the thread had come. */
-  private record Moment(long time, int request, long reads, long writes) {
+  private record Moment(long time, int request, long reads) {
     static Moment now() {
       Caller caller = Caller.current();
       int request = System.identityHashCode(Caller.request());
-      return new Moment(System.nanoTime(), request, caller.reads(), caller.writes());
+      return new Moment(System.nanoTime(), request, caller.reads());
     }
 
     boolean isRecentAt(Moment now) {
@@ -44,16 +45,10 @@ final class BareMisses {
     misses.put(ByteBuffer.wrap(key), now);
   }
 
-  /**
-   * Whether the thread has read rows since it missed this key. One that has also written is noting
-   * what it did, as with an idempotency key.
-   */
-  static boolean isCopy(byte[] key) {
+  /** Whether the thread has read rows since it missed this key. */
+  static boolean hasReadSince(byte[] key) {
     Moment miss = MISSES.get().remove(ByteBuffer.wrap(key));
     Moment now = Moment.now();
-    return miss != null
-        && miss.isRecentAt(now)
-        && now.reads > miss.reads
-        && now.writes == miss.writes;
+    return miss != null && miss.isRecentAt(now) && now.reads > miss.reads;
   }
 }

@@ -1,8 +1,12 @@
 package dev.unstale.spring.cache;
 
+import java.util.stream.Stream;
 import javax.sql.DataSource;
 import org.jspecify.annotations.Nullable;
+import org.springframework.aop.framework.Advised;
 import org.springframework.beans.factory.BeanFactoryUtils;
+import org.springframework.beans.factory.config.SingletonBeanRegistry;
+import org.springframework.cache.config.CacheManagementConfigUtils;
 import org.springframework.context.ApplicationContext;
 import org.springframework.util.ClassUtils;
 
@@ -11,6 +15,8 @@ final class BlindSpots {
   private static final String R2DBC = "io.r2dbc.spi.ConnectionFactory";
   private static final String SPRING_JDBC =
       "org.springframework.jdbc.datasource.DelegatingDataSource";
+  private static final String JCACHE_ADVISOR =
+      "org.springframework.cache.jcache.interceptor.BeanFactoryJCacheOperationSourceAdvisor";
 
   private BlindSpots() {}
 
@@ -24,8 +30,22 @@ final class BlindSpots {
         && has(context, ClassUtils.resolveClassName(R2DBC, classes))) {
       return "Queries over R2DBC are not tracked, so what is cached from them can go stale. Have"
           + " cached methods use a DataSource bean.";
+    } else if (context.containsBean(CacheManagementConfigUtils.CACHE_ASPECT_BEAN_NAME)) {
+      return "Methods that are cached by AspectJ weaving are not tracked, so they can go stale. Use"
+          + " the default mode of @EnableCaching.";
+    } else if (context.getAutowireCapableBeanFactory() instanceof SingletonBeanRegistry beans
+        && Stream.of(beans.getSingletonNames())
+            .anyMatch(name -> usesJcache(beans.getSingleton(name)))) {
+      return "Methods with JCache's annotations are not tracked, so they can go stale. Use"
+          + " @Cacheable in place of @CacheResult.";
     }
     return null;
+  }
+
+  private static boolean usesJcache(@Nullable Object bean) {
+    return bean instanceof Advised proxy
+        && Stream.of(proxy.getAdvisors())
+            .anyMatch(advisor -> advisor.getClass().getName().equals(JCACHE_ADVISOR));
   }
 
   private static boolean has(ApplicationContext context, Class<?> type) {

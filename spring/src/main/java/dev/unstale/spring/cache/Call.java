@@ -123,18 +123,19 @@ final class Call {
     if (result instanceof CompletableFuture<?> future && !future.isDone()) {
       Caller.current()
           .refuse(Reason.OTHER_THREAD, "the loader returned a future that was not complete");
-      loads.forEach(each -> each.cache.noteCopies());
       return result;
     }
-    Object kept = keep(asCached(result));
+    boolean hasFailed =
+        result instanceof CompletableFuture<?> future && future.isCompletedExceptionally();
+    Object kept = keep(hasFailed ? null : asCached(result), hasFailed);
     return kept == null ? result : asReturned(kept);
   }
 
   /** The stored value that takes the place of this result, if any. */
-  private @Nullable Object keep(@Nullable Object result) {
+  private @Nullable Object keep(@Nullable Object result, boolean hasFailed) {
     return loads.stream()
         .filter(load -> !load.isOver())
-        .map(load -> load.keep(result))
+        .map(load -> load.keep(result, hasFailed))
         .filter(Objects::nonNull)
         .findFirst()
         .orElse(null);
@@ -148,7 +149,7 @@ final class Call {
       Caller.current().refuse(Reason.FAILED, "an early refresh failed");
       return load.cache.original.deserialize(load.previous.value());
     }
-    Object kept = keep(null);
+    Object kept = keep(null, true);
     if (kept == null) {
       throw thrown;
     }
@@ -176,7 +177,7 @@ final class Call {
 
   private static @Nullable Object asCached(@Nullable Object result) {
     if (result instanceof CompletableFuture<?> future) {
-      return future.isCompletedExceptionally() ? null : future.join();
+      return future.join();
     }
     return ObjectUtils.unwrapOptional(result);
   }

@@ -23,6 +23,7 @@ public final class Counts {
   private final Map<Reason, LongAdder> reasons = new EnumMap<>(Reason.class);
   private final Set<Reason> logged = ConcurrentHashMap.newKeySet();
   private final AtomicBoolean hasLoggedData = new AtomicBoolean();
+  private final AtomicBoolean hasLoggedByHand = new AtomicBoolean();
 
   /** In lower case, it is the tag {@code event} of the metric. */
   public enum Event {
@@ -32,6 +33,7 @@ public final class Counts {
     REFRESH,
     FILL,
     DATA_FILL,
+    BY_HAND,
     OVERLOAD
   }
 
@@ -64,6 +66,18 @@ public final class Counts {
       LOG.info(
           ("The cache \"%s\" has entries whose loader ran no query through a DataSource bean. They"
                   + " last until their TTL ends or they are evicted, whatever changes in MySQL.")
+              .formatted(cache));
+    }
+  }
+
+  /** Counts a put that looks like a copy of rows. */
+  void addByHand() {
+    add(Event.BY_HAND);
+    if (!hasLoggedByHand.getAndSet(true)) {
+      LOG.warn(
+          ("A put into the cache \"%s\" followed a miss and a query. Such a value is not kept"
+                  + " fresh. If it comes from MySQL, use Cache.get(key, loader), or @Cacheable"
+                  + " without AspectJ weaving. Further cases are only counted.")
               .formatted(cache));
     }
   }

@@ -3,7 +3,6 @@ package dev.unstale.spring.cache;
 import static java.util.Objects.requireNonNull;
 
 import dev.unstale.spring.reads.Caller;
-import dev.unstale.spring.reads.OtherThreads;
 import dev.unstale.spring.reads.Reason;
 import dev.unstale.spring.reads.Recording;
 import dev.unstale.spring.reads.Refusal;
@@ -42,31 +41,68 @@ final class Load {
     previous = entry != null && entry.hasValue() ? entry : null;
     ticket = entry == null ? null : entry.ticket();
     recording = Caller.current().record(cache.stamper(), cache.ttls.longest(), miss.obstacle());
+    Refusal obstacle = miss.obstacle();
+    if (obstacle != null && obstacle.reason() == Reason.WRITTEN) {
+      // An ORM can answer from such writes with no query, so even a blank load proves nothing.
+      recording.refuse(obstacle);
+    }
     watch = Watch.begin(recording, miss.name(), history.reputation);
   }
 
   /**
-   * The key's unverified value, if the loader has shown that it is data by using no database. It
-   * then takes the place of the loader's result, which is null if the loader threw.
+   * The key's unverified value, if the cache holds no copies and the loader has beyond doubt used
+   * no database. It then takes the place of the loader's result, which is null if that has failed.
    */
-  @Nullable Object keep(@Nullable Object result) {
+  @Nullable Object keep(@Nullable Object result, boolean hasFailed) {
+    if (!isBlank(result) || !(miss.hasUnverified() || cache.isCustom())) {
+      return null;
+    }
     try {
-      Object stored = recording.isBlank() ? cache.unverified(miss) : null;
-      if (stored == null) {
-        return null;
-      } else if (result != null) {
+      if (result != null) {
         // Serializing can load lazy associations.
         cache.original.serialize(result);
       }
       watch.close();
-      // A read that merely overlaps a getter must not cost the caller its data.
-      boolean isGetter =
-          (result == null || history.makesOnlyData()) && !history.reputation.hasWaitedLately();
-      isKept = recording.isBlank() && (isBeyondDoubt() || isGetter);
-      return isKept ? stored : null;
+      refuseUnflushedWrites();
+      boolean isServed = isBlank(result) && isBeyondDoubt() && !cache.holdsCopies();
+      Object stored = isServed ? cache.unverified(miss) : null;
+      isKept = stored != null;
+      // A loader that fails may not have come to its query.
+      if (isKept && (hasFailed || !recording.isBlank() || !recordAsData())) {
+        cache.refuseOpenLoads();
+      }
+      return stored;
     } catch (Refusal | RuntimeException e) {
       LOG.debug("The stored value is not used", e);
       return null;
+    }
+  }
+
+  /** A getter may take an entity just for its key. */
+  private boolean isBlank(@Nullable Object result) {
+    return result == null ? recording.isBlankButForArguments() : recording.isBlank();
+  }
+
+  private boolean recordAsData() {
+    byte[] stored = miss.entry() == null ? null : miss.entry().unverified();
+    if (stored == null || ticket == null) {
+      return false;
+    }
+    try {
+      cache.store().entries().keep(miss.name(), ticket, stored);
+    } catch (Refusal refusal) {
+      LOG.debug("The value stays unverified", refusal);
+      return false;
+    }
+    ticket = null;
+    cache.counts.addDataFill();
+    return true;
+  }
+
+  private void refuseUnflushedWrites() {
+    if (cache.sessions().hasUnflushedWrites()) {
+      recording.refuse(
+          new Refusal(Reason.WRITTEN, "the loader's transaction has changed an entity"));
     }
   }
 
@@ -80,10 +116,8 @@ final class Load {
     boolean isNeeded = !isKept && (recording.refusal() == null || turn != null);
     byte[] bytes = isNeeded ? cache.original.serialize(value) : null;
     long ttl = bytes == null ? 0 : cache.ttls.of(key, value);
-    boolean hadWritten = miss.obstacle() != null && miss.obstacle().reason() == Reason.WRITTEN;
-    if (!isKept && !hadWritten && cache.sessions().hasUnflushedWrites()) {
-      recording.refuse(
-          new Refusal(Reason.WRITTEN, "the loader's transaction has changed an entity"));
+    if (bytes != null) {
+      refuseUnflushedWrites();
     }
     if (turn != null && bytes != null) {
       turn.share(bytes);
@@ -112,12 +146,7 @@ final class Load {
     }
     account();
     try {
-      Refusal refusal = recording.refusal();
-      if (isKept) {
-        recordAsData();
-      } else if (refusal != null) {
-        throw refusal;
-      } else {
+      if (!isKept) {
         store(value, bytes, ttl);
       }
       history.noteCached();
@@ -132,49 +161,42 @@ final class Load {
   }
 
   private void account() {
-    if (recording.hasReadRows()) {
+    if (recording.hasReadRows() || watch.hasReadRows()) {
       history.noteRows();
       cache.noteCopies();
     } else if ((isKept || recording.isBlank()) && isBeyondDoubt()) {
       history.noteData();
     }
     recording.stamps().addAll(watch.adopted());
-    Refusal refusal = isKept ? null : recording.refusal();
-    miss.errand()
-        .deliver(cache.stamper(), recording.stamps(), refusal != null ? refusal : watch.doubt());
-    OtherThreads.endRead(cache.getName(), miss.name());
+    miss.errand().endLookup(cache.stamper(), recording.stamps(), problem());
+  }
+
+  /** Why the stamps may not cover all that the loader has read, if that is so. */
+  private @Nullable Refusal problem() {
+    Refusal refusal = recording.refusal();
+    return refusal != null ? refusal : watch.doubt();
   }
 
   private void store(@Nullable Object value, byte @Nullable [] bytes, long ttl) throws Refusal {
-    Refusal doubt = watch.doubt();
-    if (cache.isCustom() && recording.isBlank() && isBeyondDoubt()) {
+    if (cache.isCustom() && recording.isBlank() && isBeyondDoubt() && !cache.holdsCopies()) {
       cache.original.cache().put(key, value);
     }
-    if (ticket == null || bytes == null) {
+    Refusal problem = problem();
+    if (problem != null) {
+      throw problem;
+    } else if (ticket == null || bytes == null) {
       throw requireNonNull(miss.obstacle());
-    } else if (doubt != null) {
-      // It may be data that can't be made again, such as a random code. The next load will tell.
-      if (recording.isBlank() && value != null && !miss.hasUnverified() && !cache.holdsCopies()) {
-        cache.store().entries().fillUnverified(miss.name(), ticket, bytes, ttl);
-        ticket = null;
-      }
-      throw doubt;
+    } else if (miss.hasUnverified() && !recording.hasReadRows()) {
+      throw new Refusal(
+          Reason.UNVERIFIED,
+          "a loader with no query does not replace a value that was put, and that value may be a"
+              + " copy of rows. Keep data in a cache of its own");
     }
     boolean isData = recording.stamps().isEmpty();
     long life = isData ? ttl : cache.ttls.withJitter(ttl);
     cache.store().entries().fill(miss.name(), ticket, bytes, life, recording.stamps());
     ticket = null;
     cache.countFill(isData);
-  }
-
-  /** In a cache that holds copies, another method's loader may still query for this key. */
-  private void recordAsData() throws Refusal {
-    byte[] stored = miss.entry() == null ? null : miss.entry().unverified();
-    if (stored != null && ticket != null && isBeyondDoubt() && !cache.holdsCopies()) {
-      cache.store().entries().keep(miss.name(), ticket, stored);
-      ticket = null;
-      cache.counts.addDataFill();
-    }
   }
 
   private void release() {

@@ -115,14 +115,12 @@ final class TrackedCache extends RedisCache {
       try {
         boolean isTrusted = obstacle == null;
         boolean isHot = isTrusted && store.local().isHot(name);
-        boolean withStamps = isHot || caller.isLoading() || errand.wantsStamps();
+        boolean withStamps = isHot || caller.isLoading() || errand.overlapsALoad();
         Entries.OnMiss onMiss = onMiss(key, call, isTrusted);
         entry = store.entries().read(name, onMiss, ttls.refreshWindow(), withStamps, isTrusted);
         if (entry.hasValue() && entry.ticket() == null) {
           value =
               entry.isData() ? useData(key, entry.value()) : useCopy(name, entry, errand, isHot);
-          // This thread may have been reading for another, which has had time to begin waiting.
-          OtherThreads.endRead(getName(), name);
           if (value != null) {
             return hit(Counts.Event.HIT, value);
           }
@@ -146,14 +144,14 @@ final class TrackedCache extends RedisCache {
 
   /** Why this caller can't use a copy of rows, or null if it can. */
   private @Nullable Refusal obstacle(Caller caller) {
-    if (store == null) {
+    if (caller.hasUncommittedWrites() || sessions().hasUnflushedWrites()) {
+      return new Refusal(Reason.WRITTEN, "the caller's transaction has written");
+    } else if (store == null) {
       return new Refusal(
           Reason.CUSTOM_CACHE,
           "its RedisCacheWriter, or a get or put of its RedisCache, is the application's own. Use a"
               + " TtlFunction, a CacheKeyPrefix or a serializer instead, or list the cache in"
               + " unstale.exclude");
-    } else if (caller.hasUncommittedWrites() || sessions().hasUnflushedWrites()) {
-      return new Refusal(Reason.WRITTEN, "the caller's transaction has written");
     }
     try {
       store.freshness().require(caller);
@@ -169,7 +167,7 @@ final class TrackedCache extends RedisCache {
       return null;
     }
     caller.inherit(stamper(), copy.stamps());
-    errand.deliver(stamper(), copy.stamps(), null);
+    errand.endLookup(stamper(), copy.stamps(), null);
     return copy.value().get();
   }
 
@@ -190,7 +188,7 @@ final class TrackedCache extends RedisCache {
   private @Nullable Object useCopy(byte[] name, Entry entry, Errand errand, boolean isHot) {
     List<Stamp> stamps = entry.stamps();
     Caller.current().inherit(stamper(), stamps);
-    errand.deliver(stamper(), stamps, null);
+    errand.endLookup(stamper(), stamps, null);
     Supplier<@Nullable Object> deserialize = () -> original.deserialize(entry.value());
     if (isHot) {
       boolean alwaysShare = caches.properties.local().shareValues();
@@ -217,6 +215,19 @@ final class TrackedCache extends RedisCache {
     return bytes == null ? null : useData(miss.key(), bytes);
   }
 
+  /** An unverified value is being served, so nothing that is made from it may be stored. */
+  void refuseOpenLoads() {
+    Caller.current().recordings().forEach(recording -> recording.refuse(usedUnverified()));
+  }
+
+  private Refusal usedUnverified() {
+    return new Refusal(
+        Reason.UNVERIFIED,
+        ("the loader used a value that was put into the cache \"%s\". If that holds nothing from"
+                + " MySQL, list it in unstale.exclude")
+            .formatted(getName()));
+  }
+
   /** No loader can say what an unverified value is, so the cache's other entries decide. */
   private @Nullable Object missWithoutLoader(Miss miss) {
     try {
@@ -232,6 +243,10 @@ final class TrackedCache extends RedisCache {
         } else {
           Object value = unverified(miss);
           if (value != null) {
+            refuseOpenLoads();
+            if (miss.errand().overlapsALoad()) {
+              miss.errand().endLookup(stamper(), List.of(), usedUnverified());
+            }
             return value;
           }
         }
@@ -264,7 +279,7 @@ final class TrackedCache extends RedisCache {
     if (turn != null && shared != null) {
       turn.close();
       caller.countRead();
-      miss.errand().deliver(stamper(), List.of(), obstacle);
+      miss.errand().endLookup(stamper(), List.of(), obstacle);
       return original.deserialize(shared);
     }
     Load load = new Load(this, miss, history, turn);
@@ -297,10 +312,9 @@ final class TrackedCache extends RedisCache {
   public void put(Object key, @Nullable Object value) {
     if (fill(key, value)) {
       return;
-    } else if (isCopiedByHand(key)) {
-      evict(key);
-      return;
-    } else if (store == null) {
+    }
+    warnIfCopiedByHand(key);
+    if (store == null) {
       original.cache().put(key, value);
       return;
     }
@@ -326,18 +340,11 @@ final class TrackedCache extends RedisCache {
     return load != null;
   }
 
-  /** Such a copy has no stamps, since its query has already run. So it is not stored. */
-  private boolean isCopiedByHand(Object key) {
-    if (!BareMisses.isCopy(original.key(key))) {
-      return false;
+  /** Such a copy has no stamps, since its query has already run. */
+  private void warnIfCopiedByHand(Object key) {
+    if (BareMisses.hasReadSince(original.key(key))) {
+      counts.addByHand();
     }
-    noteCopies();
-    counts.add(
-        new Refusal(
-            Reason.BY_HAND,
-            "its put followed a miss and a query. Use Cache.get(key, loader), or list the cache in"
-                + " unstale.exclude if it holds nothing from MySQL"));
-    return true;
   }
 
   @Override
@@ -384,7 +391,6 @@ final class TrackedCache extends RedisCache {
     Call call = Call.current();
     if (call != null && call.returnType() != CompletableFuture.class) {
       counts.add(new Refusal(Reason.OTHER_THREAD, "a reactive method reads after it has returned"));
-      noteCopies();
       return null;
     }
     ValueWrapper found = get(key);
@@ -407,8 +413,7 @@ final class TrackedCache extends RedisCache {
 
   @Override
   public @Nullable ValueWrapper putIfAbsent(Object key, @Nullable Object value) {
-    // It may be a lock, so it is stored in any case. A copy by hand is then not served.
-    isCopiedByHand(key);
+    warnIfCopiedByHand(key);
     return original.cache().putIfAbsent(key, value);
   }
 

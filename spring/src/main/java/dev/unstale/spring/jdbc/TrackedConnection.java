@@ -11,6 +11,7 @@ import dev.unstale.spring.reads.Refusal;
 import java.sql.Connection;
 import java.sql.ResultSet;
 import java.sql.SQLException;
+import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -36,6 +37,8 @@ final class TrackedConnection implements QueryExecutionListener, MethodExecution
    * source.
    */
   private static final ThreadLocal<Boolean> IS_ASKING = ThreadLocal.withInitial(() -> false);
+
+  private static final String ERRANDS = "unstale.errands";
 
   private final Connection connection;
   private final Map<String, Object> settings = new HashMap<>();
@@ -75,20 +78,23 @@ final class TrackedConnection implements QueryExecutionListener, MethodExecution
     }
     Caller caller = Caller.current();
     caller.beginOwnWait();
+    List<Errand> errands = new ArrayList<>(1);
+    execution.addCustomValue(ERRANDS, errands);
     for (QueryInfo query : queries) {
       switch (StatementKind.of(query.getQuery())) {
         case READ -> {
-          beginRead(caller, query).record(() -> stamp(caller, query));
+          errands.add(beginRead(caller, query, () -> stamp(caller, query)));
           beginSnapshot();
         }
         case HIDDEN_READ -> {
-          beginHiddenRead(caller, query, Reason.UNSUPPORTED, "a statement that is no SELECT");
+          errands.add(
+              beginHiddenRead(caller, query, Reason.UNSUPPORTED, "a statement that is no SELECT"));
           beginSnapshot();
         }
         case WRITE -> {
           // A procedure may read, too.
           if (StatementKind.mentions(query.getQuery(), "call")) {
-            beginHiddenRead(caller, query, Reason.WRITTEN, "a procedure");
+            errands.add(beginHiddenRead(caller, query, Reason.WRITTEN, "a procedure"));
           }
           beginWriting(caller);
           beginSnapshot();
@@ -114,6 +120,9 @@ final class TrackedConnection implements QueryExecutionListener, MethodExecution
     }
     Caller caller = Caller.current();
     caller.endOwnWait();
+    for (Object errand : execution.getCustomValue(ERRANDS, List.class)) {
+      ((Errand) errand).endQuery();
+    }
     if (!execution.isSuccess()) {
       caller.refuse(Reason.FAILED, "a statement of the loader failed");
     }
@@ -124,8 +133,6 @@ final class TrackedConnection implements QueryExecutionListener, MethodExecution
       if (kind == StatementKind.READ && execution.isSuccess() && !gaveRows) {
         // As in WITH ... UPDATE.
         beginWriting(caller);
-      } else if (kind == StatementKind.READ && !caller.isLoading()) {
-        OtherThreads.endRead(query.getQuery(), null);
       } else if (kind == StatementKind.END) {
         endTransaction();
       }
@@ -182,15 +189,18 @@ final class TrackedConnection implements QueryExecutionListener, MethodExecution
   }
 
   /** A read inside a load needs no report, since the cached call has been reported. */
-  private static Errand beginRead(Caller caller, QueryInfo query) {
+  private static Errand beginRead(Caller caller, QueryInfo query, Runnable report) {
     caller.countRead();
-    return caller.isLoading()
-        ? Errand.NONE
-        : OtherThreads.beginQuery(query.getQuery(), () -> Parameters.hash(query));
+    Errand errand =
+        caller.isLoading()
+            ? Errand.NONE
+            : OtherThreads.beginQuery(query.getQuery(), () -> Parameters.hash(query));
+    errand.record(report);
+    return errand;
   }
 
-  private static void beginHiddenRead(Caller caller, QueryInfo query, Reason reason, String with) {
-    beginRead(caller, query).record(() -> caller.refuse(reason, "the loader read with " + with));
+  private static Errand beginHiddenRead(Caller caller, QueryInfo query, Reason why, String with) {
+    return beginRead(caller, query, () -> caller.refuse(why, "the loader read with " + with));
   }
 
   private void stamp(Caller caller, QueryInfo query) {

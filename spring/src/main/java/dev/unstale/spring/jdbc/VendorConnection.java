@@ -69,7 +69,7 @@ final class VendorConnection implements MethodInterceptor {
   private static void holdUntracked(Object resource) {
     // A new recording is refused for as long as the thread holds it.
     Caller.current().holdUntracked(() -> isClosed(resource));
-    OtherThreads.beginQuery(resource.getClass().getName(), () -> 0).record(() -> {});
+    OtherThreads.beginQuery(resource.getClass().getName(), () -> 0).endQuery();
   }
 
   private static boolean isClosed(Object resource) {

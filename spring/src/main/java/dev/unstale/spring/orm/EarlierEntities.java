@@ -46,7 +46,7 @@ final class EarlierEntities {
   void add(SessionImplementor session) {
     PersistenceContext context = session.getPersistenceContextInternal();
     if (context.getNumberOfManagedEntities() > HibernateSessions.MAX_ENTITIES) {
-      refuse("over " + HibernateSessions.MAX_ENTITIES + " entities");
+      recording.refuse(held("over " + HibernateSessions.MAX_ENTITIES + " entities"));
       return;
     }
     for (Map.Entry<Object, EntityEntry> held : context.reentrantSafeEntityEntries()) {
@@ -58,12 +58,19 @@ final class EarlierEntities {
   void checkArguments(Collection<?> arguments) {
     if (!entities.isEmpty()) {
       for (Object argument : arguments) {
-        check(argument);
+        checkArgument(argument);
         if (argument instanceof Collection<?> items
             && org.hibernate.Hibernate.isInitialized(items)) {
-          items.forEach(this::check);
+          items.forEach(this::checkArgument);
         }
       }
+    }
+  }
+
+  private void checkArgument(@Nullable Object argument) {
+    Refusal refusal = refusalFor(argument);
+    if (refusal != null) {
+      recording.refuseForArgument(refusal);
     }
   }
 
@@ -73,7 +80,7 @@ final class EarlierEntities {
         String name = table.substring(table.lastIndexOf('.') + 1).replaceAll("[`\"]", "");
         Pattern word = Pattern.compile("(?iu)(?<![\\w$])" + Pattern.quote(name) + "(?![\\w$])");
         if (recording.statements().stream().anyMatch(sql -> word.matcher(sql).find())) {
-          refuse("a " + persister.getEntityName());
+          recording.refuse(held("a " + persister.getEntityName()));
         }
       }
     }
@@ -109,16 +116,22 @@ final class EarlierEntities {
   }
 
   private void check(@Nullable Object value) {
-    LazyInitializer proxy =
-        value instanceof HibernateProxy lazy ? lazy.getHibernateLazyInitializer() : null;
-    Object entity = proxy == null || proxy.isUninitialized() ? value : proxy.getImplementation();
-    if (entity != null && entities.contains(entity)) {
-      refuse("a " + entity.getClass().getName());
+    Refusal refusal = refusalFor(value);
+    if (refusal != null) {
+      recording.refuse(refusal);
     }
   }
 
-  private void refuse(String held) {
-    recording.refuse(
-        new Refusal(Reason.ORM_SESSION, "the session held " + held + " before the loader ran"));
+  private @Nullable Refusal refusalFor(@Nullable Object value) {
+    LazyInitializer proxy =
+        value instanceof HibernateProxy lazy ? lazy.getHibernateLazyInitializer() : null;
+    Object entity = proxy == null || proxy.isUninitialized() ? value : proxy.getImplementation();
+    return entity != null && entities.contains(entity)
+        ? held("a " + entity.getClass().getName())
+        : null;
+  }
+
+  private static Refusal held(String what) {
+    return new Refusal(Reason.ORM_SESSION, "the session held " + what + " before the loader ran");
   }
 }

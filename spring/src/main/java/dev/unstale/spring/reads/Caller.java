@@ -35,7 +35,6 @@ public final class Caller {
   private volatile boolean hasCommitted;
   private final AtomicInteger ownWaits = new AtomicInteger();
   private long reads;
-  private long writes;
 
   private Caller() {}
 
@@ -83,11 +82,6 @@ public final class Caller {
   /** How often the thread has got rows. */
   public long reads() {
     return reads;
-  }
-
-  /** How many of the thread's transactions have written. */
-  public long writes() {
-    return writes;
   }
 
   /** What stands for the web request that this thread is serving, if any. */
@@ -161,7 +155,6 @@ public final class Caller {
   }
 
   public void beginWriting(Object transaction) {
-    writes++;
     writingTransactions.add(transaction);
   }
 

@@ -47,31 +47,15 @@ public final class OtherThreads {
 
   /** Reports a query that is about to run, with a hash of its parameters. */
   public static Errand beginQuery(String sql, IntSupplier parameters) {
-    return errand(noteRead(sql, null), sql, parameters);
+    return begin(sql, null, parameters);
   }
 
   /** Reports that a key of a cache is about to be read. */
   public static Errand beginLookup(String cache, byte[] key) {
-    return errand(noteRead(cache, key), cache, () -> Arrays.hashCode(key));
+    return begin(cache, key, () -> Arrays.hashCode(key));
   }
 
-  private static Errand errand(List<Watch> overlapped, String what, IntSupplier detail) {
-    if (overlapped.isEmpty()) {
-      return Errand.NONE;
-    }
-    int read = what.hashCode() * 0x9E3779B9 + detail.getAsInt();
-    return new Errand(overlapped.stream().filter(watch -> watch.adopts(read)).toList());
-  }
-
-  /**
-   * Reports a read again once it is done, since a loader has then had time to begin waiting for it.
-   */
-  public static void endRead(String what, byte @Nullable [] key) {
-    noteRead(what, key);
-  }
-
-  /** Returns the watches of the loads that this thread could be reading for. */
-  private static List<Watch> noteRead(String what, byte @Nullable [] key) {
+  private static Errand begin(String what, byte @Nullable [] key, IntSupplier detail) {
     Object request = Caller.request();
     List<Watch> overlapped = List.of();
     boolean isAlone = true;
@@ -80,7 +64,7 @@ public final class OtherThreads {
       for (Watch watch : WATCHES) {
         if (!watch.isOwn()) {
           isAlone = false;
-          if (watch.judge(what, key, request)) {
+          if (watch.couldUse(key, request)) {
             overlapped.add(watch);
           }
         }
@@ -92,7 +76,9 @@ public final class OtherThreads {
       }
       UNPROMPTED.add(new Read(POOL.get(), what));
     }
-    return overlapped;
+    return overlapped.isEmpty()
+        ? Errand.NONE
+        : new Errand(overlapped, what, what.hashCode() * 0x9E3779B9 + detail.getAsInt());
   }
 
   /** Whether this thread's pool has made this read while nothing was loading. */

@@ -19,7 +19,6 @@ public enum Reason {
   DECLINED(false),
   WRITTEN(false),
   OVERLAP(false),
-  BY_HAND(true),
   UNVERIFIED(true),
   ORM_SESSION(true),
   ORM_CACHE(true),

@@ -24,6 +24,7 @@ public final class Recording implements AutoCloseable {
   private final Map<Class<?>, Object> attachments = new HashMap<>(4);
   private final AtomicReference<@Nullable Refusal> refusal = new AtomicReference<>();
   private final @Nullable Refusal obstacle;
+  private @Nullable Refusal forArgument;
   boolean hasReadRows;
 
   Recording(Caller caller, Stamper stamper, long ttl, @Nullable Refusal obstacle) {
@@ -38,8 +39,13 @@ public final class Recording implements AutoCloseable {
     refusal.compareAndSet(null, why);
   }
 
+  /** Like {@link #refuse}, for rows that the loader is given but may not use. */
+  public void refuseForArgument(Refusal why) {
+    forArgument = why;
+  }
+
   public @Nullable Refusal refusal() {
-    Refusal why = refusal.get();
+    Refusal why = forArgument != null ? forArgument : refusal.get();
     return obstacle != null && (why != null || hasReadRows) ? obstacle : why;
   }
 
@@ -55,6 +61,10 @@ public final class Recording implements AutoCloseable {
 
   /** Whether nothing so far shows that it has used a database. */
   public boolean isBlank() {
+    return isBlankButForArguments() && forArgument == null;
+  }
+
+  public boolean isBlankButForArguments() {
     return !hasReadRows && refusal.get() == null;
   }
 

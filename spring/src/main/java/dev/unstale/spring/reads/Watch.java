@@ -1,11 +1,12 @@
 package dev.unstale.spring.reads;
 
+import static java.util.Objects.requireNonNullElseGet;
+
 import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
 import java.nio.ByteBuffer;
 import java.time.Duration;
 import java.util.Arrays;
-import java.util.Collection;
 import java.util.HashSet;
 import java.util.Set;
 import java.util.concurrent.ForkJoinWorkerThread;
@@ -15,13 +16,14 @@ import org.jspecify.annotations.Nullable;
 /**
  * Watches the other threads on behalf of one load, until it is closed.
  *
- * <p>Java can't say for whom a pool's thread works. If there is a sign that one read for the
- * loader, the recording is refused. A read that only overlaps the load leaves a {@link #doubt},
- * which the key's next load can settle: a read that the loader asks for comes again, with the same
- * parameters. So that load adopts the stamps of each read that overlaps both.
+ * <p>Java can't say for whom a pool's thread works, but only a read that begins and ends within the
+ * load can have served it. If there is a sign that one did, the recording is refused. Any other
+ * such read leaves a {@link #doubt}, which the key's next load can settle: a read that the loader
+ * asks for comes again, with the same parameters. So that load adopts the stamps of each read that
+ * overlaps both.
  */
 public final class Watch implements AutoCloseable {
-  private static final int MAX_READS = 10_000;
+  private static final int MAX_READS = 20_000;
 
   /** What overlapped the last load of each key, if only a doubt kept that from being cached. */
   private static final Cache<ByteBuffer, Overlap> OVERLAPS =
@@ -41,9 +43,17 @@ public final class Watch implements AutoCloseable {
   private final Set<Integer> reads = new HashSet<>();
   private final Set<Stamp> adopted = new HashSet<>();
   private @Nullable Refusal doubt;
+  private boolean hasReadRows;
+
+  /** Whether an adopted read may have given other rows than it did during the earlier load. */
+  private boolean mayHaveDiverged;
+
   private boolean isClosed;
 
-  /** The sorted hashes of other threads' reads during a load, and that load's own stamps. */
+  /**
+   * The sorted hashes of other threads' reads during a load, each also with its stamps if those are
+   * known, and that load's own stamps.
+   */
   @SuppressWarnings("ArrayRecordComponent")
   private record Overlap(int[] reads, Set<Stamp> stamps) {
     int bytes() {
@@ -58,10 +68,6 @@ public final class Watch implements AutoCloseable {
 
     /** How many more loads it must finish without being seen to wait for a reading thread. */
     private final AtomicInteger loadsToProve = new AtomicInteger(AT_FIRST);
-
-    public boolean hasWaitedLately() {
-      return loadsToProve.get() > AT_FIRST;
-    }
   }
 
   private Watch(Recording recording, byte[] key, Reputation reputation) {
@@ -83,29 +89,72 @@ public final class Watch implements AutoCloseable {
     return recording.caller.thread.equals(Thread.currentThread());
   }
 
-  /** Runs on the thread that reads. Returns false if the read is certainly not for this load. */
+  /** Another request, or another caller of the very key that is being loaded, works for itself. */
   @SuppressWarnings("ReferenceEquality")
-  boolean judge(String what, byte @Nullable [] readKey, @Nullable Object readersRequest) {
-    // Another request, or another caller of the very key that is being loaded, works for itself.
-    if ((readersRequest != null && readersRequest != request) || Arrays.equals(key, readKey)) {
-      return false;
-    }
-    if (readersRequest != null
-        || OtherThreads.STARTED_BY.get().contains(this)
-        || recording.caller.isAwaitingAnother()) {
+  boolean couldUse(byte @Nullable [] readKey, @Nullable Object readersRequest) {
+    return (readersRequest == null || readersRequest == request) && !Arrays.equals(key, readKey);
+  }
+
+  /** Whether a read that is about to begin would be adopted. */
+  synchronized boolean wantsStamps(int read) {
+    return !isClosed && doubt == null && recording.obstacle() == null && wasSeenEarlier(read);
+  }
+
+  private boolean wasSeenEarlier(int read) {
+    return earlier != null && Arrays.binarySearch(earlier.reads(), read) >= 0;
+  }
+
+  /** Runs on the thread that has read, when the read ends. */
+  synchronized void judge(
+      Errand errand, Errand.@Nullable Outcome outcome, boolean gaveRows, boolean isJob) {
+    boolean isLoaders = Caller.request() != null || OtherThreads.STARTED_BY.get().contains(this);
+    if (isClosed || (isJob && !isLoaders)) {
+      return;
+    } else if (isLoaders || recording.caller.isAwaitingAnother()) {
+      // A loader may happen to start a scheduler, or be waiting for something else.
+      hasReadRows |= isLoaders && gaveRows && !isJob;
       reputation.loadsToProve.set(Reputation.AFTER_A_WAIT);
       recording.refuse(blame());
-      return true;
+      return;
     }
     // Threads of one pool run like tasks side by side, except that a fork-join pool splits a single
     // task.
     boolean isPeer =
         OtherThreads.POOL.get().equals(pool)
             && !(Thread.currentThread() instanceof ForkJoinWorkerThread);
-    if (!isPeer && !(OtherThreads.isRoutine(what) && reputation.loadsToProve.get() == 0)) {
+    if (!isPeer && !(OtherThreads.isRoutine(errand.what) && reputation.loadsToProve.get() == 0)) {
       raise(blame());
     }
-    return true;
+    compare(errand.read, outcome);
+  }
+
+  /** Adopts a read that overlapped the earlier load too, and notes it for the next. */
+  private void compare(int read, Errand.@Nullable Outcome outcome) {
+    if (reads.size() >= MAX_READS) {
+      raise(blame());
+      return;
+    }
+    boolean isStamped =
+        outcome != null && outcome.refusal() == null && outcome.stamper().equals(recording.stamper);
+    Set<Stamp> stamps = outcome != null && isStamped ? outcome.stamps() : Set.of();
+    int withStamps = read + stamps.hashCode();
+    reads.add(read);
+    reads.add(withStamps);
+    if (!wasSeenEarlier(read)) {
+      // It may follow from those rows, as with a foreign key.
+      if (mayHaveDiverged) {
+        raise(overlap());
+      }
+    } else if (isStamped && recording.obstacle() == null) {
+      adopted.addAll(stamps);
+      mayHaveDiverged |= !wasSeenEarlier(withStamps);
+    } else {
+      raise(requireNonNullElseGet(recording.obstacle(), Watch::blame));
+    }
+  }
+
+  private static Refusal overlap() {
+    return new Refusal(Reason.OVERLAP, "another thread read while the loader ran");
   }
 
   private static Refusal blame() {
@@ -113,34 +162,15 @@ public final class Watch implements AutoCloseable {
     return new Refusal(Reason.OTHER_THREAD, "thread " + reader + " may have read for the loader");
   }
 
-  private synchronized void raise(Refusal why) {
-    if (doubt == null && !isClosed) {
+  private void raise(Refusal why) {
+    if (doubt == null) {
       doubt = why;
     }
   }
 
-  /** Notes a read that has begun during the load, and says whether its stamps are needed. */
-  synchronized boolean adopts(int read) {
-    if (isClosed) {
-      return false;
-    } else if (reads.size() >= MAX_READS) {
-      raise(blame());
-      return false;
-    }
-    reads.add(read);
-    boolean isRepeated = earlier != null && Arrays.binarySearch(earlier.reads(), read) >= 0;
-    if (isRepeated && recording.obstacle() != null) {
-      raise(recording.obstacle());
-    }
-    return isRepeated && doubt == null;
-  }
-
-  synchronized void adopt(Stamper stamper, Collection<Stamp> stamps, @Nullable Refusal refusal) {
-    if (refusal != null || (!stamps.isEmpty() && !stamper.equals(recording.stamper))) {
-      raise(blame());
-    } else if (!isClosed) {
-      adopted.addAll(stamps);
-    }
+  /** Whether a thread that is known to work for the loader has read rows. */
+  public synchronized boolean hasReadRows() {
+    return hasReadRows;
   }
 
   /** Once it is closed, why the load may lack stamps, even if its recording is not refused. */
@@ -163,7 +193,7 @@ public final class Watch implements AutoCloseable {
     // If the loader's own rows have changed, it may have asked for other reads this time.
     boolean isComparable = earlier != null && recording.stamps().containsAll(earlier.stamps());
     if (!reads.isEmpty() && !isComparable) {
-      raise(new Refusal(Reason.OVERLAP, "another thread read while the loader ran"));
+      raise(overlap());
     }
     if (!reads.isEmpty() && doubt != null && recording.refusal() == null) {
       int[] sorted = reads.stream().mapToInt(read -> read).sorted().toArray();

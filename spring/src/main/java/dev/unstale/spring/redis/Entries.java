@@ -124,11 +124,6 @@ public final class Entries {
     requireStored(run(key, "fill", arguments.toArray()));
   }
 
-  /** Like {@link #fill}, for a value that may or may not be a copy of rows. */
-  public void fillUnverified(byte[] key, String ticket, byte[] value, long ttl) throws Refusal {
-    requireStored(run(key, "fill", ticket, "u", value, ttl));
-  }
-
   /** Records that the unverified value is data. That ends the lease. */
   public void keep(byte[] key, String ticket, byte[] value) throws Refusal {
     requireStored(run(key, "keep", ticket, value));
