@@ -2,12 +2,14 @@
 
 use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
 use futures_util::future::try_join_all;
 use redis::{Cmd, FromRedisValue, ParsingError, RedisResult, Value};
 use tokio::sync::Semaphore;
 
 use crate::deployment::{Link, Node};
-use crate::{Redis, mark, sources};
+use crate::sources::{self, List};
+use crate::{Redis, mark};
 
 /// A barrier usually passes sooner than a timer can fire, so the mark is polled without a pause for this long.
 const EAGER_TIME: Duration = Duration::from_millis(2);
@@ -29,30 +31,42 @@ pub async fn wait_for_deletes(redis: &Redis, name: &str) -> RedisResult<()> {
 
 /// Like [`wait_for_deletes`], for marks that are in database `db`.
 pub(crate) async fn wait_for_deletes_in(redis: &Redis, db: u32, name: &str) -> RedisResult<()> {
-    // The first to end decides. A list or a mark that an earlier config has left behind never does.
+    // It begins before the list is known, so that a single source takes no further round trip.
+    let unlisted = wait_for_mark(redis, db, name).shared();
     tokio::select! {
         biased;
-        result = wait_for_mark(redis, db, name) => result,
-        result = wait_for_listed_sources(redis, db, name) => result,
+        Err(error) = unlisted.clone() => Err(error),
+        result = wait_for_sources(redis, db, name, unlisted) => result,
     }
 }
 
-/// Waits for ever if there is no list.
-async fn wait_for_listed_sources(redis: &Redis, db: u32, name: &str) -> RedisResult<()> {
-    let read = async || sources::read(redis, db, name, None).await.unwrap_or_default();
+/// Waits for the sources on the list, or for `unlisted` if there is none. While a list exists, an instance with a
+/// single `[mysql]` can't vouch for them all.
+async fn wait_for_sources(
+    redis: &Redis,
+    db: u32,
+    name: &str,
+    unlisted: impl Future<Output = RedisResult<()>> + Clone,
+) -> RedisResult<()> {
+    let read = async || sources::read(redis, db, name, None).await.unwrap_or(List::Unsettled);
     loop {
-        let listed = read().await;
+        let list = read().await;
         let change = async {
             tokio::time::sleep(LIST_POLL).await;
-            while read().await == listed {
+            while read().await == list {
                 tokio::time::sleep(LIST_POLL).await;
             }
         };
+        let List::Settled(listed) = &list else {
+            change.await;
+            continue;
+        };
         let all = try_join_all(listed.iter().map(|source| wait_for_mark(redis, db, source)));
         tokio::select! {
+            result = unlisted.clone(), if listed.is_empty() => return result,
             result = all, if !listed.is_empty() => {
                 result?;
-                if read().await == listed {
+                if read().await == list {
                     return Ok(());
                 }
             }
@@ -120,7 +134,7 @@ pub(crate) async fn wait(
     mut start: Reading,
 ) -> RedisResult<Reading> {
     loop {
-        // Asks for a barrier now. If this is refused, the next one comes within half a second anyway.
+        // Asks for a barrier now. If this is refused, the next one comes within two seconds anyway.
         let _ = redis
             .ask::<()>(link, redis::cmd("PUBLISH").arg(mark::barrier_channel(name)).arg("").take())
             .await;

@@ -1,9 +1,7 @@
 //! With several MySQL sources, each has its own mark and its own part of each Bloom filter. A list in Redis
 //! names them, and only all of them together can vouch for anything.
 
-use std::collections::BTreeMap;
-
-use redis::{Cmd, ErrorKind, RedisResult};
+use redis::{ErrorKind, RedisResult};
 
 use crate::Redis;
 
@@ -38,18 +36,29 @@ pub fn is_list_key(name: &str, key: &[u8]) -> bool {
     rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(b":"))
 }
 
-/// The prefixes of the listed sources, in order. There are none if the daemon has a single `[mysql]`.
-pub(crate) async fn read(
-    redis: &Redis,
-    db: u32,
-    name: &str,
-    filter: Option<&str>,
-) -> RedisResult<Vec<String>> {
-    let reply = redis.route(db, vec![Cmd::hgetall(list_key(name, filter))]).await?.remove(0)?;
-    let fields: BTreeMap<String, String> = redis::from_redis_value(reply)?;
-    if fields.get("version").is_some_and(|version| version != VERSION) {
+/// What a list of sources says.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) enum List {
+    /// The prefixes of the sources, in order. There are none if the daemon has a single `[mysql]`.
+    Settled(Vec<String>),
+    /// Some instance of the daemon may have yet to add its sources.
+    Unsettled,
+}
+
+/// It takes only `HMGET`, which every reader of a mark is allowed.
+pub(crate) async fn read(redis: &Redis, db: u32, name: &str, filter: Option<&str>) -> RedisResult<List> {
+    let read =
+        redis::cmd("HMGET").arg(list_key(name, filter)).arg(&["version", "sources", "unsettled"]).take();
+    let reply = match redis.route(db, vec![read]).await?.remove(0) {
+        // Its ACL names only the keys of a single source.
+        Err(error) if error.code() == Some("NOPERM") => return Ok(List::Settled(Vec::new())),
+        reply => reply?,
+    };
+    let (version, sources, unsettled): (Option<String>, Option<String>, Option<String>) =
+        redis::from_redis_value(reply)?;
+    if version.is_some_and(|version| version != VERSION) {
         return Err((ErrorKind::Client, "the list of sources is of a later release").into());
     }
-    let sources = fields.keys().filter_map(|field| field.strip_prefix("source:"));
-    Ok(sources.map(|source| prefix(name, source)).collect())
+    let prefixes = sources.iter().flat_map(|names| names.split(' ')).map(|source| prefix(name, source));
+    Ok(if unsettled.is_some() { List::Unsettled } else { List::Settled(prefixes.collect()) })
 }

@@ -91,19 +91,34 @@ pub struct PipelineConfig {
 }
 
 impl PipelineConfig {
-    /// Adds its rule's name to each problem at a place in a named rule.
-    pub fn name_rules_in(&self, problems: &mut Problems) {
+    /// Adds its rule's name to each problem at a place in a named rule of any of the configs.
+    pub fn name_rules_in(configs: &[Self], problems: &mut Problems) {
         let mut names = HashMap::new();
-        for (id, name) in self.rules.iter().filter_map(|(id, rule)| Some((id, rule.name.as_ref()?))) {
-            let RulePlaces { table, targets } = &self.places[&Owner::Rule(id)];
-            let examples = self.examples.iter().filter(|example| example.rule == id).map(|it| &it.place);
-            names.extend(targets.iter().chain([table]).chain(examples).map(|place| (place, name)));
+        for config in configs {
+            for (id, name) in config.rules.iter().filter_map(|(id, rule)| Some((id, rule.name.as_ref()?))) {
+                let RulePlaces { table, targets } = &config.places[&Owner::Rule(id)];
+                let examples =
+                    config.examples.iter().filter(|example| example.rule == id).map(|it| &it.place);
+                names.extend(targets.iter().chain([table]).chain(examples).map(|place| (place, name)));
+            }
         }
         for Problem { place, message } in &mut problems.0 {
-            if let Some(name) = names.get(place).filter(|_| !message.contains("rule \"")) {
+            if let Some(name) = names.get(place) {
                 *message = format!("rule \"{name}\": {message}");
             }
         }
+    }
+
+    /// Whether both apply the same rules and filters to the same servers, under the same name.
+    pub fn has_same_work(&self, other: &Self) -> bool {
+        let work = |config: &Self| {
+            let filters = config.rules.blooms.iter().map(|bloom| (bloom.name.clone(), bloom.definition()));
+            let may_lack = config.rules.tables().map(|(owner, _)| config.rules.may_lack_table(owner));
+            let servers = (config.mysql.address(), config.redis.to_string(), config.redis.db());
+            (Vec::from_iter(filters), Vec::from_iter(may_lack), servers)
+        };
+        (&self.name, &self.written_rules, &self.except) == (&other.name, &other.written_rules, &other.except)
+            && work(self) == work(other)
     }
 }
 

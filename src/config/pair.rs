@@ -94,15 +94,21 @@ impl Common {
             );
             return problems.add(&self.sources[0].place, message);
         }
-        let identity = |cache: &Server<Redis>| {
-            (cache.settings.to_string(), cache.settings.db(), cache.settings.options.sentinel_master.clone())
+        let account = |mysql: &Mysql| {
+            (mysql.address(), [mysql.options.socket(), mysql.options.user()].map(|it| it.map(str::to_owned)))
         };
-        for (at, cache) in self.caches.iter().enumerate() {
-            if let Some(other) = self.caches[..at].iter().find(|other| identity(other) == identity(cache)) {
-                let message =
-                    format!("the cache at {} has this address and database too; remove one", other.place);
-                problems.add(&cache.place, message);
-            }
+        for (source, first) in repeats(&self.sources, account) {
+            let message = format!(
+                "the source at {} has this address and user too; correct the URL, or remove one",
+                first.place
+            );
+            problems.add(&source.place, message);
+        }
+        let database = |redis: &Redis| (redis.to_string(), redis.db(), redis.options.sentinel_master.clone());
+        for (cache, first) in repeats(&self.caches, database) {
+            let message =
+                format!("the cache at {} has this address and database too; remove one", first.place);
+            problems.add(&cache.place, message);
         }
         if let Some(readers) = self.readers.as_ref().filter(|_| self.sources[0].name.is_some()) {
             problems.add(
@@ -112,6 +118,16 @@ impl Common {
             );
         }
     }
+}
+
+/// Each server that has the identity of an earlier one, with that one.
+fn repeats<T, I: PartialEq>(
+    servers: &[Server<T>],
+    identity: impl Fn(&T) -> I,
+) -> Vec<(&Server<T>, &Server<T>)> {
+    let identities = Vec::from_iter(servers.iter().map(|server| identity(&server.settings)));
+    let first_like = |at: usize| identities[..at].iter().position(|other| *other == identities[at]);
+    (0..servers.len()).filter_map(|at| Some((&servers[at], &servers[first_like(at)?]))).collect()
 }
 
 impl Pair {
@@ -159,7 +175,7 @@ impl Pair {
     }
 
     /// The key and the names of each list of sources that this pair is on: that of the cache, and one for each
-    /// of its filters. A single `[mysql]` has none.
+    /// of its filters. A single `[mysql]` has no name to put on them.
     pub fn source_lists(&self) -> Vec<(String, Vec<String>)> {
         let Common { name, sources, blooms, .. } = &*self.common;
         let list = |filter, members: &[usize]| {
@@ -170,7 +186,7 @@ impl Pair {
             Some(list(Some(super::server_list::name_of(&bloom.node)?), &bloom.sources))
         });
         let all = list(None, &Vec::from_iter(0..sources.len()));
-        [all].into_iter().chain(filters).filter(|(_, names)| !names.is_empty()).collect()
+        [all].into_iter().chain(filters).collect()
     }
 
     /// Those that apply to this pair, each with its position among all.

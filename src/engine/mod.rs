@@ -84,6 +84,8 @@ pub struct Gauges {
     pub lag: Duration,
     /// The same for the barriers of Bloom filters, which wait for no sweep.
     pub filter_lag: Duration,
+    /// Whether it rests, and so begins barriers less often.
+    pub is_resting: bool,
     /// The age of the oldest commit whose unfinished work keeps the checkpoint back.
     pub oldest_hold: Duration,
 }
@@ -414,6 +416,7 @@ impl Engine {
             kafka_records: self.delayed.kafka_records(),
             lag: now.saturating_sub(self.barriers.applied_until()),
             filter_lag: now.saturating_sub(self.barriers.fed_until()),
+            is_resting: self.ticks.is_some(),
             oldest_hold: now
                 .saturating_sub(self.resume_points().filter_map(ResumePoint::committed).min().unwrap_or(now)),
         }

@@ -36,7 +36,7 @@ pub use scan::ROWS_PER_SCAN;
 pub use schema::{ColumnType, Encodings, ListedTable, Obstacle, TableSchema, TableStatus};
 pub use select::{Described, LookupLimits};
 pub use session::{Reconnecting, Session, TIME_LIMIT};
-pub use settings::{check_settings, unlogged_replica};
+pub use settings::{SelectGrants, check_settings, unlogged_replica};
 pub use survey::{Projection, Retention, TableIndex, Wanted};
 pub use value::Loaded;
 pub use visibility::{becomes_visible_soon, wait_until_surely_visible, wait_until_visible};

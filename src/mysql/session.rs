@@ -107,8 +107,14 @@ impl Session {
     /// Connects again if the connection is dead, but only to the same server.
     pub async fn revive(&mut self) -> Result<(), Error> {
         if self.run("DO 0").await.is_err() {
-            *self = self.connect_again().await?;
+            self.reconnect().await?;
         }
+        Ok(())
+    }
+
+    /// Replaces the connection with another to the same server.
+    pub async fn reconnect(&mut self) -> Result<(), Error> {
+        *self = self.connect_again().await?;
         Ok(())
     }
 

@@ -164,8 +164,11 @@ impl Pipeline {
     }
 
     /// The inner error is for a config that can't be used, and the outer for a server that can't be asked.
-    pub async fn check_for_reload(&self) -> Result<Result<(), Problems>, preflight::Unavailable> {
-        let verdict = preflight::start::check_for_reload(self).await?;
+    pub async fn check_for_reload(
+        &self,
+        running: Option<&PipelineConfig>,
+    ) -> Result<Result<(), Problems>, preflight::Unavailable> {
+        let verdict = preflight::start::check_for_reload(self, running).await?;
         self.is_checked.set(verdict.is_ok());
         Ok(verdict)
     }

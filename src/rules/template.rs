@@ -115,6 +115,27 @@ impl Template {
         })
     }
 
+    /// Whether the key has the template's text around values of any kind.
+    pub fn may_give(&self, key: &[u8]) -> bool {
+        let (mut rest, mut follows_value) = (key, false);
+        for (place, part) in self.parts.iter().enumerate() {
+            let TemplatePart::Text(text) = part else {
+                follows_value = true;
+                continue;
+            };
+            let text = text.as_bytes();
+            if follows_value && place + 1 == self.parts.len() {
+                return rest.ends_with(text);
+            }
+            let last_start = if std::mem::take(&mut follows_value) { rest.len() } else { 0 };
+            let Some(start) = (0..=last_start).find(|&start| rest[start..].starts_with(text)) else {
+                return false;
+            };
+            rest = &rest[start + text.len()..];
+        }
+        follows_value || rest.is_empty()
+    }
+
     fn has_text(&self, wanted: &str) -> bool {
         self.parts.iter().any(|part| matches!(part, TemplatePart::Text(text) if text.contains(wanted)))
     }

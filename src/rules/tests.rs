@@ -85,6 +85,19 @@ fn json_paths_give_what_the_arrow_operator_does() {
 }
 
 #[test]
+fn a_template_may_give_any_key_that_has_its_text() {
+    for (template, key, expected) in [
+        ("card:{oid}", "card:5", true),
+        ("card:{oid}", "my-card:5", false),
+        ("{kind}:{id}:x", "card:5:x:x", true),
+        ("card:{id}:x", "card:5", false),
+        ("card", "cards", false),
+    ] {
+        assert_eq!(Template::key(template).unwrap().may_give(key.as_bytes()), expected, "{template} {key}");
+    }
+}
+
+#[test]
 fn only_a_colon_outside_quotes_and_comments_starts_a_parameter() {
     let query: Query = "SELECT ':a', `:b` /* :c */ FROM t WHERE x=:d AND y = :e -- :f\n;".parse().unwrap();
     assert_eq!(

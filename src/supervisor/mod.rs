@@ -3,6 +3,7 @@
 mod files;
 mod logging;
 mod memory;
+mod refusal;
 mod triggers;
 mod worker;
 mod workers;
@@ -10,12 +11,15 @@ mod workers;
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Context;
+use refusal::Refusals;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::task::spawn_local;
+use tokio::time::sleep;
 use triggers::Triggers;
 use workers::Workers;
 
@@ -63,22 +67,30 @@ async fn follow_config(
     workers: &mut Workers,
 ) -> anyhow::Result<Infallible> {
     workers.take(first.pairs).await??;
+    // The pairs of a config that only the servers' state has refused, and the pause before its next try.
+    let (mut refused, mut pause, mut refusals) = (None, Duration::ZERO, Refusals::default());
     loop {
-        tokio::select! {
-            () = triggers.next() => {}
+        let is_new = tokio::select! {
+            () = triggers.next() => true,
+            () = sleep(pause), if refused.is_some() => false,
             never = workers.watch_tables() => match never {},
+        };
+        if is_new {
+            (refused, refusals) = (None, Refusals::default());
         }
-        let verdict = match triggers.load() {
-            Ok(Config { pairs, http, log }) => {
-                if http.listen != first.http.listen || log != first.log {
-                    tracing::warn!("changes under [http] and [log] take effect at the next start");
-                }
-                workers.take(pairs).await?
+        let mut load = || {
+            let Config { pairs, http, log } = triggers.load()?;
+            if http.listen != first.http.listen || log != first.log {
+                tracing::warn!("changes under [http] and [log] take effect at the next start");
             }
+            Ok(pairs)
+        };
+        let verdict = match refused.take().map_or_else(&mut load, Ok) {
+            Ok(pairs) => workers.take(pairs.clone()).await?.inspect_err(|_| refused = Some(pairs)),
             Err(problems) => Err(problems),
         };
         if let Err(problems) = verdict {
-            workers.report_refusal(&problems);
+            pause = refusals.report(&problems, workers.statuses());
         }
     }
 }

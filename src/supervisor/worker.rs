@@ -11,6 +11,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::{LocalSet, spawn_local};
 use tokio::time::sleep;
 
+use super::refusal::Refusals;
 use crate::config::{Pair, PairName, Problems};
 use crate::pipeline::{Pipeline, Stop};
 use crate::telemetry::Status;
@@ -23,8 +24,8 @@ const STACK_BYTES: usize = 8 << 20;
 pub struct Proposal {
     pub pair: Pair,
     pub is_start: bool,
-    /// The worker drops it once it has nothing more to say.
-    pub answers: mpsc::UnboundedSender<Answer>,
+    /// The worker drops it once it has nothing more to say. `None` in a proposal that the worker has gone back to.
+    pub answers: Option<mpsc::UnboundedSender<Answer>>,
     /// Becomes true if the config is taken, and is closed if not.
     pub is_taken: watch::Receiver<bool>,
 }
@@ -120,12 +121,25 @@ impl Task {
     /// Waits for a proposal that is taken. `None` if it is told to stop.
     async fn next_pipeline(&self, proposals: &mut Proposals) -> Result<Option<Pipeline>, Problems> {
         let mut next = proposals.recv().await.flatten();
+        // One that the other pairs have taken, to go back to if those after it are refused.
+        let mut interrupted = None;
         while let Some(proposal) = next {
+            let (pair, is_taken) = (proposal.pair.clone(), proposal.is_taken.clone());
+            let again = Proposal { pair, is_taken, answers: None, ..proposal };
             next = tokio::select! {
                 biased;
-                Some(taken) = self.consider(proposal) => return taken.map(Some),
+                verdict = self.consider(proposal) => match verdict {
+                    Some(taken) => return taken.map(Some),
+                    None if interrupted.is_some() => interrupted.take(),
+                    None => proposals.recv().await.flatten(),
+                },
                 // The files may be others by now.
-                later = proposals.recv() => later.flatten(),
+                later = proposals.recv() => {
+                    if *again.is_taken.borrow() {
+                        interrupted = Some(again);
+                    }
+                    later.flatten()
+                }
             };
         }
         Ok(None)
@@ -136,9 +150,13 @@ impl Task {
         let Proposal { pair, is_start, answers, mut is_taken } = proposal;
         let decision = async { is_taken.wait_for(|is_taken| *is_taken).await.map(drop).map_err(drop) };
         if let Some(running) = &self.running {
+            // Otherwise the status goes on showing why the latest config is refused.
+            let is_latest = answers.is_some();
             let (successor, ()) =
                 tokio::try_join!(self.check_successor(running, &pair, answers), decision).ok()?;
-            self.status.reloaded(None);
+            if is_latest {
+                self.status.reloaded(None);
+            }
             return Some(Ok(successor));
         }
         // If the config is taken before this check has passed, the pipeline checks again as it starts.
@@ -148,10 +166,9 @@ impl Task {
                 Ok(pipeline) => check_new_pair(pipeline, is_start).await,
                 Err(problems) => Some(Answer::Objection(pair.name(), problems.clone())),
             };
-            if let Some(answer) = answer {
+            if let Some((answers, answer)) = answers.zip(answer) {
                 let _ = answers.send(answer);
             }
-            drop(answers);
             std::future::pending().await
         };
         let is_taken = tokio::select! {
@@ -166,29 +183,37 @@ impl Task {
         &self,
         running: &Pipeline,
         pair: &Pair,
-        answers: mpsc::UnboundedSender<Answer>,
+        mut answers: Option<mpsc::UnboundedSender<Answer>>,
     ) -> Result<Pipeline, ()> {
-        let mut answers = Some(answers);
-        let check = async {
-            let successor = running.successor(pair.pipeline_config())?;
-            loop {
-                match successor.check_for_reload().await {
-                    Ok(verdict) => return verdict.map(|()| successor),
-                    Err(why) if answers.take().is_some() => {
-                        tracing::warn!(%why, "the reload waits; the old rules hold")
+        let (is_latest, mut refusals) = (answers.is_some(), Refusals::default());
+        loop {
+            let check = async {
+                let successor = running.successor(pair.pipeline_config())?;
+                loop {
+                    match successor.check_for_reload(Some(&running.config)).await {
+                        Ok(verdict) => return verdict.map(|()| successor),
+                        Err(why) if answers.take().is_some() => {
+                            tracing::warn!(%why, "the reload waits; the old rules hold")
+                        }
+                        Err(why) if is_latest => {
+                            self.status.reloaded(Some(format!("it can't be checked yet: {why}")))
+                        }
+                        Err(_) => {}
                     }
-                    Err(why) => self.status.reloaded(Some(format!("it can't be checked yet: {why}"))),
+                    sleep(RETRY_PAUSE).await;
                 }
-                sleep(RETRY_PAUSE).await;
-            }
-        };
-        check.await.map_err(|problems: Problems| {
+            };
+            let problems: Problems = match check.await {
+                Ok(successor) => return Ok(successor),
+                Err(problems) => problems,
+            };
             let objection = Answer::Objection(pair.name(), problems.clone());
-            // Too late for the others, so only this pair keeps its old rules.
-            if answers.is_none_or(|answers| answers.send(objection).is_err()) {
-                report_refusal(&problems, [&*self.status]);
+            if answers.take().is_some_and(|answers| answers.send(objection).is_ok()) {
+                return Err(());
             }
-        })
+            // Too late for the others, so only this pair keeps its old rules.
+            sleep(refusals.report(&problems, [&*self.status])).await;
+        }
     }
 }
 
@@ -198,14 +223,6 @@ async fn check_new_pair(pipeline: &Pipeline, is_start: bool) -> Option<Answer> {
         // With no other pair to agree with, its own start decides.
         true if pair.is_only_pair() => None,
         true if pipeline.has_mark().await.is_ok_and(|has_mark| has_mark) => Some(Answer::HasMark),
-        _ => Some(Answer::Objection(pair.name(), pipeline.check_for_reload().await.ok()?.err()?)),
-    }
-}
-
-/// Logs why a reload is refused, and shows it for these pairs.
-pub fn report_refusal<'a>(problems: &Problems, statuses: impl IntoIterator<Item = &'a Status>) {
-    statuses.into_iter().for_each(|status| status.reloaded(Some(problems.to_string())));
-    for problem in &problems.0 {
-        tracing::error!(place = problem.place, why = problem.message, "not reloaded; the old rules hold");
+        _ => Some(Answer::Objection(pair.name(), pipeline.check_for_reload(None).await.ok()?.err()?)),
     }
 }

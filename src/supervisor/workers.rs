@@ -8,10 +8,10 @@ use futures_util::future::join_all;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{sleep, timeout};
 
-use super::worker::{Answer, Proposal, Worker, report_refusal};
+use super::worker::{Answer, Proposal, Worker};
 use crate::config::{Pair, Problems};
 use crate::pipeline::preflight::tables_in_no_source;
-use crate::telemetry::{Component, Statuses};
+use crate::telemetry::{Component, Status, Statuses};
 
 /// A pair that takes longer to check a config decides for itself alone.
 const ANSWER_LIMIT: Duration = Duration::from_secs(4);
@@ -54,7 +54,7 @@ impl Workers {
                 }
                 self.workers.push(worker);
             }
-            let (answers, is_taken) = (answers.clone(), is_taken.clone());
+            let (answers, is_taken) = (Some(answers.clone()), is_taken.clone());
             let proposal = Proposal { pair: pair.clone(), is_start, answers, is_taken };
             self.worker_of(pair).expect("it has just been added").propose(proposal);
         }
@@ -62,7 +62,8 @@ impl Workers {
         if is_start {
             self.show(&pairs);
         }
-        let verdict = gather_objections(&pairs[0], received).await.into_result();
+        let wanting = pairs.first().filter(|_| !self.wants_same_tables(&pairs));
+        let verdict = gather_objections(wanting, received).await.into_result();
         if verdict.is_ok() {
             self.pairs = pairs;
         }
@@ -87,8 +88,19 @@ impl Workers {
         self.statuses.replace(workers.map(|worker| (worker.name.clone(), worker.status.clone())).collect());
     }
 
-    pub fn report_refusal(&self, problems: &Problems) {
-        report_refusal(problems, self.workers.iter().map(|worker| &*worker.status));
+    pub fn statuses(&self) -> impl Iterator<Item = &Status> {
+        self.workers.iter().map(|worker| &*worker.status)
+    }
+
+    /// Whether these pairs need the same tables from the same sources as the running ones. A table that none has is
+    /// then a fault already, and no reason to refuse them.
+    fn wants_same_tables(&self, pairs: &[Pair]) -> bool {
+        let wants = |pairs: &[Pair]| {
+            let tables = pairs.first().into_iter().flat_map(Pair::wanted_tables);
+            let sources = pairs.iter().map(|pair| pair.mysql().address());
+            (Vec::from_iter(tables.map(|table| table.pattern.clone())), Vec::from_iter(sources))
+        };
+        wants(&self.pairs) == wants(pairs)
     }
 
     /// Shows a fault on every pair for as long as some rule's table is in no source.
@@ -107,8 +119,8 @@ impl Workers {
     }
 }
 
-/// `pair` is any of the config's.
-async fn gather_objections(pair: &Pair, mut answers: mpsc::UnboundedReceiver<Answer>) -> Problems {
+/// `wanting` is any of the config's pairs, if its tables have to be looked for.
+async fn gather_objections(wanting: Option<&Pair>, mut answers: mpsc::UnboundedReceiver<Answer>) -> Problems {
     let (mut objections, mut of_tables) = (Vec::new(), Problems::default());
     let mut note = |answer| match answer {
         Answer::Objection(name, problems) => {
@@ -124,7 +136,9 @@ async fn gather_objections(pair: &Pair, mut answers: mpsc::UnboundedReceiver<Ans
         Ok::<_, ()>(())
     };
     let look_for_tables = async {
-        of_tables = tables_in_no_source(pair).await;
+        if let Some(pair) = wanting {
+            of_tables = tables_in_no_source(pair).await;
+        }
         Ok(())
     };
     let heard = timeout(ANSWER_LIMIT, async { tokio::try_join!(listen, look_for_tables) }).await;

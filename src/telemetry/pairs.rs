@@ -41,14 +41,14 @@ impl Statuses {
     /// Whether every pair is ready, and the text that says why.
     pub fn report(&self) -> (bool, String) {
         let mut reports = Vec::from_iter(self.all().into_iter().map(|(name, it)| (name, it.health.report())));
-        if let [(name, report)] = &reports[..]
-            && !name.is_shown()
-        {
-            return report.clone();
+        match &reports[..] {
+            [] => return (false, "not ready: no pair has this source and cache\n".into()),
+            [(name, report)] if !name.is_shown() => return report.clone(),
+            _ => {}
         }
         reports.sort_by_key(|(_, (is_ready, _))| *is_ready);
         let ready = reports.iter().filter(|(_, (is_ready, _))| *is_ready).count();
-        let is_ready = ready == reports.len() && ready > 0;
+        let is_ready = ready == reports.len();
         let verdict = if is_ready { "ready" } else { "not ready" };
         let mut text = format!("{verdict}: {ready} of {} pairs are ready\n", reports.len());
         for (name, (_, report)) in &reports {

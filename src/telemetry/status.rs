@@ -23,8 +23,10 @@ const HISTORY: Duration = Duration::from_secs(300);
 const HOT_PERIOD: Duration = Duration::from_secs(60);
 /// The lag at which the alert `UnstaleLagging` fires.
 pub const LAG_ALERT: Duration = Duration::from_secs(30);
-/// Readers wait a second for a barrier, and a pair that rests begins one every two seconds.
-const FILTER_LAG_LIMIT: Duration = Duration::from_secs(3);
+/// Readers wait a second for a barrier.
+const FILTER_LAG_LIMIT: Duration = Duration::from_secs(2);
+/// A pair that rests begins a barrier only every two seconds, unless a reader asks.
+const RESTING_FILTER_LAG_LIMIT: Duration = Duration::from_secs(3);
 const SHOWN_TEMPLATES: usize = 20;
 const SHOWN_KEYS: usize = 10;
 
@@ -222,11 +224,12 @@ impl Status {
     fn summary(&self) -> Summary {
         let State { page, reload_problem, leader, .. } = &*self.state.lock();
         let LeaderState { gauges, filters, index, tracked_queries, .. } = leader;
+        let lag_limit = if gauges.is_resting { RESTING_FILTER_LAG_LIMIT } else { FILTER_LAG_LIMIT };
         let mut filters = Vec::from_iter(filters.iter().map(|(name, filter)| FilterLine {
             name: name.clone(),
             ready: filter.ready,
             building: filter.building,
-            behind: gauges.filter_lag > FILTER_LAG_LIMIT,
+            behind: gauges.filter_lag > lag_limit,
             items: filter.items.round() as u64,
             bytes: filter.bytes,
             fill: filter.fill,

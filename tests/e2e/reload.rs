@@ -49,5 +49,17 @@ fn sighup_swaps_rules_and_filters_and_loses_no_delete() -> Result<()> {
     standby.reload(&value("old"), "\"reloaded\"")?;
     world.put(&["v:9"])?;
     standby.reload(&value("new"), "\"reloaded\"")?;
-    world.wait_until_gone("v:9")
+    world.wait_until_gone("v:9")?;
+
+    // A rule that arrives before its table is taken once that is there.
+    let early = RULE.replace("c.t", "c.later");
+    standby.reload(&early, "there is no table `c.later`")?;
+    world.sql.run("CREATE TABLE later (id INT PRIMARY KEY)")?;
+    wait_for("another try", || Ok(standby.metric("reload_failed")? == 0.0))?;
+    standby.run("sync")?;
+
+    // The same rules are not refused for a table that has gone since.
+    world.sql.run("DROP TABLE later")?;
+    standby.reload(&early, "\"reloaded\"")?;
+    standby.wait_for_readyz(503, "there is no table `c.later`")
 }

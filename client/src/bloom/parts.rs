@@ -1,15 +1,19 @@
 //! A Bloom filter is either whole, or has a part for each of several sources. An item is then absent only if
 //! every part on the stored list says so.
 
+use std::future::pending;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::join_all;
+use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use super::Answer;
 use super::prober::{Doubt, Prober};
-use crate::{Redis, sources};
+use crate::Redis;
+use crate::sources::{self, List};
 
 /// A check starts again if the list of parts changes meanwhile, up to this many times.
 const MAX_TRIES: usize = 3;
@@ -56,19 +60,27 @@ impl Parts {
         let maybe = |doubt| (vec![Answer::Maybe; items.len()], Some(doubt));
         let mut known = lock(&self.listed).clone();
         for _ in 0..MAX_TRIES {
-            let (answers, doubt) = self.ask_each(&known, items).await;
+            // The whole filter counts only if there is no list. That is read while its barrier is waited for.
+            let needs_list = Notify::new();
+            let list = async {
+                needs_list.notified().await;
+                self.read_list().await
+            };
+            let list = list.shared();
+            let (answers, doubt) = tokio::select! {
+                biased;
+                answered = self.ask_each(&known, items, &needs_list) => answered,
+                never = async { let _ = list.clone().await; pending().await }, if known.is_empty() => never,
+            };
             let is_unled = matches!(doubt, Some(Doubt::NotReady | Doubt::NoBarrier));
-            let rests_on_list = !known.is_empty() && answers.contains(&Answer::Absent);
-            if !is_unled && !rests_on_list {
+            let has_absent = answers.contains(&Answer::Absent);
+            if !is_unled && !has_absent {
                 return (answers, doubt);
             }
-            match self.read_list().await {
-                Err(error) if rests_on_list => return maybe(error),
+            needs_list.notify_one();
+            match list.await {
+                Err(error) if has_absent => return maybe(error),
                 Ok(listed) if !Arc::ptr_eq(&listed, &known) => known = listed,
-                // The list may be left from a config with several sources, and the filter whole by now.
-                Ok(_) if !known.is_empty() && !rests_on_list => {
-                    return (self.whole.answer(items).await, doubt);
-                }
                 _ => return (answers, doubt),
             }
         }
@@ -76,9 +88,14 @@ impl Parts {
     }
 
     /// With no parts, it asks the whole filter.
-    async fn ask_each(&self, parts: &[Prober], items: &[Vec<u8>]) -> (Vec<Answer>, Option<Doubt>) {
+    async fn ask_each(
+        &self,
+        parts: &[Prober],
+        items: &[Vec<u8>],
+        missed: &Notify,
+    ) -> (Vec<Answer>, Option<Doubt>) {
         let parts = if parts.is_empty() { std::slice::from_ref(&self.whole) } else { parts };
-        let by_part = join_all(parts.iter().map(|part| part.answer(items))).await;
+        let by_part = join_all(parts.iter().map(|part| part.answer(items, missed))).await;
         let answer = |item| match by_part.iter().all(|answers| answers[item] == Answer::Absent) {
             true => Answer::Absent,
             false => Answer::Maybe,
@@ -90,7 +107,9 @@ impl Parts {
     /// Gives the same probers for as long as the list stays the same.
     async fn read_list(&self) -> Result<Arc<[Prober]>, Doubt> {
         let read = sources::read(&self.redis, self.redis.home_db(), &self.name, Some(&self.filter));
-        let prefixes = timeout(self.time_limit, read).await.map_err(|_| Doubt::Slow)??;
+        let List::Settled(prefixes) = timeout(self.time_limit, read).await.map_err(|_| Doubt::Slow)?? else {
+            return Err(Doubt::NotReady);
+        };
         let mut listed = lock(&self.listed);
         if !listed.iter().map(|part| &part.name).eq(&prefixes) {
             let prober =

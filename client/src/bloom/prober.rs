@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use redis::{Cmd, Value};
+use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use super::{Answer, Layout, READY_BIT};
@@ -80,16 +81,22 @@ impl Prober {
             .map_err(Into::into)
     }
 
-    /// One answer for each item, in order. Any failure gives `Maybe`.
-    pub async fn answer(&self, items: &[Vec<u8>]) -> Vec<Answer> {
+    /// One answer for each item, in order. Any failure gives `Maybe`. `missed` is told as soon as an item may turn
+    /// out to be absent.
+    pub async fn answer(&self, items: &[Vec<u8>], missed: &Notify) -> Vec<Answer> {
         let mut answers = vec![Answer::Maybe; items.len()];
-        if let Err(doubt) = self.find_absent(items, &mut answers).await {
+        if let Err(doubt) = self.find_absent(items, &mut answers, missed).await {
             self.state().doubt = Some(doubt);
         }
         answers
     }
 
-    async fn find_absent(&self, items: &[Vec<u8>], answers: &mut [Answer]) -> Result<(), Doubt> {
+    async fn find_absent(
+        &self,
+        items: &[Vec<u8>],
+        answers: &mut [Answer],
+        missed: &Notify,
+    ) -> Result<(), Doubt> {
         let mut undecided = Vec::from_iter(0..items.len());
         for _ in 0..MAX_TRIES {
             let map = self.in_time(self.redis.map()).await?;
@@ -105,7 +112,7 @@ impl Prober {
                 by_node.insert(0, Vec::new());
             }
             let results = join_all(
-                by_node.iter().map(|(&node, probes)| self.ask_node(&map.nodes[node], layout, probes)),
+                by_node.iter().map(|(&node, probes)| self.ask_node(&map.nodes[node], layout, probes, missed)),
             )
             .await;
             for (probes, result) in by_node.values().zip(results) {
@@ -134,6 +141,7 @@ impl Prober {
         node: &Node,
         layout: Option<Layout>,
         probes: &[Probe],
+        missed: &Notify,
     ) -> Result<Option<Vec<Probe>>, Doubt> {
         let read =
             Reading::command(&self.name, node, mark::BARRIER_FILTERS, &mark::bloom_field(&self.filter));
@@ -146,6 +154,7 @@ impl Prober {
         if misses.is_empty() {
             return Ok(Some(misses));
         }
+        missed.notify_one();
         let progress = (start.term.clone(), start.passed);
         let is_stuck = self.state().stuck_at.get(&node.address) == Some(&progress);
         let time_limit = if is_stuck { Duration::ZERO } else { self.time_limit };

@@ -176,7 +176,7 @@ pub async fn run(options: Options) -> u8 {
             let Findings { problems, warnings, advice, .. } = &mut report.findings;
             for found in [problems, warnings, advice] {
                 found.remove_repeats();
-                configs.iter().for_each(|config| config.name_rules_in(found));
+                PipelineConfig::name_rules_in(&configs, found);
             }
             // With parts of the config left out, these could mislead.
             if !is_whole {

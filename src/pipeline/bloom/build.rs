@@ -8,7 +8,7 @@ use std::rc::Rc;
 use tokio::sync::MutexGuard;
 use unstale_client::bloom::Layout;
 
-use super::grants::{hidden_part, hidden_tables};
+use super::grants::hidden_tables;
 use super::{BloomContext, BloomFilter, Error};
 use crate::change::Row;
 use crate::mysql::{Session, wait_until_surely_visible};
@@ -77,11 +77,6 @@ pub async fn run<'f>(
         return Err(Error::Misconfigured(mismatch));
     }
     let mut session = catalog.into_session();
-    if tables.is_empty()
-        && let Some(why) = hidden_part(&mut session, bloom).await?
-    {
-        return Err(Error::Misconfigured(why));
-    }
     let mut expected_rows = 0;
     for table in &tables {
         expected_rows += session.guess_rows(table).await?;

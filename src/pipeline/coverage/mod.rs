@@ -193,11 +193,18 @@ impl Coverage {
         self
     }
 
-    /// The templates that the marks have, and whose keys a change neither deletes nor sweeps.
-    pub fn unapplied_in(&self, marked: &[Self]) -> BTreeSet<TemplateId> {
-        self.templates_where(marked, |index, template| {
-            index.covering(template).any(|state| state.shapes.is_empty() || state.is_unlogged)
-        })
+    /// The templates that the marks have, and whose keys a change neither deletes nor sweeps. One that has never
+    /// fitted a table is left out if it `may_be_idle`.
+    fn unapplied_in(
+        &self,
+        marked: &[Self],
+        may_be_idle: impl Fn(&TemplateId) -> bool,
+    ) -> BTreeSet<TemplateId> {
+        let whose_state = |is_chosen: fn(&TemplateState) -> bool| {
+            self.templates_where(marked, |index, template| index.covering(template).any(is_chosen))
+        };
+        let unfitted = whose_state(|state| state.shapes.is_empty()).into_iter();
+        unfitted.filter(|id| !may_be_idle(id)).chain(whose_state(|state| state.is_unlogged)).collect()
     }
 
     /// Those for which the condition holds in some mark.
@@ -324,12 +331,11 @@ pub fn lacked_by_leader(config: &PipelineConfig, mark: &MarkSnapshot) -> Option<
 /// The same, or else the templates that the leader has and can neither apply nor sweep.
 pub fn unserved(config: &PipelineConfig, mark: &MarkSnapshot) -> Option<String> {
     lacked_by_leader(config, mark).or_else(|| {
-        let mut unapplied =
-            Coverage::of(config, &Bindings::default()).unapplied_in(&Coverage::recorded_in(mark));
         // A rule for other sources' tables fits none here, and only the leader can tell that from a fault.
-        if !shows_fault_of_rules(mark) {
-            unapplied.retain(|id| !config.rules.rules[id.rule].may_lack_table);
-        }
+        let is_faultless = !shows_fault_of_rules(mark);
+        let may_be_idle = |id: &TemplateId| is_faultless && config.rules.rules[id.rule].may_lack_table;
+        let unapplied = Coverage::of(config, &Bindings::default())
+            .unapplied_in(&Coverage::recorded_in(mark), may_be_idle);
         (!unapplied.is_empty()).then(|| {
             format!(
                 "the leader can't apply {} for lack of a table that fits; `unstale check` says why",

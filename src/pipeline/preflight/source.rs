@@ -7,7 +7,6 @@ use super::{Unavailable, unavailable};
 use crate::change::{TableName, TemplateId};
 use crate::config::{Findings, PipelineConfig, Problems};
 use crate::mysql::{Error, Session, check_settings, current_position};
-use crate::pipeline::bloom::grants;
 use crate::pipeline::schema::{Catalog, Outcome, Table};
 use crate::rules::{Bindings, Owner, suggest};
 
@@ -50,20 +49,10 @@ async fn inspect_mysql(
     findings.warnings.0.extend(config.odd_templates().0);
     let (listed, idle) = (catalog.list().await?, catalog.idle_owners());
     check_rules(config, &catalog, &listed, &mut findings.problems);
-    for &owner in &idle {
-        let why = match owner {
-            Owner::Bloom(id) => {
-                grants::hidden_part(catalog.session().await?, &config.rules.blooms[id]).await?
-            }
-            Owner::Rule(_) => None,
-        };
-        let place = &config.places[&owner].table;
-        match why {
-            Some(why) => findings.problems.add(place, why),
-            None => {
-                findings.advice.add(place, "the source's account sees no such table, so this is idle there")
-            }
-        }
+    for owner in &idle {
+        findings
+            .advice
+            .add(&config.places[owner].table, "the source has no such table, so this is idle there");
     }
     for rule in catalog.waiting_rules() {
         let place = &config.places[&Owner::Rule(rule)].table;
@@ -123,9 +112,13 @@ fn check_rules(
             );
         }
     }
+    let of_doubtful = Vec::from_iter(catalog.faults_of_doubtful());
     for query in catalog.derived_queries().iter().filter(|query| query.target.is_none()) {
-        if let Outcome::Failed(why) = &query.outcome
-            && !idle.contains(&Owner::Rule(query.rule))
+        let owner = Owner::Rule(query.rule);
+        if let Some(fault) = of_doubtful.iter().find(|fault| fault.owner == owner) {
+            problems.add(query.place(config), &fault.why);
+        } else if let Outcome::Failed(why) = &query.outcome
+            && !idle.contains(&owner)
         {
             let known = if problems.0.len() < MAX_SUGGESTIONS { listed } else { &[] };
             problems.add(query.place(config), query.with_suggestion(why, known));

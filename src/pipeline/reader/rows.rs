@@ -104,9 +104,6 @@ impl Reader {
             self.note_new_definitions();
             table = MappedTable::new(map, &mut self.catalog, &self.source.bindings).await?;
         }
-        if self.catalog.get(&map.name).is_none() && self.catalog.note_unseen_rows(&map.name).await? {
-            self.note_new_definitions();
-        }
         self.history.note_rows(&self.catalog, &table, map.names.is_some(), at);
         Ok(Some(Rc::new(table)))
     }

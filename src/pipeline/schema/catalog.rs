@@ -1,6 +1,7 @@
 //! Keeps the mapped tables, the tables whose changes cascade into them, and those that the rules' queries
 //! read. A table is mapped if a rule or a Bloom filter applies to it.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
@@ -39,8 +40,8 @@ pub struct Catalog {
     /// For each parent, the tables with a foreign key that cascades from it.
     pub(super) children: BTreeMap<TableName, BTreeSet<TableName>>,
     pub(super) latest_read: LogPoint,
-    /// The rules and filters of tables that the log has rows of, and that this account may not be shown.
-    pub(super) unseen: BTreeSet<Owner>,
+    /// The rules and filters of which the session would see every table. Empty if none may lack its table.
+    pub(super) fully_shown: BTreeSet<Owner>,
 }
 
 impl Catalog {
@@ -138,7 +139,7 @@ impl Catalog {
         self.owners_of(name).into_iter().map(|owner| self.pattern_of(owner).as_name())
     }
 
-    fn pattern_of(&self, owner: Owner) -> &TablePattern {
+    pub(super) fn pattern_of(&self, owner: Owner) -> &TablePattern {
         match owner {
             Owner::Rule(id) => &self.rules.rules[id].table,
             Owner::Bloom(id) => &self.rules.blooms[id].table,
@@ -179,7 +180,10 @@ impl Catalog {
             Some(table) => table.rules.sweep(cause, stale),
             None => {
                 self.rules.sweep(|pattern| pattern.matches(name, self.ignores_case()), cause, stale);
-                for id in self.rules_reading(name) {
+                // The loss of an idle rule's own table has been swept just above.
+                let idle = LazyCell::new(|| self.idle_owners());
+                for id in self.rules_reading(name).into_iter().filter(|id| !idle.contains(&Owner::Rule(*id)))
+                {
                     stale.sweep(self.rules.rules[id].route).add_all(id, cause);
                 }
             }

@@ -1,40 +1,78 @@
 //! A rule that names no `sources` is for those that have its table. On the others it is idle, and no fault.
+//!
+//! A table that the account may not read looks like one that is not there. So a rule is idle only where the
+//! account's privileges would show the table.
 
 use std::collections::BTreeSet;
 
 use super::Catalog;
-use crate::change::TableName;
+use super::faults::Fault;
 use crate::mysql::Error;
-use crate::pipeline::bloom::grants::sees_all_tables;
-use crate::rules::{Owner, TablePattern};
+use crate::pipeline::bloom::grants::show_all_tables;
+use crate::rules::Owner;
+use crate::sql::quote;
 
 impl Catalog {
-    /// The rules and Bloom filters whose tables this source lacks, and may lack.
+    /// The rules and Bloom filters whose tables this source surely lacks, and may lack.
     pub fn idle_owners(&self) -> BTreeSet<Owner> {
-        if !self.rules.tables().any(|(owner, _)| self.rules.may_lack_table(owner)) {
-            return BTreeSet::new();
-        }
-        let lacks_first_table = |&rule: &usize| {
-            let table = &self.rules.rules[rule].table;
-            let mut queries = self.derived_queries().iter().filter(|query| query.rule == rule);
-            queries.any(|query| query.target.is_none() && query.is_no_view(&table.as_name()))
-                && !self.names().any(|name| table.matches(name, self.ignores_case()))
-        };
-        let of_queries =
-            self.underived_rules().map(|(rule, _)| rule).filter(lacks_first_table).map(Owner::Rule);
-        let lacking = self.without_table().map(|(owner, _)| owner).chain(of_queries);
-        lacking.filter(|owner| self.rules.may_lack_table(*owner) && !self.unseen.contains(owner)).collect()
+        &self.seemingly_idle() & &self.fully_shown
     }
 
-    /// Call it when the log has rows of a table that the catalog lacks. If a missing privilege may be the reason,
-    /// the table's rules are no longer taken to be idle. Returns whether that is so.
-    pub(in crate::pipeline) async fn note_unseen_rows(&mut self, name: &TableName) -> Result<bool, Error> {
-        let mut owners = self.owners_of(name);
-        owners.extend(self.rules_reading(name).into_iter().map(Owner::Rule));
-        let idle = &owners & &self.idle_owners();
-        let is_unseen = !idle.is_empty()
-            && !sees_all_tables(self.session().await?, &TablePattern::from_name(name)).await?;
-        self.unseen.extend(idle.into_iter().filter(|_| is_unseen));
-        Ok(is_unseen)
+    /// Those that would be idle, if it were certain that no missing privilege hides their tables.
+    pub(super) fn doubtful_owners(&self) -> BTreeSet<Owner> {
+        &self.seemingly_idle() - &self.fully_shown
+    }
+
+    pub fn faults_of_doubtful(&self) -> impl Iterator<Item = Fault> {
+        self.doubtful_owners().into_iter().map(|owner| {
+            let pattern = self.pattern_of(owner);
+            let db = pattern.only_db().map_or("*".to_owned(), quote);
+            let why = format!(
+                "this source may have `{pattern}` though its account can't see it; GRANT SELECT ON {db}.* TO \
+                 the account, or list the sources that have the table in `sources = [...]`"
+            );
+            Fault { owner, target: None, why }
+        })
+    }
+
+    fn seemingly_idle(&self) -> BTreeSet<Owner> {
+        if !self.may_lack_tables() {
+            return BTreeSet::new();
+        }
+        let queries = self.derived_queries().iter().filter(|query| query.is_for_other_sources);
+        let written = self.without_table().map(|(owner, _)| owner);
+        let written = written.filter(|owner| self.rules.may_lack_table(*owner));
+        written.chain(queries.map(|query| Owner::Rule(query.rule))).collect()
+    }
+
+    fn may_lack_tables(&self) -> bool {
+        self.rules.tables().any(|(owner, _)| self.rules.may_lack_table(owner))
+    }
+
+    /// Call it before looking for the tables that seem to be missing.
+    pub(super) async fn note_grants(&mut self) -> Result<(), Error> {
+        let shown = self.shown_by_grants().await?;
+        if !shown.is_subset(&self.fully_shown) {
+            // A connection keeps the global privileges that it began with, whatever `SHOW GRANTS` says.
+            self.session.reconnect().await?;
+        }
+        self.fully_shown = shown;
+        Ok(())
+    }
+
+    /// Call it after reading any tables.
+    pub(super) async fn note_revokes(&mut self) -> Result<(), Error> {
+        self.fully_shown = &self.shown_by_grants().await? & &self.fully_shown;
+        Ok(())
+    }
+
+    async fn shown_by_grants(&mut self) -> Result<BTreeSet<Owner>, Error> {
+        if !self.may_lack_tables() {
+            return Ok(BTreeSet::new());
+        }
+        let grants = self.session.select_grants().await?;
+        let shown =
+            self.rules.tables().filter(|(_, tables)| show_all_tables(&grants, tables, self.ignores_case()));
+        Ok(shown.map(|(owner, _)| owner).collect())
     }
 }

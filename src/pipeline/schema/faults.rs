@@ -74,9 +74,9 @@ impl Catalog {
         faults.into_iter().map(|((owner, target), why)| Fault { owner, target, why }).collect()
     }
 
-    /// The mapped names whose changes the log does not show, or whose definitions can't be read.
+    /// The mapped names whose changes the log does not show, or whose definitions can't be read or may be hidden.
     pub fn table_faults(&self) -> Vec<Fault> {
-        let mut faults = Vec::new();
+        let mut faults = Vec::from_iter(self.faults_of_doubtful());
         let mut add = |name: &TableName, why: String| {
             faults.extend(self.owners_of(name).into_iter().map(|owner| Fault {
                 owner,
@@ -106,14 +106,21 @@ impl Catalog {
         faults
     }
 
-    /// The rules of views, of MERGE tables and of their members, and those whose `query` can't be derived from.
+    /// The rules of views, of MERGE tables and of their members, those whose `query` can't be derived from,
+    /// and those whose tables may be hidden. No idle rule is among them.
     pub(super) fn unlogged_rules(&self) -> BTreeSet<RuleId> {
         let views = self.obstacles.iter().filter(|(_, obstacle)| matches!(obstacle, Obstacle::View));
         let merges = self.tables().filter(|table| table.is_merge);
         let merged = merges.flat_map(|merge| [merge.name()].into_iter().chain(&merge.details.members));
         let names = views.map(|(name, _)| name).chain(merged);
         let underived = self.underived_rules().filter(|(_, why)| why.is_some()).map(|(rule, _)| rule);
-        names.flat_map(|name| self.owners_of(name)).filter_map(Owner::rule).chain(underived).collect()
+        let owners = names.flat_map(|name| self.owners_of(name)).chain(underived.map(Owner::Rule));
+        let idle = self.idle_owners();
+        owners
+            .chain(self.doubtful_owners())
+            .filter(|owner| !idle.contains(owner))
+            .filter_map(Owner::rule)
+            .collect()
     }
 
     /// The rules of whose keys some shapes may be unknown, since they do not fit a table or have none.

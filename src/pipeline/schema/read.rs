@@ -53,9 +53,10 @@ impl Catalog {
             obstacles: BTreeMap::new(),
             children: BTreeMap::new(),
             encodings: Encodings::default(),
-            unseen: BTreeSet::new(),
+            fully_shown: BTreeSet::new(),
             latest_read: LogPoint::default(),
         };
+        catalog.note_grants().await?;
         catalog.reread_all().await?;
         Ok(catalog)
     }
@@ -132,6 +133,7 @@ impl Catalog {
             }
         }
         self.session.limit_lock_wait(10).await?;
+        self.note_revokes().await?;
         for key in self.derive_again(&asked, &read) {
             let table = self.bind(TableSchema::clone(&self.tables[&key].table)).await?;
             self.tables.entry(key).and_modify(|entry| entry.table = Rc::new(table));

@@ -47,21 +47,31 @@ impl Catalog {
         queries.any(|query| query.is_pending || query.failure.is_some())
             || !self.tables_to_retry().is_empty()
             || !self.queries_to_retry().is_empty()
+            || !self.doubtful_owners().is_empty()
     }
 
     /// Asks again for whatever is no longer locked.
     pub async fn retry(&mut self) -> Result<(), Error> {
         self.session().await?;
+        let (doubtful, mut wanted) = (self.doubtful_owners(), self.tables_to_retry());
+        let mut underived = BTreeSet::new();
+        if !doubtful.is_empty() {
+            // With new privileges these count as idle, so they have to be looked for once more.
+            underived = self.queries_to_retry();
+            self.note_grants().await?;
+            let listed = self.list().await?.into_iter().map(|(name, _)| name);
+            wanted.extend(listed.filter(|name| !self.owners_of(name).is_disjoint(&doubtful)));
+        }
         let mut names = Vec::new();
-        for name in self.tables_to_retry() {
+        for name in wanted {
             if !self.session.is_locked(&name).await? {
                 names.push(name);
             }
         }
-        if !names.is_empty() {
+        if !names.is_empty() || !doubtful.is_empty() {
             self.reread(names).await?;
         }
-        let underived = self.queries_to_retry();
+        underived.extend(self.queries_to_retry());
         if !underived.is_empty() {
             self.retrace_sources(&underived).await?;
         }

@@ -2,7 +2,8 @@
 
 use std::rc::Rc;
 
-use super::{Values, audit::QUERY_LIMIT};
+use super::audit::QUERY_LIMIT;
+use super::{Values, key_of};
 use crate::change::{Keys, Op};
 use crate::config::Pair;
 use crate::mysql::Reconnecting;
@@ -26,15 +27,17 @@ impl OtherSources {
         let own = &values.rules.rules[rule].targets[target as usize];
         for (rules, mysql) in &self.0 {
             let targets = rules.rules.iter().flat_map(|rule| &rule.targets);
-            let alike = targets.filter(|target| target.key.text() == own.key.text());
-            let queries = Vec::from_iter(alike.filter_map(|target| Some(&target.value.as_ref()?.query)));
-            if queries.is_empty() {
-                continue;
-            }
             // Only the same query, with the values of its parameters, can be run there.
             let query = &values.source.query;
-            if query.depends_on_table() || queries.iter().any(|other| *other != query) {
-                return Vec::new();
+            let (same, others): (Vec<_>, Vec<_>) =
+                targets.filter(|target| target.has_value()).partition(|target| {
+                    target.key.text() == own.key.text()
+                        && target.value.as_ref().is_some_and(|value| value.query == *query)
+                        && !query.depends_on_table()
+                });
+            entries.retain(|entry| !others.iter().any(|target| target.key.may_give(key_of(entry))));
+            if same.is_empty() {
+                continue;
             }
             entries.retain(|entry| !Keys::split_pair(entry).1.is_empty());
             let mut open = &std::mem::take(&mut entries)[..];

@@ -197,6 +197,15 @@ impl Mysql {
         format!("mysql://unstale:demo-password@127.0.0.1:{port}")
     }
 
+    /// Adds an account for the daemon that may read only these tables, such as `shop.*`. Returns its URL.
+    pub fn add_account(&self, user: &str, tables: &str) -> Result<String> {
+        self.root()?.run(&format!(
+            "CREATE USER {user} IDENTIFIED BY 'demo-password'; GRANT SELECT ON {tables} TO {user}; \
+             GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO {user}"
+        ))?;
+        Ok(format!("mysql://{user}:demo-password@127.0.0.1:{}", self.port))
+    }
+
     /// Makes it a replica: by GTID if that is on, and otherwise from the start of the primary's log.
     pub fn follow(&self, primary: &Self) -> Result<()> {
         let source = format!(

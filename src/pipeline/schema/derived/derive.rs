@@ -28,12 +28,13 @@ impl Catalog {
         let known = self.tables.iter().map(|(key, entry)| (key, &**entry.table));
         let tables = BTreeMap::from_iter(known.chain(fresh.iter().map(|(key, schema)| (key, schema))));
         let mut columns = Columns::new();
-        let outcomes = places
-            .into_iter()
-            .map(|place| (place, self.derive(&self.derived.all[place], &tables, &mut columns)));
+        let outcomes = places.into_iter().map(|place| {
+            let query = &self.derived.all[place];
+            (place, self.derive(query, &tables, &mut columns), self.is_for_other_sources(query, &tables))
+        });
 
         let (mut renewed, mut rules) = (BTreeSet::new(), BTreeSet::<RuleId>::new());
-        for (place, outcome) in Vec::from_iter(outcomes) {
+        for (place, outcome, is_for_other_sources) in Vec::from_iter(outcomes) {
             let query = &mut self.derived.all[place];
             let has_other_effect = match (&query.outcome, &outcome) {
                 // An earlier connection may have missed changes.
@@ -44,11 +45,14 @@ impl Catalog {
                 (_, new) => matches!(new, Outcome::Derived(_)),
             };
             self.derived.changed.extend(has_other_effect.then_some(query.rule));
-            if std::mem::take(&mut query.is_outdated) || query.outcome != outcome {
+            if std::mem::take(&mut query.is_outdated)
+                || query.outcome != outcome
+                || query.is_for_other_sources != is_for_other_sources
+            {
                 renewed.insert(place);
                 rules.insert(query.rule);
             }
-            query.outcome = outcome;
+            (query.outcome, query.is_for_other_sources) = (outcome, is_for_other_sources);
             if let Some(digest) = query.derivation().map(Derivation::digest_of_reads) {
                 let targets = 0..self.rules.rules[query.rule].targets.len();
                 for target in targets.filter(|target| query.target.is_none_or(|only| only == *target)) {
@@ -65,6 +69,19 @@ impl Catalog {
                 || !entry.table.rules.derived_owners().is_disjoint(&rules)
         });
         outdated.map(|(key, _)| key.clone()).collect()
+    }
+
+    fn is_for_other_sources(
+        &self,
+        query: &DerivedQuery,
+        tables: &BTreeMap<&TableName, &TableSchema>,
+    ) -> bool {
+        let rule = &self.rules.rules[query.rule];
+        let mut names = tables.keys().copied().chain(self.obstacles.keys());
+        rule.may_lack_table
+            && query.target.is_none()
+            && query.is_no_view(&rule.table.as_name())
+            && !names.any(|name| rule.table.matches(name, self.ignores_case()))
     }
 
     fn derive(

@@ -30,6 +30,8 @@ pub struct DerivedQuery {
     /// Whether it has been traced since it was last derived from.
     is_outdated: bool,
     pub outcome: Outcome,
+    /// Whether it is a rule's `query` whose first table this source seems to lack, and may lack.
+    pub(super) is_for_other_sources: bool,
 }
 
 /// How far a derivation has got.
@@ -59,7 +61,7 @@ impl DerivedQuery {
     }
 
     /// Whether it has this name, and that surely stands for no view.
-    pub(super) fn is_no_view(&self, name: &TableName) -> bool {
+    fn is_no_view(&self, name: &TableName) -> bool {
         self.hidden.is_none() && self.names.get(name).is_some_and(Vec::is_empty)
     }
 
@@ -94,6 +96,7 @@ impl DerivedQueries {
                     hidden: None,
                     is_outdated: true,
                     outcome: Outcome::NotTried,
+                    is_for_other_sources: false,
                 }
             })
         };
@@ -179,7 +182,7 @@ impl Catalog {
         let readers = self.readers_of(&name).into_iter().map(|place| (place, &self.derived.all[place]));
         for (place, query) in readers.filter(|(_, query)| is_chosen(Owner::Rule(query.rule))) {
             let written = &self.rules.rules[query.rule];
-            if query.is_unapplied() {
+            if query.is_unapplied() && !query.is_for_other_sources {
                 table.add_underived(query.rule, written);
             }
             for derived in self.derived_for(place, &name) {
