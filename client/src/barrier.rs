@@ -1,21 +1,16 @@
 //! Waiting for the daemon to catch up with MySQL.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::try_join_all;
 use redis::{Cmd, FromRedisValue, ParsingError, RedisResult, Value};
-use tokio::sync::Semaphore;
 
 use crate::deployment::{Link, Node};
+use crate::polls::Polls;
 use crate::sources::{self, List};
 use crate::{Redis, mark};
 
-/// A barrier usually passes sooner than a timer can fire, so the mark is polled without a pause for this long.
-const EAGER_TIME: Duration = Duration::from_millis(2);
-/// Only a few waits of a process do that at once, so that a crowd of them does not burden Redis.
-static EAGER_WAITS: Semaphore = Semaphore::const_new(3);
-const MAX_PAUSE: Duration = Duration::from_millis(10);
 /// How often a long wait looks whether the list of sources has changed.
 const LIST_POLL: Duration = Duration::from_millis(250);
 /// After this many polls without a barrier, check that the server is still a primary.
@@ -138,13 +133,9 @@ pub(crate) async fn wait(
         let _ = redis
             .ask::<()>(link, redis::cmd("PUBLISH").arg(mark::barrier_channel(name)).arg("").take())
             .await;
-        let (mut eager, asked, mut pauses) = (EAGER_WAITS.try_acquire().ok(), Instant::now(), 0);
+        let mut polls = Polls::begin();
         loop {
-            eager = eager.filter(|_| asked.elapsed() < EAGER_TIME);
-            if eager.is_none() {
-                tokio::time::sleep(MAX_PAUSE.min(Duration::from_micros(100) * pauses)).await;
-                pauses += 1;
-            }
+            polls.pause().await;
             let reading: Reading = redis.ask(link, read.clone()).await?;
             if reading.has_passed_since(&start) {
                 return Ok(start);
@@ -154,7 +145,7 @@ pub(crate) async fn wait(
                 start = reading;
                 break;
             }
-            if pauses % POLLS_PER_CHECK == POLLS_PER_CHECK - 1
+            if polls.pauses % POLLS_PER_CHECK == POLLS_PER_CHECK - 1
                 && redis.refresh().await.is_ok_and(|map| !map.nodes.contains(node))
             {
                 return Err((redis::ErrorKind::Io, "the primaries have changed").into());

@@ -9,6 +9,7 @@ pub mod deployment;
 pub mod mark;
 mod pace;
 mod password_file;
+mod polls;
 pub mod sources;
 pub mod tracked;
 

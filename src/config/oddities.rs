@@ -1,4 +1,4 @@
-//! Templates that are valid, and probably not what was meant.
+//! Templates and sources that are valid, and probably not what was meant.
 
 use super::{PipelineConfig, Problems};
 
@@ -6,9 +6,10 @@ use crate::rules::{Owner, Target};
 use crate::targets;
 
 impl PipelineConfig {
-    /// A warning for each such template.
-    pub fn odd_templates(&self) -> Problems {
+    /// A warning for each such thing.
+    pub fn oddities(&self) -> Problems {
         let mut warnings = Problems::default();
+        self.pair.warn_if_source_repeats(&mut warnings);
         for (id, rule) in self.rules.iter() {
             for (target, place) in rule.targets.iter().zip(&self.places[&Owner::Rule(id)].targets) {
                 oddities(target).into_iter().for_each(|oddity| warnings.add(place, oddity));

@@ -94,21 +94,14 @@ impl Common {
             );
             return problems.add(&self.sources[0].place, message);
         }
-        let account = |mysql: &Mysql| {
-            (mysql.address(), [mysql.options.socket(), mysql.options.user()].map(|it| it.map(str::to_owned)))
-        };
-        for (source, first) in repeats(&self.sources, account) {
-            let message = format!(
-                "the source at {} has this address and user too; correct the URL, or remove one",
-                first.place
-            );
-            problems.add(&source.place, message);
-        }
         let database = |redis: &Redis| (redis.to_string(), redis.db(), redis.options.sentinel_master.clone());
-        for (cache, first) in repeats(&self.caches, database) {
-            let message =
-                format!("the cache at {} has this address and database too; remove one", first.place);
-            problems.add(&cache.place, message);
+        for (at, cache) in self.caches.iter().enumerate() {
+            let is_same = |other: &&Server<Redis>| database(&other.settings) == database(&cache.settings);
+            if let Some(first) = self.caches[..at].iter().find(is_same) {
+                let message =
+                    format!("the cache at {} has this address and database too; remove one", first.place);
+                problems.add(&cache.place, message);
+            }
         }
         if let Some(readers) = self.readers.as_ref().filter(|_| self.sources[0].name.is_some()) {
             problems.add(
@@ -120,17 +113,22 @@ impl Common {
     }
 }
 
-/// Each server that has the identity of an earlier one, with that one.
-fn repeats<T, I: PartialEq>(
-    servers: &[Server<T>],
-    identity: impl Fn(&T) -> I,
-) -> Vec<(&Server<T>, &Server<T>)> {
-    let identities = Vec::from_iter(servers.iter().map(|server| identity(&server.settings)));
-    let first_like = |at: usize| identities[..at].iter().position(|other| *other == identities[at]);
-    (0..servers.len()).filter_map(|at| Some((&servers[at], &servers[first_like(at)?]))).collect()
-}
-
 impl Pair {
+    /// A warning if its source looks like a copy of an earlier entry, whose URL someone forgot to change.
+    pub(super) fn warn_if_source_repeats(&self, warnings: &mut Problems) {
+        let account = |mysql: &Mysql| {
+            (mysql.address(), [mysql.options.socket(), mysql.options.user()].map(|it| it.map(str::to_owned)))
+        };
+        let (own, earlier) = (&self.common.sources[self.source], &self.common.sources[..self.source]);
+        if let Some(first) = earlier.iter().find(|other| account(&other.settings) == account(&own.settings)) {
+            let message = format!(
+                "the source at {} has this address and user too; if another server was meant, correct the URL",
+                first.place
+            );
+            warnings.add(&own.place, message);
+        }
+    }
+
     pub fn name(&self) -> PairName {
         let (source, cache) = (&self.common.sources[self.source], &self.common.caches[self.cache]);
         PairName { source: source.name.clone(), cache: cache.name.clone() }

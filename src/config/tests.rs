@@ -159,10 +159,7 @@ fn a_jetcache_name_without_its_separator_is_odd() {
         let file = tempfile::NamedTempFile::new().unwrap();
         let target = format!("{{ jetcache = 'product:{{id}}', name = '{name}', channel = 'c' }}");
         std::fs::write(&file, format!("[[rule]]\ntable = 'c.t'\nkeys = [{target}]")).unwrap();
-        Config::load_offline(file.path()).unwrap().config.pairs[0]
-            .pipeline_config()
-            .odd_templates()
-            .to_string()
+        Config::load_offline(file.path()).unwrap().config.pairs[0].pipeline_config().oddities().to_string()
     };
     assert!(warnings("product").contains("name = \"product:\""));
     assert_eq!(warnings("product:"), "");

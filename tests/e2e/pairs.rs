@@ -143,14 +143,18 @@ fn a_config_is_taken_or_refused_by_all_pairs() -> Result<()> {
         assert!(code == 78 && text.contains("no source has a table `c.tt`"), "{text}");
     }
     let (lists, both) = (lists(&a, &b), config("50ms"));
-    for (rules, why) in [
-        (format!("{RULE}sources = [\"s2\"]"), "no [[mysql]] is named \"s2\""),
-        (server_lists(&[a.mysql.url()], &[]).replace("s0", "copy") + RULE, "has this address and user too"),
-        ("[readers]\ndatabases = [\"c\"]".to_owned(), "tracked reads work with a single [mysql]"),
+    for (rules, exit_code, why) in [
+        (format!("{RULE}sources = [\"s2\"]"), 78, "no [[mysql]] is named \"s2\""),
+        (
+            server_lists(&[a.mysql.url()], &[]).replace("s0", "copy") + RULE,
+            0,
+            "has this address and user too",
+        ),
+        ("[readers]\ndatabases = [\"c\"]".to_owned(), 78, "tracked reads work with a single [mysql]"),
     ] {
         daemon.write_config(&format!("{lists}{rules}"))?;
         let (code, text) = outcome(&daemon, "check --offline")?;
-        assert!(code == 78 && text.contains(why), "{text}");
+        assert!(code == exit_code && text.contains(why), "{text}");
     }
 
     // The second source is added to a running daemon, and its first sweep spares the other's mark.

@@ -143,10 +143,6 @@ elseif operation == 'fill' then
   local value, ttl = ARGV[5] == 'v' and ARGV[6], tonumber(ARGV[7])
   if not end_lease(ARGV[4]) then
     return { 'lease_lost' }
-  elseif ARGV[5] == 'u' then
-    redis.call('UNLINK', KEYS[2])
-    set_value(ARGV[6], ttl)
-    return { 'stored' }
   end
   local tokens = {}
   for i = 8, #ARGV, 2 do

@@ -3,16 +3,16 @@
 use std::sync::RwLock;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use super::register_key;
 use super::scripts::{SYNC, TRUST, number};
 use crate::cache::milliseconds;
 use crate::cache::store::{Store, Unusable};
+use crate::polls::Polls;
 
 /// How long a bad verdict stands.
 const DISTRUST: Duration = Duration::from_millis(100);
-const MAX_PAUSE: Duration = Duration::from_millis(10);
 
 /// The error is the reason why entries can't be used.
 type Verdict = Result<(), &'static str>;
@@ -60,13 +60,12 @@ impl Trust {
 
 /// Waits until every commit so far has deleted its stamps, and returns false if that can't be known.
 pub(super) async fn wait_for_barrier(store: &Store) -> bool {
-    let (name, mut ticket, mut pause) = (&store.options.name, Vec::new(), Duration::ZERO);
+    let (name, mut ticket, mut polls) = (&store.options.name, Vec::new(), Polls::begin());
     loop {
         match SYNC.run(store, &[register_key(name)], (name, &ticket)).await.as_deref() {
             Ok([state, next]) if state == b"wait" => ticket.clone_from(next),
             reply => return matches!(reply, Ok([state, _]) if state == b"done"),
         }
-        pause = MAX_PAUSE.min(pause + Duration::from_micros(200));
-        sleep(pause).await;
+        polls.pause().await;
     }
 }

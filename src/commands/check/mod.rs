@@ -169,7 +169,7 @@ pub async fn run(options: Options) -> u8 {
             let problems = Problems(configs.iter().flat_map(|config| failing_examples(config).0).collect());
             let findings = Findings { problems, ..Findings::default() };
             report.add(Some(subject).filter(|_| options.offline || examples > 0), Ok(findings));
-            report.findings.warnings.0.extend(configs.iter().flat_map(|config| config.odd_templates().0));
+            report.findings.warnings.0.extend(configs.iter().flat_map(|config| config.oddities().0));
             if !options.offline {
                 report.ask_servers(&configs, is_whole, options.strict).await;
             }

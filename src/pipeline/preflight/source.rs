@@ -46,7 +46,7 @@ async fn inspect_mysql(
         findings.merge(super::replication::filters(config, &mut session).await?);
     }
     let mut catalog = Catalog::read_unlocked(session, config.rules.clone(), bindings.clone()).await?;
-    findings.warnings.0.extend(config.odd_templates().0);
+    findings.warnings.0.extend(config.oddities().0);
     let (listed, idle) = (catalog.list().await?, catalog.idle_owners());
     check_rules(config, &catalog, &listed, &mut findings.problems);
     for owner in &idle {

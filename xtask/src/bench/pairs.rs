@@ -24,11 +24,8 @@ pub fn run(bench: &Bench) -> Result<()> {
     let more_caches = [Redis::start(&[])?, Redis::start(&[])?];
     for (sources, caches) in [(1, 1), (16, 3)] {
         let mut sql = bench.fresh_table(latency::COMMITS.into(), &[])?;
-        let mut source_urls = vec![bench.mysql.url()];
-        // Sources on one server need different accounts.
-        for user in (1..sources).map(|number| format!("shard{number}")) {
-            source_urls.push(idle.add_account(&user, "*.*")?);
-        }
+        let mut source_urls = vec![idle.url(); sources];
+        source_urls[0] = bench.mysql.url();
         let cache_urls = [bench.redis.url(), more_caches[0].url(), more_caches[1].url()];
         let config = server_lists(&source_urls, &cache_urls[..caches]) + RULE;
         let mut daemon = Daemon::with_own_servers(&bench.binary, &config)?;
