@@ -5,7 +5,8 @@ COPY lib /usr/local/lib
 
 # Containers reach no registry here, so the crates come along, compiled once for each Cargo.lock.
 # The test needs no speed, and optimising would take most of its time.
-ENV CARGO_HOME=/cargo CARGO_PROFILE_RELEASE_OPT_LEVEL=0 CARGO_PROFILE_RELEASE_CODEGEN_UNITS=16
+ENV CARGO_HOME=/cargo CARGO_PROFILE_RELEASE_LTO=off CARGO_PROFILE_RELEASE_OPT_LEVEL=0 \
+    CARGO_PROFILE_RELEASE_CODEGEN_UNITS=16
 COPY vendor /vendor
 COPY Cargo.toml Cargo.lock /src/
 COPY client /src/client
