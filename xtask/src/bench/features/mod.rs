@@ -85,7 +85,7 @@ pub fn run(bench: &Bench, scale: f64) -> Result<()> {
     println!("\n| feature | rows | seconds | its floor | ratio | |\n| --- | --- | --- | --- | --- | --- |");
     for (bench, small, features) in groups {
         for rows in [small * scale, small * scale * 10.0] {
-            let trial = Trial::prepare(bench, features[0], rows, (&certificates, &tls_port))?;
+            let trial = Trial::prepare(bench, features, rows, (&certificates, &tls_port))?;
             features.iter().try_for_each(|&feature| trial.measure(feature))?;
         }
     }
@@ -96,7 +96,8 @@ pub fn run(bench: &Bench, scale: f64) -> Result<()> {
 struct Trial<'a> {
     bench: &'a Bench,
     rows: u64,
-    mark: Vec<u8>,
+    /// One for each feature, since a mark that records other rules would cause a sweep.
+    marks: Vec<(Feature, Vec<u8>)>,
     /// With Redis's port for TLS.
     tls: (&'a Certificates, &'a str),
 }
@@ -104,20 +105,24 @@ struct Trial<'a> {
 impl<'a> Trial<'a> {
     fn prepare(
         bench: &'a Bench,
-        feature: Feature,
+        features: &[Feature],
         rows: f64,
         tls: (&'a Certificates, &'a str),
     ) -> Result<Self> {
         let mut backlog = Backlog::new("", rows, 100);
-        backlog.tables = if feature == Feature::Unmapped { TABLES } else { 1 };
+        backlog.tables = if features == [Feature::Unmapped] { TABLES } else { 1 };
         let mut sql = backlog.prepare(bench)?;
-        bench.daemon(&feature.rule())?;
-        let mark = bench.redis.ask(&format!("DUMP {MARK}"))?;
-        if feature == Feature::Compressed {
+        let mut marks = Vec::new();
+        for &feature in features {
+            bench.redis.ask::<()>("FLUSHALL")?;
+            bench.daemon(&feature.rule())?;
+            marks.push((feature, bench.redis.ask(&format!("DUMP {MARK}"))?));
+        }
+        if features == [Feature::Compressed] {
             sql.run("SET binlog_transaction_compression = ON")?;
         }
         sql.run("CALL churn()")?;
-        Ok(Self { bench, rows: backlog.rows, mark, tls })
+        Ok(Self { bench, rows: backlog.rows, marks, tls })
     }
 
     fn measure(&self, feature: Feature) -> Result<()> {
@@ -172,7 +177,8 @@ impl<'a> Trial<'a> {
 
     fn fill(&self, feature: Feature, rows: u64) -> Result<()> {
         let mut pipeline = redis::pipe();
-        pipeline.flushall().cmd("RESTORE").arg(MARK).arg(0).arg(&self.mark);
+        let (_, mark) = self.marks.iter().find(|(own, _)| *own == feature).expect("each feature has a mark");
+        pipeline.flushall().cmd("RESTORE").arg(MARK).arg(0).arg(mark);
         for id in (0..rows).step_by(STEP) {
             match feature {
                 Feature::HashFields => pipeline.hset("prices", id, "cached"),
