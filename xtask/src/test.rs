@@ -42,16 +42,12 @@ pub fn run(options: Options) -> Result<()> {
         }
     }
 
-    // Tests spend much of their time waiting for delays and for servers, so cores would idle with a thread each.
-    let threads = std::thread::available_parallelism()?.get() * 3 / 2;
-    let threads = std::env::var("RUST_TEST_THREADS").unwrap_or(threads.to_string());
     let mut failed = Vec::new();
     let runs = [("8.4", None), ("8.0", Some("redis-server=6.2")), ("9.6", Some("valkey-server"))];
     for (version, redis) in runs.into_iter().take(if options.wide { 3 } else { 1 }) {
         let mut cargo = xtask::cargo();
         cargo.args(["test", "--locked", "--workspace", "--no-fail-fast", "--"]).args(&options.filter);
         cargo
-            .env("RUST_TEST_THREADS", &threads)
             .env(Flavor::VERSION_VARIABLE, version)
             .args(left_out.iter().flat_map(|(name, _)| ["--skip", name]));
         if let Some(package) = redis {
