@@ -202,6 +202,7 @@ fn with_redis_6_2_and_with_valkey() -> Result<()> {
         );
         world.tell("CONFIG SET maxmemory 0")?;
         daemon.wait_for_readyz(200, "leader")?;
+        wait_for("the filter to answer", || Ok(asker.is_serving()))?;
         assert_eq!(asker.absent([1, 2]), 1, "{package}");
     }
     Ok(())
