@@ -40,10 +40,13 @@ impl ReadServers {
         self.primary.with(wait).await
     }
 
-    /// Waits until readers of this replica can see all that the tailed server has logged.
-    pub async fn catch_up(&self, replica: &Reconnecting) -> Result<(), Error> {
+    /// Waits until readers of the tailed server, and of these replicas, can see all that it has logged.
+    pub async fn catch_up(&self, replicas: &[Reconnecting]) -> Result<(), Error> {
         let Some(mut committed) = self.wait_for_primary().await? else { return Ok(()) };
-        self.wait_for_replica(replica, &mut committed).await
+        for replica in replicas {
+            self.wait_for_replica(replica, &mut committed).await?;
+        }
+        Ok(())
     }
 
     /// After a failover, it waits for what the new primary has instead.

@@ -194,11 +194,7 @@ impl<'a> Answers<'a> {
         if asked.is_empty() {
             return Ok(());
         }
-        if let Some(mut committed) = self.servers.wait_for_primary().await? {
-            for replica in &self.servers.replicas {
-                self.servers.wait_for_replica(replica, &mut committed).await?;
-            }
-        }
+        self.servers.catch_up(&self.servers.replicas).await?;
         for (id, text) in asked {
             let Some(query) = self.current(&id).and_then(|number| self.followed.get(number)) else {
                 continue;

@@ -30,7 +30,7 @@ async fn follow(pipeline: &Pipeline, servers: &RefCell<Vec<String>>, place: usiz
         // No second delete has waited for a replica that is new, so it may lack changes whose stamps are done.
         if place > 0 && servers.borrow()[place] != identity {
             servers.borrow_mut()[place].clear();
-            read_servers.catch_up(&mysql).await?;
+            read_servers.catch_up(std::slice::from_ref(&mysql)).await?;
             if identity_of(&mysql).await? != identity {
                 return Ok(());
             }
