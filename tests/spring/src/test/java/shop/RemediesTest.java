@@ -230,12 +230,6 @@ class RemediesTest extends Scenario {
           assertThrows(RedisConnectionFailureException.class, () -> CACHED.putCode(id, "1234"));
           assertACrowdSharesALoadThatBeganAfterIt();
         });
-    await(
-        "a hit",
-        () -> {
-          int before = loads.get();
-          assertEquals("Urn", read());
-          return loads.get() == before;
-        });
+    awaitHit(this::read, "Urn");
   }
 }

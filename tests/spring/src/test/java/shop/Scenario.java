@@ -203,4 +203,15 @@ public abstract class Scenario {
       assertTrue(System.nanoTime() - start < SECONDS.toNanos(60), "gave up waiting for " + what);
     }
   }
+
+  /** Reads until a read runs no loader. Every read must give the expected value. */
+  protected void awaitHit(Supplier<String> read, String expected) {
+    await(
+        "a hit",
+        () -> {
+          int before = loads.get();
+          assertEquals(expected, read.get());
+          return loads.get() == before;
+        });
+  }
 }

@@ -1,6 +1,5 @@
 package shop;
 
-import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import io.lettuce.core.KillArgs;
@@ -43,13 +42,7 @@ class SentinelFailover extends Scenario {
     }
     await("the daemon to follow", () -> !get("/actuator/health").contains("DEGRADED"));
     outside();
-    await(
-        "a hit",
-        () -> {
-          int before = loads.get();
-          assertEquals("Urn", read());
-          return loads.get() == before;
-        });
+    awaitHit(this::read, "Urn");
     assertFollows(this::read, "Urn", "UPDATE product SET name = 'Pot' WHERE id = #", "Pot");
   }
 }
